@@ -1,0 +1,110 @@
+#include "core/src/threads.hpp"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <deque>
+#include <stdexcept>
+#include <string>
+
+#include "core/src/calls.hpp"
+
+namespace stockcas::detail {
+namespace {
+
+thread_local bool on_library_thread = false;
+thread_local std::deque<std::function<void()>>* inline_callbacks = nullptr;
+
+// 1 in the first process, and one more in each generation of children. Cheaper than getpid().
+std::atomic<unsigned> fork_depth{1};
+
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+
+ private:
+  sigset_t before_{};
+};
+
+enum SignalState : std::uint32_t { idle, sleeping, raised };
+
+void futex(std::atomic<std::uint32_t>* word, int operation, std::uint32_t value) {
+  syscall(SYS_futex, word, operation, value, nullptr, nullptr, 0);
+}
+
+}  // namespace
+
+std::thread start_thread(std::function<void()> body) {
+  const BlockedSignals inherited_by_the_thread;
+  return std::thread([body = std::move(body)] {
+    on_library_thread = true;
+    body();
+  });
+}
+
+void log_callback_exception(const Log& sink) noexcept {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    log(sink, LogLevel::warning, std::string("a callback threw: ") + error.what());
+  } catch (...) {
+    log(sink, LogLevel::warning, "a callback threw");
+  }
+}
+
+void run_inline(std::function<void()> callback) {
+  if (inline_callbacks != nullptr) {
+    inline_callbacks->push_back(std::move(callback));
+    return;
+  }
+  std::deque<std::function<void()>> queue;
+  queue.push_back(std::move(callback));
+  inline_callbacks = &queue;
+  for (; !queue.empty(); queue.pop_front()) queue.front()();
+  inline_callbacks = nullptr;
+}
+
+Signal::Signal() {
+  if (on_library_thread || inline_callbacks != nullptr) {
+    throw std::logic_error("a stockcas callback must not make a blocking stockcas call");
+  }
+}
+
+void Signal::wait() {
+  std::uint32_t expected = idle;
+  if (!state_.compare_exchange_strong(expected, sleeping)) return;
+  while (state_.load() != raised) futex(&state_, FUTEX_WAIT_PRIVATE, sleeping);
+}
+
+void Signal::raise() {
+  if (state_.exchange(raised) == sleeping) futex(&state_, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void ForkGuard::enter() {
+  if (started_in_.load(std::memory_order_relaxed) == fork_depth.load(std::memory_order_relaxed)) {
+    return;
+  }
+  if (inherited()) {
+    throw std::logic_error(
+        "this stockcas object was in use before fork(); construct a new one in the child");
+  }
+  [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
+  started_in_ = fork_depth.load();
+}
+
+bool ForkGuard::inherited() const {
+  const unsigned started_in = started_in_;
+  return started_in != 0 && started_in != fork_depth;
+}
+
+}  // namespace stockcas::detail

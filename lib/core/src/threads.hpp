@@ -1,0 +1,76 @@
+#pragma once
+
+// The thread contract: signals, callbacks, blocking calls and fork.
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include <stockcas/options.hpp>
+
+namespace stockcas::detail {
+
+/// Starts a thread with all signals blocked: two signals during one wait hang libmemcached for
+/// good, and hiredis raises SIGPIPE.
+std::thread start_thread(std::function<void()> body);
+
+/// Logs the exception being handled.
+void log_callback_exception(const Log& sink) noexcept;
+
+/// Calls `done`. If it throws, its neighbours in the batch still get their answers.
+template <class Result>
+void deliver(const std::function<void(Result)>& done, Result result, const Log& sink) noexcept {
+  try {
+    done(std::move(result));
+  } catch (...) {
+    log_callback_exception(sink);
+  }
+}
+
+/// Runs a callback on the caller's own thread. One started from inside another runs after it, so
+/// a callback that answers a refusal by calling again loops instead of overflowing the stack.
+void run_inline(std::function<void()> callback);
+
+/// Lets one thread sleep until another wakes it, once.
+class Signal {
+ public:
+  /// Throws std::logic_error inside a callback, where waiting could deadlock.
+  Signal();
+  void wait();
+  /// The waiter may destroy the signal before this returns.
+  void raise();
+
+ private:
+  std::atomic<std::uint32_t> state_{0};
+};
+
+/// Turns an asynchronous call into a blocking one. `start` is given the callback.
+template <class Result, class Start>
+Result wait_for(Start&& start) {
+  Signal signal;
+  std::optional<Result> answer;
+  std::forward<Start>(start)([&signal, &answer](Result result) {
+    answer = std::move(result);
+    signal.raise();
+  });
+  signal.wait();
+  return std::move(*answer);
+}
+
+/// Notices that an object's threads and sockets belong to the parent of this process.
+class ForkGuard {
+ public:
+  /// Marks the object started. Throws std::logic_error if that happened before a fork.
+  void enter();
+  /// If so, the object must be leaked: closing its connections would break the parent's.
+  [[nodiscard]] bool inherited() const;
+
+ private:
+  std::atomic<unsigned> started_in_{0};
+};
+
+}  // namespace stockcas::detail

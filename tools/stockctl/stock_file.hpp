@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <istream>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include <stockcas/ids.hpp>
+
+namespace stockctl {
+
+struct StockFileOptions {
+  std::string encoding = "UTF-8";  // any name that iconv knows
+  std::string sku_header{};        // empty: found by its usual names
+  std::string quantity_header{};
+  bool sum_duplicates = false;
+  bool skip_invalid = false;
+};
+
+/// Something about one row. The text is safe to print.
+struct RowNote {
+  std::size_t line = 0;  // where the row starts, from 1
+  std::string text;
+};
+
+struct StockFile {
+  std::vector<stockcas::Line> stock;  // valid, distinct SKUs, in the file's order
+  std::vector<RowNote> skipped;       // no SKU, no tracked stock, or invalid under skip_invalid
+  std::vector<RowNote> refused;       // if there are any, `stock` must not be used
+};
+
+/// Reads a CSV export of stock. Throws std::invalid_argument, with one line that says what to do,
+/// if the file as a whole cannot be used.
+StockFile read_stock_file(std::istream& input, const StockFileOptions& options);
+
+}  // namespace stockctl

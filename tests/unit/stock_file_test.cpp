@@ -1,0 +1,246 @@
+#include "stockctl/stock_file.hpp"
+
+#include <doctest/doctest.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <sstream>
+#include <string_view>
+
+#include <stockcas/limits.hpp>
+
+namespace stockctl {
+namespace {
+
+using namespace std::string_literals;
+using Stock = std::vector<stockcas::Line>;
+using LineNumbers = std::vector<std::size_t>;
+
+const Stock lamp_and_bulb{{"LAMP", 40}, {"0072", 0}};
+
+StockFile read(const std::string& text, const StockFileOptions& options = {}) {
+  std::istringstream input(text);
+  return read_stock_file(input, options);
+}
+
+Stock stock_of(const std::string& text, const StockFileOptions& options = {}) {
+  const StockFile file = read(text, options);
+  CHECK(file.refused.empty());
+  return file.stock;
+}
+
+LineNumbers lines_of(const std::vector<RowNote>& notes) {
+  LineNumbers lines;
+  for (const RowNote& note : notes) lines.push_back(note.line);
+  return lines;
+}
+
+/// Checks that the file, or one of its rows, is refused in a message with all of `words`.
+void check_refused(const std::string& text, std::initializer_list<std::string_view> words,
+                   const StockFileOptions& options = {}) {
+  std::string message;
+  try {
+    for (const RowNote& note : read(text, options).refused) {
+      message += "line " + std::to_string(note.line) + ": " + note.text + "\n";
+    }
+  } catch (const std::invalid_argument& error) {
+    message = error.what();
+  }
+  INFO(text.substr(0, 100), " gave: ", message);
+  for (const auto word : words) CHECK(message.find(word) != message.npos);
+}
+
+std::string with_quantity(const std::string& quantity, const std::string& delimiter = ",") {
+  return "sku" + delimiter + "qty\nLAMP" + delimiter + '"' + quantity + "\"\n";
+}
+
+TEST_SUITE_BEGIN("stock file");
+
+TEST_CASE("the layout of an export does not change its stock") {
+  for (const std::string text : {
+           "sku,qty\nLAMP,40\n0072,0",
+           "sku;qty\rLAMP;40\r0072;0\r",
+           "note\tsku\tx\tqty\n\tLAMP\t\t40\n6\" base\t0072\t\t0\n",
+           "\uFEFF\"SKU\";\"Qty\"\r\n\"LAMP\";\"40\"\r\n;\r\n\r\n\"0072\";\"0\"\r\n",
+           "Lights, spring;;\n\nCode;Name;Stock;\nLAMP;Lamp, tall;40,00;\n0072;Bulb;0;\n",
+           "sep=|\nsku|qty\nLAMP|40\n0072|0\n",
+           "sku,qty\nLAMP,40,\n0072,0,\n",
+           "sku,qty,note\nLAMP,40\n0072,0,new\n",
+           "sku\u00A0, qty\n\u3000LAMP\t,\u00A040\n=\"0072\",\"=\"\"0\"\"\"\n",
+           "sku,text,qty\nLAMP,\"tall, 9\"\"\nred, blue\",40\n0072,,0\n",
+           "Variant_SKU,In stock?,Available (not editable),On hand "
+           "(current)\nLAMP,1,40,41\n0072,0,0,2",
+           "货号,库存（件）\nLAMP,40\n0072,0\n",
+       }) {
+    CAPTURE(text);
+    CHECK(stock_of(text) == lamp_and_bulb);
+  }
+}
+
+TEST_CASE("other encodings are read only when named") {
+  const std::string gbk = "\xB1\xE0\xC2\xEB,\xBF\xE2\xB4\xE6\n\xB5\xC6,3\n";
+  CHECK(stock_of(gbk, {.encoding = "GBK"}) == Stock{{"灯", 3}});
+  check_refused(gbk, {"--encoding"});
+  check_refused(gbk, {"--encoding", "KLINGON"}, {.encoding = "KLINGON"});
+
+  std::string utf16;
+  for (const char c : "sku\tqty\r\nLAMP\t40\r\n0072\t0"s) utf16 += {c, '\0'};
+  CHECK(stock_of("\xFF\xFE" + utf16, {.encoding = "UTF-16"}) == lamp_and_bulb);
+  check_refused(utf16, {"--encoding"});
+}
+
+TEST_CASE("the last letter of a file survives a decoder that waits for accents") {
+  CHECK(stock_of("qty,sku\n4,TEA", {.encoding = "WINDOWS-1258"}) == Stock{{"TEA", 4}});
+}
+
+TEST_CASE("a workbook is refused with advice to save it as CSV") {
+  check_refused("PK\x03\x04 sheet", {"workbook", "CSV"});
+  check_refused("\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1", {"workbook", "CSV"});
+}
+
+TEST_CASE("options name the columns") {
+  CHECK(stock_of("Ref,Rest,sku\nLAMP,40,a\n0072,0,b\n",
+                 {.sku_header = "ref", .quantity_header = "Rest"}) == lamp_and_bulb);
+  CHECK(stock_of("stock,qty\nLAMP,40\n0072,0\n", {.sku_header = "stock"}) == lamp_and_bulb);
+  CHECK(stock_of("sku,Qty,QTY\nLAMP,1,40\n0072,1,0\n", {.quantity_header = "QTY"}) ==
+        lamp_and_bulb);
+  check_refused("sku,qty\nLAMP,1\n", {"Rest", "--quantity-header"}, {.quantity_header = "Rest"});
+}
+
+TEST_CASE("a column is never guessed") {
+  check_refused("sku,available,on hand\nLAMP,1,2\n", {"available", "on hand", "--quantity-header"});
+  check_refused("sku,code,qty\nLAMP,L,2\n", {"--sku-header"});
+  check_refused("sku,qty (reserved)\nLAMP,2\n", {"--quantity-header"});
+  check_refused("LAMP,40\n0072,0\n", {"no header", "--sku-header", "--quantity-header"});
+}
+
+TEST_CASE("whole numbers are read in their usual spellings") {
+  for (const std::string text :
+       {"3400", "+3400", "03400", "3400.0000", "3400,00", "3,400", "3,400.00", "3.400,00", "3 400",
+        "3\u202F400,0", "3'400", "3400.000"}) {
+    CAPTURE(text);
+    CHECK(stock_of(with_quantity(text)) == Stock{{"LAMP", 3400}});
+  }
+  CHECK(stock_of(with_quantity("2.500.000", ";")) == Stock{{"LAMP", 2'500'000}});
+  CHECK(stock_of(with_quantity("25,00,000")) == Stock{{"LAMP", 2'500'000}});
+  CHECK(stock_of(with_quantity("-0.00")) == Stock{{"LAMP", 0}});
+  CHECK(stock_of(with_quantity("9223372036854775807")) == Stock{{"LAMP", INT64_MAX}});
+}
+
+TEST_CASE("any other quantity is refused with its line, value and reason") {
+  for (const auto& [text, reason] : {std::pair{"-2", "negative"},
+                                     {"\u22122", "negative"},
+                                     {"2.50", "whole"},
+                                     {"2,5", "whole"},
+                                     {"3.400", "ambiguous"},
+                                     {"3.000", "ambiguous"},
+                                     {"3400,000", "ambiguous"},
+                                     {"9223372036854775808", "too large"},
+                                     {"3.4E+03", "plain number"},
+                                     {"3 4", "plain number"},
+                                     {"(2)", "plain number"},
+                                     {"2 boxes", "plain number"}}) {
+    check_refused(with_quantity(text), {"line 2", text, reason});
+  }
+  check_refused(with_quantity("3,400", ";"), {"ambiguous"});
+  check_refused(with_quantity("3,000", "\t"), {"ambiguous"});
+}
+
+TEST_CASE("codes that a spreadsheet damaged are refused, and look-alikes are kept") {
+  for (const std::string sku : {"4.00638E+12", "4,00638E+12", "4e+12", "#N/A", "'0072"}) {
+    check_refused("sku;qty\n" + sku + ";1\n", {"line 2", sku});
+  }
+  CHECK(stock_of("sku,qty\n12E3,1\n2E-10,1\n1.50,1\nTotal Care,1\n").size() == 4);
+}
+
+TEST_CASE("a SKU that is no valid id is refused in printable words") {
+  check_refused("sku,qty\nA\x1B[2J,1\n", {"A\\x1b[2J", "control"});
+  check_refused("sku,qty\n" + std::string(129, 'A') + ",1\n", {"longer"});
+}
+
+TEST_CASE("rows that hold no stock are skipped and reported") {
+  const StockFile file = read(
+      "sku,qty\nLAMP,40\n,7\nKIT,\nSHADE,Not "
+      "Stocked\nSET,parent\n\uFEFFSKU,Qty\n0072,0\nTotal:,47\n");
+  CHECK(file.stock == lamp_and_bulb);
+  CHECK(lines_of(file.skipped) == LineNumbers{3, 4, 5, 6, 7, 9});
+  CHECK(file.refused.empty());
+}
+
+TEST_CASE("every bad row is reported in one run, at the line where it starts") {
+  for (const std::string end : {"\n", "\r\n", "\r"}) {
+    const std::string text = "sku,qty,note" + end + "A,-1,\"two" + end + "lines\"" + end + end +
+                             "B,1," + end + "C,0.5," + end + "B,2,";
+    CHECK(lines_of(read(text).refused) == LineNumbers{2, 6, 7});
+  }
+}
+
+TEST_CASE("duplicates are refused unless they are to be summed") {
+  const std::string text = "sku,qty\nLAMP,15\n0072,0\nLAMP,25\n";
+  check_refused(text, {"line 4", "LAMP", "line 2", "--sum-duplicates"});
+  CHECK(stock_of(text, {.sum_duplicates = true}) == lamp_and_bulb);
+  check_refused("sku,qty\nA,9223372036854775807\nA,1\n", {"line 3", "too large"},
+                {.sum_duplicates = true});
+}
+
+TEST_CASE("skipping an invalid row leaves its whole SKU out") {
+  const StockFile file =
+      read("sku,qty\nA,1\nLAMP,40\nA,2\nB,-1\nB,5\n0072,0\n", {.skip_invalid = true});
+  CHECK(file.stock == lamp_and_bulb);
+  CHECK(lines_of(file.skipped) == LineNumbers{4, 5});
+  CHECK(file.refused.empty());
+}
+
+TEST_CASE("an unquoted delimiter is never misread") {
+  check_refused("sku,qty\nLAMP,3,400\n", {"line 2", "LAMP,3,400"});
+  check_refused("sku,qty,\nLAMP,3,400\n", {"line 2", "fields"});
+  check_refused("sku,price,qty,note\nLAMP,1,299,5,\n", {"line 2", "fields"});
+}
+
+TEST_CASE("a stray quote never swallows rows") {
+  check_refused("sku,qty,note\nA,1,\"tall\nB,2,\n", {"line 2", "quote"}, {.skip_invalid = true});
+  check_refused("sku,qty,note\nA,1,\"tall\nB,2,\"wide\"\n", {"line 2", "quote"});
+  check_refused("sku,note,qty\nA,\"tall,1\nB,size 6\",2\n", {"line 2", "line 3", "quote"});
+  check_refused("\"sku,qty\nA,1\n", {"line 1", "quote"});
+}
+
+TEST_CASE("rows that the header may not describe are refused") {
+  check_refused("LAMP,40\nsku,qty\nTORCH,2\n", {"line 1", "above the header"});
+  check_refused("sku,qty\n7,1\nqty,sku\n2,8\n", {"line 3", "header"}, {.skip_invalid = true});
+}
+
+TEST_CASE("a file with no usable rows is an error") {
+  check_refused("", {"empty"});
+  check_refused("sku,qty\n", {"no rows"});
+  check_refused("sku,qty\nA,-1\n", {"no usable rows", "line 2"}, {.skip_invalid = true});
+}
+
+TEST_CASE("an oversized field or row is refused") {
+  const std::string longest(stockcas::limits::field_bytes, 'x');
+  CHECK(stock_of("sku,qty,note\nA,1,\"" + longest + "\"\n").size() == 1);
+  check_refused("sku,qty,note\nA,1,x" + longest + "\n", {"line 2", "1 MiB"});
+  check_refused("sku,qty\nA,1" + std::string(20'000, ','), {"line 2", "fields"});
+}
+
+TEST_CASE("an oversized file is refused before it is read") {
+  struct Huge : std::streambuf {
+    std::streamsize showmanyc() override { return stockcas::limits::file_bytes + 1; }
+  } huge;
+  std::istream input(&huge);
+  CHECK_THROWS_WITH(read_stock_file(input, {}), "the file is larger than 256 MiB; split it");
+}
+
+TEST_CASE("a duplicate is found among many SKUs, which keep their order") {
+  std::string text = "sku,qty\n";
+  Stock expected;
+  for (int i = 0; i < 5'000; ++i) {
+    text += std::to_string(i) + ",1\n";
+    expected.push_back({std::to_string(i), i == 7 ? 2 : 1});
+  }
+  CHECK(stock_of(text + "7,1\n", {.sum_duplicates = true}) == expected);
+}
+
+TEST_SUITE_END();
+
+}  // namespace
+}  // namespace stockctl

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "stockctl/stock_file.hpp"
+#include "stockctl/stock_file_rows.hpp"
+
+namespace stockctl {
+
+/// The row that names the columns, and what it says about the other rows.
+struct Header {
+  Row row;
+  char delimiter = ',';
+  std::size_t sku_column = 0;
+  std::size_t quantity_column = 0;
+};
+
+/// The first row that names both a SKU column and a quantity column, under any delimiter. Throws
+/// std::invalid_argument if there is none, or if it offers a choice of columns.
+Header find_header(std::string_view text, const StockFileOptions& options);
+
+/// Whether `row` is a header too, as when exports are joined. Throws std::invalid_argument if it
+/// puts the columns somewhere else.
+bool repeats_header(const Row& row, const Header& header, const StockFileOptions& options);
+
+}  // namespace stockctl

@@ -1,0 +1,150 @@
+#include "stockctl/stock_file_text.hpp"
+
+#include <fmt/format.h>
+#include <iconv.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <stdexcept>
+
+#include <stockcas/ids.hpp>
+#include <stockcas/limits.hpp>
+
+namespace stockctl {
+namespace {
+
+constexpr std::string_view byte_order_mark = "\uFEFF";
+
+// A byte-order mark turns up in a cell when two exports are joined.
+constexpr auto blanks = std::to_array<std::string_view>(
+    {" ", "\t", "\r", "\n", "\u00A0", "\u2009", "\u200B", "\u202F", "\u3000", byte_order_mark});
+
+// Put after the input, since some decoders hold the last letter back in case an accent follows.
+// Four zero bytes are whole characters in every encoding.
+constexpr std::string_view end_mark("\0\0\0\0", 4);
+
+void check_size(std::size_t bytes) {
+  if (bytes <= stockcas::limits::file_bytes) return;
+  throw std::invalid_argument(
+      fmt::format("the file is larger than {} MiB; split it", stockcas::limits::file_bytes >> 20));
+}
+
+std::string read_bytes(std::istream& input) {
+  // A file tells its size before it is read; a pipe does not.
+  const auto known_size =
+      static_cast<std::size_t>(input ? std::max<std::streamsize>(input.rdbuf()->in_avail(), 0) : 0);
+  check_size(known_size);
+  std::string bytes;
+  bytes.reserve(known_size + end_mark.size());
+  std::array<char, 65'536> block;
+  while (input.read(block.data(), block.size()).gcount() > 0) {
+    const auto count = static_cast<std::size_t>(input.gcount());
+    check_size(bytes.size() + count);
+    bytes.append(block.data(), count);
+  }
+  if (input.bad()) throw std::invalid_argument("the file cannot be read");
+  return bytes;
+}
+
+bool is_workbook(std::string_view bytes) {
+  return bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1");
+}
+
+std::string decode(std::string bytes, const std::string& encoding) {
+  const iconv_t handle = iconv_open("UTF-8", encoding.c_str());
+  if (handle == reinterpret_cast<iconv_t>(-1)) {
+    throw std::invalid_argument(
+        fmt::format("--encoding {} is unknown; `iconv --list` shows the names", quote(encoding)));
+  }
+  const std::unique_ptr<void, decltype(&iconv_close)> converter(handle, iconv_close);
+
+  bytes += end_mark;
+  // Room for the worst case. It is left uninitialised, so what is not needed costs no memory.
+  std::size_t room = 4 * bytes.size();
+  const auto buffer = std::make_unique_for_overwrite<char[]>(room);
+  char* in = bytes.data();
+  char* out = buffer.get();
+  std::size_t unread = bytes.size();
+  iconv(handle, &in, &unread, &out, &room);
+
+  const std::string_view decoded(buffer.get(), out);
+  const std::string_view text = decoded.substr(0, decoded.find('\0'));
+  if (unread > 0 || decoded.size() - text.size() > end_mark.size()) {
+    throw std::invalid_argument(fmt::format(
+        "the file is not {} text; name its encoding with --encoding (such as GBK, WINDOWS-1252 or "
+        "UTF-16), or save it as CSV UTF-8",
+        stockcas::printable(encoding)));
+  }
+  std::string().swap(bytes);  // two copies of a large file are enough
+  return std::string(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+}
+
+// Nearly every character passes this, which spares it the search through `blanks`.
+bool is_visible_ascii(char c) { return c > ' ' && c <= '~'; }
+
+std::size_t leading_blank(std::string_view text) {
+  if (text.empty() || is_visible_ascii(text.front())) return 0;
+  for (const auto blank : blanks) {
+    if (text.starts_with(blank)) return blank.size();
+  }
+  return 0;
+}
+
+std::size_t trailing_blank(std::string_view text) {
+  if (text.empty() || is_visible_ascii(text.back())) return 0;
+  for (const auto blank : blanks) {
+    if (text.ends_with(blank)) return blank.size();
+  }
+  return 0;
+}
+
+// "?" is not among it: WooCommerce's "In stock?" holds yes or no, not a quantity.
+std::size_t leading_punctuation(std::string_view text) {
+  constexpr std::string_view narrow = "_-.:*#()[]";
+  if (is_visible_ascii(text.front())) return narrow.find(text.front()) != narrow.npos ? 1 : 0;
+  for (const std::string_view wide : {"（", "）", "："}) {
+    if (text.starts_with(wide)) return wide.size();
+  }
+  return 0;
+}
+
+std::string_view trimmed(std::string_view text) {
+  while (const auto bytes = leading_blank(text)) text.remove_prefix(bytes);
+  while (const auto bytes = trailing_blank(text)) text.remove_suffix(bytes);
+  return text;
+}
+
+}  // namespace
+
+std::string read_text(std::istream& input, const std::string& encoding) {
+  std::string bytes = read_bytes(input);
+  if (is_workbook(bytes)) {
+    throw std::invalid_argument("the file is a workbook or an archive; save the sheet as CSV");
+  }
+  return decode(std::move(bytes), encoding);
+}
+
+std::string_view cell_value(std::string_view cell) {
+  cell = trimmed(cell);
+  const bool wrapped = cell.size() >= 3 && cell.starts_with("=\"") && cell.ends_with('"');
+  return wrapped ? trimmed(cell.substr(2, cell.size() - 3)) : cell;
+}
+
+std::string folded(std::string_view label) {
+  std::string key;
+  while (!label.empty()) {
+    const std::size_t ignored = std::max(leading_blank(label), leading_punctuation(label));
+    const char c = label.front();
+    if (ignored == 0) key += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    label.remove_prefix(std::max<std::size_t>(ignored, 1));
+  }
+  return key;
+}
+
+std::string quote(std::string_view text) {
+  const auto shown = text.substr(0, stockcas::limits::id_bytes);
+  return fmt::format("\"{}{}\"", stockcas::printable(shown), shown == text ? "" : "...");
+}
+
+}  // namespace stockctl

@@ -29,6 +29,12 @@ void require_option(bool ok, std::string_view message) {
   if (!ok) throw ConfigError(std::string(message));
 }
 
+void require_timeout(std::string_view name, std::chrono::milliseconds timeout) {
+  require_option(timeout.count() > 0 && timeout <= limits::timeout,
+                 std::string(name) + " must be from 1 ms to " +
+                     std::to_string(limits::timeout.count()) + " hours");
+}
+
 void throw_error(const Outcome& failure) {
   const std::string message =
       failure.detail().empty() ? std::string(to_string(failure.reason())) : failure.detail();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -35,9 +36,14 @@ std::string quoted(std::string_view text);
 /// These throw std::invalid_argument. `what` names the id: "SKU", "order id".
 void require_id(std::string_view what, std::string_view id);
 void require_quantity(std::string_view sku, Quantity quantity, Quantity least = 1);
+template <class Callback>
+void require_callback(const Callback& done) {
+  if (!done) throw std::invalid_argument("the callback is empty");
+}
 
 /// Throws ConfigError with `message` unless the option is `ok`.
 void require_option(bool ok, std::string_view message);
+void require_timeout(std::string_view name, std::chrono::milliseconds timeout);
 
 /// For functions that report failure by exception: throws the Error that fits `failure`.
 [[noreturn]] void throw_error(const Outcome& failure);

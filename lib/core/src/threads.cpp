@@ -74,7 +74,7 @@ void run_inline(std::function<void()> callback) {
   inline_callbacks = nullptr;
 }
 
-Signal::Signal() {
+void require_may_block() {
   if (on_library_thread || inline_callbacks != nullptr) {
     throw std::logic_error("a stockcas callback must not make a blocking stockcas call");
   }

@@ -7,6 +7,7 @@
 #include <exception>
 #include <functional>
 #include <optional>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 
@@ -35,11 +36,12 @@ void deliver(const std::function<void(Result)>& done, Result result, const Log& 
 /// a callback that answers a refusal by calling again loops instead of overflowing the stack.
 void run_inline(std::function<void()> callback);
 
+/// Throws std::logic_error inside a callback, where waiting could deadlock.
+void require_may_block();
+
 /// Lets one thread sleep until another wakes it, once.
 class Signal {
  public:
-  /// Throws std::logic_error inside a callback, where waiting could deadlock.
-  Signal();
   void wait();
   /// The waiter may destroy the signal before this returns.
   void raise();
@@ -51,6 +53,7 @@ class Signal {
 /// Turns an asynchronous call into a blocking one. `start` is given the callback.
 template <class Result, class Start>
 Result wait_for(Start&& start) {
+  require_may_block();
   Signal signal;
   std::optional<Result> answer;
   std::forward<Start>(start)([&signal, &answer](Result result) {
@@ -72,5 +75,13 @@ class ForkGuard {
  private:
   std::atomic<unsigned> started_in_{0};
 };
+
+/// For a public class's `Impl`, which has a ForkGuard named `fork`: checks that it can be used.
+template <class Pointer>
+auto& usable(const Pointer& impl) {
+  if (!impl) throw std::logic_error("this stockcas object was moved from");
+  impl->fork.enter();
+  return *impl;
+}
 
 }  // namespace stockcas::detail

@@ -1,0 +1,80 @@
+# Two libraries: stockcas::counter (core, counter) and stockcas::stockcas (everything else).
+
+include(cmake/drivers.cmake)
+find_package(Threads REQUIRED)
+
+stockcas_find_driver(memcached libmemcached-dev REQUIRED)
+stockcas_option(STOCKCAS_SQL "StockTable, Inventory, seed and audit" sqlite3 libsqlite3-dev)
+stockcas_option(STOCKCAS_POSTGRES "PostgreSQL" pq libpq-dev)
+stockcas_option(STOCKCAS_MYSQL "MySQL and MariaDB" mariadb libmariadb-dev uriparser liburiparser-dev)
+stockcas_option(STOCKCAS_REDIS "Redis" hiredis libhiredis-dev uriparser liburiparser-dev)
+
+function(stockcas_add_library target name)
+  add_library(${target})
+  add_library(stockcas::${name} ALIAS ${target})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+  set_target_properties(
+    ${target}
+    PROPERTIES EXPORT_NAME ${name}
+               POSITION_INDEPENDENT_CODE ON
+               VERSION ${PROJECT_VERSION}
+               SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+               INSTALL_RPATH $ORIGIN)
+endfunction()
+
+# Compiles the named files of <part>/src into the target, and publishes <part>/include.
+function(stockcas_add_part target part)
+  list(TRANSFORM ARGN REPLACE ".+" "${part}/src/\\0.cpp")
+  target_sources(${target} PRIVATE ${ARGN})
+  set(headers ${CMAKE_CURRENT_SOURCE_DIR}/${part}/include)
+  if(EXISTS ${headers})
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${headers}>)
+    set_property(TARGET ${target} APPEND PROPERTY STOCKCAS_HEADERS ${headers}/stockcas)
+  endif()
+endfunction()
+
+function(stockcas_link_driver target driver)
+  target_link_libraries(${target} PRIVATE stockcas::driver_${driver})
+  set_property(TARGET ${target} APPEND PROPERTY STOCKCAS_DRIVERS ${driver})
+endfunction()
+
+stockcas_add_library(stockcas-counter counter)
+stockcas_add_part(stockcas-counter core backoff calls ids outcome threads)
+stockcas_add_part(stockcas-counter counter
+                  bulk_worker cache cas_worker cell counter link memcached_store routing)
+stockcas_link_driver(stockcas-counter memcached)
+target_link_libraries(stockcas-counter PUBLIC Threads::Threads)
+if(STOCKCAS_REDIS)
+  target_sources(stockcas-counter PRIVATE counter/src/redis_store.cpp core/src/url.cpp)
+  target_compile_definitions(stockcas-counter PRIVATE STOCKCAS_WITH_REDIS)
+  stockcas_link_driver(stockcas-counter hiredis)
+  stockcas_link_driver(stockcas-counter uriparser)
+endif()
+
+if(NOT STOCKCAS_SQL)
+  return()
+endif()
+
+stockcas_add_library(stockcas stockcas)
+stockcas_add_part(stockcas sql connection dialect pool sqlite statement)
+stockcas_add_part(stockcas table schema stock_rows stock_table)
+stockcas_add_part(stockcas admin audit seed survey)
+stockcas_add_part(stockcas inventory
+                  checkout commit_worker decide healer inventory ledger lookups probe_worker)
+stockcas_link_driver(stockcas sqlite3)
+target_link_libraries(stockcas PUBLIC stockcas-counter)
+if(STOCKCAS_POSTGRES)
+  target_sources(stockcas PRIVATE sql/src/postgres.cpp)
+  target_compile_definitions(stockcas PRIVATE STOCKCAS_WITH_POSTGRES)
+  stockcas_link_driver(stockcas pq)
+endif()
+if(STOCKCAS_MYSQL)
+  target_sources(stockcas PRIVATE sql/src/mysql.cpp)
+  target_compile_definitions(stockcas PRIVATE STOCKCAS_WITH_MYSQL)
+  stockcas_link_driver(stockcas mariadb)
+  if(NOT STOCKCAS_REDIS)
+    target_sources(stockcas PRIVATE core/src/url.cpp)
+    stockcas_link_driver(stockcas uriparser)
+  endif()
+endif()

@@ -1,0 +1,52 @@
+# Few of the C libraries ship a CMake package, and libmemcached's pkg-config file demands headers
+# that it does not use. So each is found by one header and its name.
+
+set(stockcas_header_memcached libmemcached/memcached.h)
+set(stockcas_header_hiredis hiredis/hiredis.h)
+set(stockcas_header_uriparser uriparser/Uri.h)
+set(stockcas_header_sqlite3 sqlite3.h)
+set(stockcas_header_pq libpq-fe.h)
+set(stockcas_header_mariadb mariadb_stmt.h)
+set(stockcas_header_csv csv.h)
+set(stockcas_header_cctz cctz/time_zone.h)
+
+# Defines stockcas::driver_<name> if lib<name> is installed. `package` is Debian's name for it.
+function(stockcas_find_driver name package)
+  if(TARGET stockcas::driver_${name})
+    return()
+  endif()
+  find_library(STOCKCAS_${name}_LIBRARY ${name})
+  find_path(STOCKCAS_${name}_INCLUDE ${stockcas_header_${name}} PATH_SUFFIXES postgresql mariadb)
+  mark_as_advanced(STOCKCAS_${name}_LIBRARY STOCKCAS_${name}_INCLUDE)
+  if(STOCKCAS_${name}_LIBRARY AND STOCKCAS_${name}_INCLUDE)
+    add_library(stockcas::driver_${name} UNKNOWN IMPORTED GLOBAL)
+    set_target_properties(
+      stockcas::driver_${name}
+      PROPERTIES IMPORTED_LOCATION ${STOCKCAS_${name}_LIBRARY}
+                 INTERFACE_INCLUDE_DIRECTORIES ${STOCKCAS_${name}_INCLUDE})
+  elseif(REQUIRED IN_LIST ARGN)
+    message(FATAL_ERROR "stockcas needs lib${name}: install ${package}")
+  endif()
+endfunction()
+
+# A feature that needs drivers, given as pairs of name and package. Unless the user sets `variable`,
+# it is on if they are all installed. Set to ON, it demands them.
+function(stockcas_option variable what)
+  if(DEFINED ${variable} AND NOT ${variable})
+    return()
+  elseif(DEFINED ${variable})
+    set(required REQUIRED)
+  endif()
+  set(found ON)
+  set(needs ${ARGN})
+  while(needs)
+    list(POP_FRONT needs name package)
+    stockcas_find_driver(${name} ${package} ${required})
+    if(NOT TARGET stockcas::driver_${name})
+      message(STATUS "stockcas: building without ${what} (${package} is not installed)")
+      set(found OFF)
+      break()
+    endif()
+  endwhile()
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()

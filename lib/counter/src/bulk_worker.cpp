@@ -1,0 +1,80 @@
+#include "counter/src/bulk_worker.hpp"
+
+#include "counter/src/cell.hpp"
+
+namespace stockcas::detail {
+namespace {
+
+std::vector<StockResult> peek(CasStore& store, const BulkRequest& request) {
+  std::vector<StockResult> results;
+  results.reserve(request.keys.size());
+  for (const CasStore::Value& stored : store.read_many(request.keys)) {
+    const auto [cell, problem] = examine(stored);
+    results.emplace_back(outcome_for(problem), cell ? std::optional(cell->quantity) : std::nullopt);
+  }
+  return results;
+}
+
+std::vector<StockResult> load(CasStore& store, const BulkRequest& request, const Server& server) {
+  std::vector<std::uint64_t> generations;
+  std::vector<std::string> cells;
+  for (const Quantity quantity : request.quantities) {
+    generations.push_back(random_bits());
+    cells.push_back(to_text({.generation = generations.back(), .version = 1, .quantity = quantity}));
+  }
+  store.add_many(request.keys, cells);
+
+  std::vector<StockResult> results;
+  for (const CasStore::Value& stored : store.read_many(request.keys)) {
+    const auto [cell, problem] = examine(stored);
+    if (cell) {
+      const bool ours = cell->generation == generations[results.size()];
+      results.emplace_back(ours ? applied() : refused(Reason::already_seeded), cell->quantity);
+    } else {
+      results.emplace_back(stored ? outcome_for(problem)
+                                  : refused(Reason::unavailable, server.describe(no_room_message)));
+    }
+  }
+  return results;
+}
+
+// Only a read that finds something shows whether the server hands out cas tokens.
+void ping(CasStore& store, const std::string& key) {
+  store.read(key);
+  const Write write = store.add(key, to_text({}));
+  if (write == Write::no_room) throw StoreError(Reason::unavailable, std::string(no_room_message));
+  if (write == Write::unknown) throw StoreError(Reason::unavailable, "no answer");
+  store.read(key);
+  store.erase(key);
+}
+
+}  // namespace
+
+void BulkWorker::serve(Batch<BulkRequest, BulkResult>& batch) {
+  const BulkOp op = batch[0].op;
+  if (op == BulkOp::load || op == BulkOp::erase) batch.seal();
+  if (batch.size() == 0) return;
+
+  const BulkRequest& request = batch[0];
+  BulkResult result(applied());
+  bool wrote = false;
+  const auto failure = link_.run([&](CasStore& store) {
+    if (op == BulkOp::peek) {
+      result.each = peek(store, request);
+    } else if (op == BulkOp::ping) {
+      ping(store, request.keys.front());
+    } else {
+      store.read(request.keys.front());  // so that a dead server is no cause for doubt
+      wrote = true;
+      if (op == BulkOp::erase) store.erase(request.keys.front());
+      if (op == BulkOp::load) result.each = load(store, request, server_);
+    }
+  });
+  if (failure) {
+    result = BulkResult({wrote ? Effect::in_doubt : Effect::not_applied, failure->reason(),
+                         failure->detail()});
+  }
+  batch.answer(0, std::move(result));
+}
+
+}  // namespace stockcas::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+// The stored form of one SKU's stock, and every decision about it. No I/O.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stockcas/outcome.hpp>
+
+namespace stockcas::detail {
+
+/// The version that a writer last wrote.
+struct Stamp {
+  std::uint64_t writer = 0;
+  std::uint64_t version = 0;
+
+  bool operator==(const Stamp&) const = default;
+};
+
+/// stockcas/1 gen=9f3c5a ver=7 qty=493 dropped=0 stamps=c41d:5,7be2:7
+struct Cell {
+  static constexpr std::size_t max_stamps = 16;
+
+  std::uint64_t generation = 0;  // random; tells this cell from one that replaced it
+  std::uint64_t version = 0;
+  Quantity quantity = 0;
+  std::uint64_t dropped = 0;    // the highest version pushed off `stamps`
+  std::vector<Stamp> stamps{};  // oldest first
+
+  bool operator==(const Cell&) const = default;
+};
+
+std::string to_text(const Cell& cell);
+std::optional<Cell> parse_cell(std::string_view text);
+
+/// What a read found under a key.
+struct Found {
+  std::optional<Cell> cell;
+  /// Without a cell: `not_seeded`, `corrupt`, or `misconfigured` for one in a later format.
+  Reason problem = Reason::none;
+};
+Found examine(const std::optional<std::string>& stored);
+
+/// The outcome for `reason`, with words for the problems that `examine` reports.
+Outcome outcome_for(Reason reason);
+
+enum class Op { take, put_back, restock, peek, load, raise_to, lower_to };
+
+struct CellRequest {
+  Op op = Op::peek;
+  Quantity quantity = 0;
+  std::uint64_t generation = 0;  // put_back: the receipt's
+};
+
+struct CellDecision {
+  Reason reason = Reason::none;
+  bool changed = false;
+};
+
+/// Applies one request to `found`. A `load` that creates the cell gives it `new_generation`.
+CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_generation);
+
+/// Makes `cell` the next version, written by `writer`.
+void stamp(Cell& cell, std::uint64_t writer);
+
+enum class Verdict { applied, not_applied, in_doubt, send_again };
+
+/// The lost-reply rule: what became of `sent`, a stamped cell whose write got no answer, given the
+/// cell that is stored `now`.
+Verdict judge(const Cell& sent, const std::optional<Cell>& now);
+
+}  // namespace stockcas::detail

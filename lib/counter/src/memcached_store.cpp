@@ -1,0 +1,170 @@
+#include <libmemcached/memcached.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <new>
+
+#include "counter/src/cas_store.hpp"
+
+static_assert(LIBMEMCACHED_VERSION_HEX >= 0x001001004,
+              "libmemcached before 1.1.4 can pair a late reply with the wrong request");
+
+namespace stockcas::detail {
+namespace {
+
+/// On the stack, because libmemcached frees a result on the heap when the stream ends.
+class Item {
+ public:
+  explicit Item(memcached_st* handle) { memcached_result_create(handle, &result_); }
+  ~Item() { memcached_result_free(&result_); }
+  Item(const Item&) = delete;
+  Item& operator=(const Item&) = delete;
+
+  memcached_result_st* get() { return &result_; }
+  std::string_view key() {
+    return {memcached_result_key_value(get()), memcached_result_key_length(get())};
+  }
+  std::string value() { return {memcached_result_value(get()), memcached_result_length(get())}; }
+
+ private:
+  memcached_result_st result_{};
+};
+
+// Compared exactly: only these codes prove anything about a write.
+Write classify(memcached_return_t code) {
+  switch (code) {
+    case MEMCACHED_SUCCESS: return Write::stored;
+    case MEMCACHED_DATA_EXISTS:
+    case MEMCACHED_NOTFOUND:
+    case MEMCACHED_NOTSTORED: return Write::conflict;
+    case MEMCACHED_E2BIG:
+    case MEMCACHED_SERVER_MEMORY_ALLOCATION_FAILURE: return Write::no_room;
+    default: return Write::unknown;
+  }
+}
+
+class MemcachedStore final : public CasStore {
+ public:
+  MemcachedStore(const Address& address, std::chrono::milliseconds timeout) {
+    if (!handle_) throw std::bad_alloc();
+    set(MEMCACHED_BEHAVIOR_SUPPORT_CAS, 1);
+    set(MEMCACHED_BEHAVIOR_VERIFY_KEY, 1);
+    set(MEMCACHED_BEHAVIOR_TCP_NODELAY, 1);
+    set(MEMCACHED_BEHAVIOR_POLL_TIMEOUT, static_cast<std::uint64_t>(timeout.count()));
+    set(MEMCACHED_BEHAVIOR_CONNECT_TIMEOUT, static_cast<std::uint64_t>(timeout.count()));
+    check(address.kind == Address::Kind::memcached_socket
+              ? memcached_server_add_unix_socket(handle(), address.host.c_str())
+              : memcached_server_add(handle(), address.host.c_str(), address.port));
+  }
+
+  Value read(const std::string& key) override { return std::move(read_many({&key, 1}).front()); }
+
+  Write swap(const std::string& key, const std::string& value) override {
+    return classify(cas(key, value, token_));
+  }
+
+  Write add(const std::string& key, const std::string& value) override {
+    return classify(send_add(key, value));
+  }
+
+  void erase(const std::string& key) override {
+    const memcached_return_t code = memcached_delete(handle(), key.data(), key.size(), 0);
+    if (code != MEMCACHED_NOTFOUND) check(code);
+  }
+
+  std::vector<Value> read_many(std::span<const std::string> keys) override {
+    // The driver reports some failures as a miss. A cas that cannot match tells them apart.
+    constexpr std::uint64_t no_such_token = std::numeric_limits<std::int64_t>::max();
+    for (int tries = 0; tries < 8; ++tries) {
+      std::vector<Value> values = fetch(keys);
+      const auto miss = std::ranges::find(values.rbegin(), values.rend(), Value());
+      if (miss == values.rend()) return values;
+      const auto code = cas(keys[static_cast<std::size_t>(values.rend() - miss) - 1], "", no_such_token);
+      // A server with no room for the probe has still shown that it is answering.
+      if (code == MEMCACHED_NOTFOUND || classify(code) == Write::no_room) return values;
+      if (code != MEMCACHED_DATA_EXISTS) fail(code);
+    }
+    throw StoreError(Reason::unavailable, "the server holds a key that it will not return");
+  }
+
+  void add_many(std::span<const std::string> keys, std::span<const std::string> values) override {
+    set(MEMCACHED_BEHAVIOR_NOREPLY, 1);
+    for (std::size_t i = 0; i < keys.size(); ++i) check(send_add(keys[i], values[i]));
+    set(MEMCACHED_BEHAVIOR_NOREPLY, 0);
+  }
+
+ private:
+  memcached_st* handle() { return handle_.get(); }
+
+  void set(memcached_behavior_t behavior, std::uint64_t value) {
+    check(memcached_behavior_set(handle(), behavior, value));
+  }
+
+  void check(memcached_return_t code) {
+    if (code != MEMCACHED_SUCCESS) fail(code);
+  }
+
+  [[noreturn]] void fail(memcached_return_t code) {
+    switch (code) {
+      case MEMCACHED_TIMEOUT: throw StoreError(Reason::unavailable, "no answer in time");
+      case MEMCACHED_HOST_LOOKUP_FAILURE: throw StoreError(Reason::unavailable, "unknown host");
+      case MEMCACHED_ERRNO:
+      case MEMCACHED_CONNECTION_FAILURE:
+      case MEMCACHED_SERVER_TEMPORARILY_DISABLED:
+        throw StoreError(Reason::unavailable, "connection refused or closed");
+      default: throw StoreError(Reason::unavailable, memcached_strerror(handle(), code));
+    }
+  }
+
+  memcached_return_t cas(const std::string& key, const std::string& value, std::uint64_t token) {
+    return memcached_cas(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0, token);
+  }
+
+  memcached_return_t send_add(const std::string& key, const std::string& value) {
+    return memcached_add(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0);
+  }
+
+  std::vector<Value> fetch(std::span<const std::string> keys) {
+    names_.clear();
+    lengths_.clear();
+    for (const std::string& key : keys) {
+      names_.push_back(key.data());
+      lengths_.push_back(key.size());
+    }
+    check(memcached_mget(handle(), names_.data(), lengths_.data(), keys.size()));
+
+    std::vector<Value> values(keys.size());
+    Item item(handle());
+    memcached_return_t code = MEMCACHED_SUCCESS;
+    // Hits come back in the order asked, except through some proxies.
+    for (auto next = keys.begin(); memcached_fetch_result(handle(), item.get(), &code); ++next) {
+      next = std::find(next, keys.end(), item.key());
+      if (next == keys.end()) next = std::ranges::find(keys, item.key());
+      if (next == keys.end()) throw StoreError(Reason::unavailable, "a reply for another key");
+      token_ = memcached_result_cas(item.get());
+      if (token_ == 0) {
+        throw StoreError(Reason::misconfigured, "cas is turned off; run memcached without -C");
+      }
+      values[static_cast<std::size_t>(next - keys.begin())] = item.value();
+    }
+    if (code != MEMCACHED_END && code != MEMCACHED_NOTFOUND) fail(code);
+    check(memcached_last_error(handle()));
+    return values;
+  }
+
+  std::unique_ptr<memcached_st, decltype(&memcached_free)> handle_{memcached_create(nullptr),
+                                                                   memcached_free};
+  std::uint64_t token_ = 0;
+  std::vector<const char*> names_;
+  std::vector<std::size_t> lengths_;
+};
+
+}  // namespace
+
+std::unique_ptr<CasStore> open_memcached(const Address& address,
+                                         std::chrono::milliseconds timeout) {
+  return std::make_unique<MemcachedStore>(address, timeout);
+}
+
+}  // namespace stockcas::detail

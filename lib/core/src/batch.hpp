@@ -21,7 +21,7 @@ template <class Request, class Result>
 struct Job {
   Request request;
   Deadline deadline;
-  std::function<void(Result)> done;   // empty once the timer has answered
+  std::function<void(Result)> done;  // empty once the timer has answered
   Reason if_late = Reason::timed_out;
   int lost_races = 0;
   bool sent = false;     // a write for it may be on its way

@@ -6,21 +6,22 @@
 
 namespace stockcas::detail {
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   const bool cut = text.size() > limits::id_bytes;
   return "'" + printable(text.substr(0, limits::id_bytes)) + (cut ? "...'" : "'");
 }
 
 void require_id(std::string_view what, std::string_view id) {
   if (const auto problem = id_problem(id)) {
-    throw std::invalid_argument(std::string(what) + " " + quoted(id) + " " + std::string(*problem));
+    throw std::invalid_argument(std::string(what) + " " + in_quotes(id) + " " +
+                                std::string(*problem));
   }
 }
 
 void require_quantity(std::string_view sku, Quantity quantity, Quantity least) {
   require_id("SKU", sku);
   if (quantity < least) {
-    throw std::invalid_argument("the quantity of " + quoted(sku) + " must be at least " +
+    throw std::invalid_argument("the quantity of " + in_quotes(sku) + " must be at least " +
                                 std::to_string(least) + ", not " + std::to_string(quantity));
   }
 }

@@ -20,8 +20,8 @@ using Clock = std::chrono::steady_clock;
 using Deadline = Clock::time_point;
 
 inline Deadline deadline_for(const CallOptions& call, std::chrono::milliseconds fallback) {
-  return Clock::now() +
-         std::clamp<std::chrono::milliseconds>(call.timeout.value_or(fallback), {}, limits::timeout);
+  return Clock::now() + std::clamp<std::chrono::milliseconds>(call.timeout.value_or(fallback), {},
+                                                              limits::timeout);
 }
 
 inline Outcome applied() { return {Effect::applied, Reason::none}; }
@@ -31,7 +31,7 @@ inline Outcome refused(Reason reason, std::string detail = {}) {
 }
 
 /// `text` in quotes for a message: printable, and cut short if it is long.
-std::string quoted(std::string_view text);
+std::string in_quotes(std::string_view text);
 
 /// These throw std::invalid_argument. `what` names the id: "SKU", "order id".
 void require_id(std::string_view what, std::string_view id);

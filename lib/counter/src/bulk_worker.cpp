@@ -20,7 +20,8 @@ std::vector<StockResult> load(CasStore& store, const BulkRequest& request, const
   std::vector<std::string> cells;
   for (const Quantity quantity : request.quantities) {
     generations.push_back(random_bits());
-    cells.push_back(to_text({.generation = generations.back(), .version = 1, .quantity = quantity}));
+    cells.push_back(
+        to_text({.generation = generations.back(), .version = 1, .quantity = quantity}));
   }
   store.add_many(request.keys, cells);
 
@@ -71,8 +72,8 @@ void BulkWorker::serve(Batch<BulkRequest, BulkResult>& batch) {
     }
   });
   if (failure) {
-    result = BulkResult({wrote ? Effect::in_doubt : Effect::not_applied, failure->reason(),
-                         failure->detail()});
+    result = BulkResult(
+        {wrote ? Effect::in_doubt : Effect::not_applied, failure->reason(), failure->detail()});
   }
   batch.answer(0, std::move(result));
 }

@@ -80,7 +80,8 @@ class MemcachedStore final : public CasStore {
       std::vector<Value> values = fetch(keys);
       const auto miss = std::ranges::find(values.rbegin(), values.rend(), Value());
       if (miss == values.rend()) return values;
-      const auto code = cas(keys[static_cast<std::size_t>(values.rend() - miss) - 1], "", no_such_token);
+      const auto code =
+          cas(keys[static_cast<std::size_t>(values.rend() - miss) - 1], "", no_such_token);
       // A server with no room for the probe has still shown that it is answering.
       if (code == MEMCACHED_NOTFOUND || classify(code) == Write::no_room) return values;
       if (code != MEMCACHED_DATA_EXISTS) fail(code);

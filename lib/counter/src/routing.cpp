@@ -53,14 +53,14 @@ Address redis_address([[maybe_unused]] std::string_view text) {
 
 Address socket_address(std::string_view path) {
   require_option(path.size() < sizeof(sockaddr_un::sun_path) && !id_problem(path),
-                 quoted(path) + " cannot be the path of a socket");
+                 in_quotes(path) + " cannot be the path of a socket");
   return {.kind = Address::Kind::memcached_socket,
           .host = std::string(path),
           .name = std::string(path)};
 }
 
 Address tcp_address(std::string_view text) {
-  const std::string problem = "cache server " + quoted(text) + " is not ";
+  const std::string problem = "cache server " + in_quotes(text) + " is not ";
   // The port's colon is the first one past any brackets.
   const bool bracketed = text.starts_with('[');
   const std::size_t colon = text.find(':', bracketed ? text.find(']') : 0);

@@ -6,9 +6,9 @@ namespace stockcas {
 
 /// Totals for one queue of calls, since its owner was constructed.
 struct Stats {
-  std::uint64_t attempts = 0;       ///< Tries at the server, each for one batch of calls.
-  std::uint64_t conflicts = 0;      ///< Attempts that lost a race to another writer.
-  std::uint64_t batched = 0;        ///< The sum of all batch sizes; over `attempts`, the mean.
+  std::uint64_t attempts = 0;   ///< Tries at the server, each for one batch of calls.
+  std::uint64_t conflicts = 0;  ///< Attempts that lost a race to another writer.
+  std::uint64_t batched = 0;    ///< The sum of all batch sizes; over `attempts`, the mean.
   std::uint64_t largest_batch = 0;
 
   std::uint64_t applied = 0;

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace stockcas::sql {
+
+using Null = std::monostate;
+using Value = std::variant<Null, std::int64_t, std::string>;
+
+inline Value or_null(const std::string& text) { return text.empty() ? Value() : Value(text); }
+inline Value or_null(std::optional<std::int64_t> number) {
+  return number ? Value(*number) : Value();
+}
+
+/// SQL text with a `?` for each value. Values are always bound, never pasted in.
+struct Statement {
+  std::string text{};
+  std::vector<Value> values{};
+  /// It makes a write permanent, so without an answer its effect is unknown.
+  bool commits = false;
+
+  Statement& append(std::string_view more, std::initializer_list<Value> more_values = {}) {
+    text += more;
+    values.insert(values.end(), more_values);
+    return *this;
+  }
+
+  /// Appends "(?,?,?)", or "(NULL)", which matches nothing, if there are no items.
+  template <class Range>
+  Statement& append_list(const Range& items, std::string_view placeholder = "?") {
+    char separator = '(';
+    for (const auto& item : items) {
+      text += std::exchange(separator, ',');
+      text += placeholder;
+      values.emplace_back(item);
+    }
+    return append(separator == '(' ? "(NULL)" : ")");
+  }
+};
+
+inline Statement commit() { return {.text = "COMMIT", .commits = true}; }
+
+/// Appends multi-row INSERTs to `statements`. `into` is "table (column, ...)".
+void insert(std::vector<Statement>& statements, std::string_view into,
+            std::span<const std::vector<Value>> rows);
+
+struct Row {
+  std::vector<std::optional<std::string>> fields;
+
+  /// Empty for NULL.
+  [[nodiscard]] const std::string& text(std::size_t column) const;
+  /// The whole part, capped to 64 bits. Nothing for NULL, or for what is not a number.
+  [[nodiscard]] std::optional<std::int64_t> number(std::size_t column) const;
+};
+
+struct Result {
+  std::vector<Row> rows;
+  std::uint64_t changed = 0;  // the rows that an UPDATE matched
+};
+
+}  // namespace stockcas::sql

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include <stockcas/errors.hpp>
+#include <stockcas/ids.hpp>
+#include <stockcas/options.hpp>
+#include <stockcas/outcome.hpp>
+#include <stockcas/stats.hpp>
+#include <stockcas/table_options.hpp>
+
+namespace stockcas {
+
+/// How `take` keeps two buyers from getting the same unit.
+enum class Guard {
+  state,     ///< One UPDATE, conditional on enough being left. The fastest.
+  version,   ///< Read, then UPDATE if the version is unchanged; retried with back-off.
+  row_lock,  ///< SELECT FOR UPDATE, then UPDATE.
+};
+
+/// The persisted stock, changed by one guarded transaction per call.
+///
+/// A write that gets no answer is reported in doubt and never repeated. For retries that are safe,
+/// use Inventory. Threads, fork and bad arguments are as for Counter.
+class StockTable {
+ public:
+  /// Inspects the table. Throws ConfigError if it is missing, lacks a column, a unique key on the
+  /// SKU or transactions, and UnavailableError if the database cannot be reached.
+  explicit StockTable(TableOptions options, Guard guard = Guard::state);
+
+  /// Takes all of `quantity`, or none. No row, or a NULL quantity, is `not_seeded`.
+  Outcome take(std::string_view sku, Quantity quantity, CallOptions call = {});
+  /// Adds units to an existing row.
+  StockResult restock(std::string_view sku, Quantity quantity, CallOptions call = {});
+  /// Reads the row into `available()`, which is negative if something else oversold it.
+  StockResult peek(std::string_view sku, CallOptions call = {});
+
+  [[nodiscard]] Stats stats() const;
+
+ private:
+  struct Impl;
+  struct Close {
+    void operator()(Impl* impl) const;
+  };
+  std::unique_ptr<Impl, Close> impl_;
+};
+
+}  // namespace stockcas

@@ -1,0 +1,75 @@
+#include "table/src/tables.hpp"
+
+#include "sql/src/session.hpp"
+
+namespace stockcas::detail {
+namespace {
+
+void require_name(std::string_view what, const std::string& name) {
+  if (const auto problem = id_problem(name)) {
+    require_option(false, std::string(what) + " " + in_quotes(name) + " " + std::string(*problem));
+  }
+}
+
+}  // namespace
+
+sql::Database database_for(const TableOptions& options) {
+  require_name("the table", stock_table_name(options));
+  require_name("the SKU column", options.sku_column);
+  require_name("the quantity column", options.quantity_column);
+  if (!options.version_column.empty()) require_name("the version column", options.version_column);
+  require_name("the table prefix", options.table_prefix + "stock");
+  // PostgreSQL would silently cut the longest of our names short.
+  require_option(options.table_prefix.substr(options.table_prefix.find('.') + 1).size() <= 40,
+                 "the table prefix is longer than 40 bytes");
+  require_timeout("timeout", options.timeout);
+  require_backoff(options.backoff);
+  require_option(options.connections > 0 && options.max_pending > 0,
+                 "connections and max_pending must be positive");
+  return {options.database, options.io_timeout};
+}
+
+BatcherOptions queue_options(const TableOptions& options) {
+  return {.workers = options.connections,
+          .max_pending = options.max_pending,
+          .backoff = options.backoff,
+          .log = options.log};
+}
+
+std::string stock_table_name(const TableOptions& options) {
+  return options.table.empty() ? options.table_prefix + "stock" : options.table;
+}
+
+std::string version_column_name(const TableOptions& options) {
+  return options.version_column.empty() && options.table.empty() ? "version"
+                                                                 : options.version_column;
+}
+
+StockRows inspect_stock(const sql::Database& database, const TableOptions& options) {
+  return sql::Session(database, sql::Access::read).insist(options.timeout, [&](auto& connection) {
+    return StockRows(connection, options);
+  });
+}
+
+SideTables::SideTables(const sql::Dialect& dialect, const std::string& prefix)
+    : orders(dialect.qualified(prefix + "orders")),
+      movements(dialect.qualified(prefix + "movements")),
+      adjustments(dialect.qualified(prefix + "adjustments")),
+      rules(dialect.qualified(prefix + "rules")),
+      schema(dialect.qualified(prefix + "schema")) {}
+
+bool has_side_tables(sql::Connection& connection, const TableOptions& options) {
+  if (describe(connection, options.table_prefix + "schema").empty()) return false;
+  const SideTables tables(connection.dialect(), options.table_prefix);
+  const auto version =
+      connection.run({"SELECT MAX(version) FROM " + tables.schema}).rows.front().number(0);
+  if (version > schema_version) {
+    throw sql::Error(sql::Fault::misconfigured,
+                     "the database has stockcas schema version " + std::to_string(*version) +
+                         ", newer than this release's " + std::to_string(schema_version) +
+                         "; upgrade stockcas");
+  }
+  return version.has_value();
+}
+
+}  // namespace stockcas::detail

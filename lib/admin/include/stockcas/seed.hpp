@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stockcas/counter.hpp>
+#include <stockcas/table_options.hpp>
+
+namespace stockcas {
+
+/// What became of a SKU's row. This set may grow.
+enum class SeedAction {
+  created,
+  overwritten,
+  kept,
+  skipped,  ///< No cell is loaded: the row's quantity is NULL, or its key is not a valid SKU.
+};
+[[nodiscard]] std::string_view to_string(SeedAction action);
+
+struct SeedItem {
+  std::string sku{};
+  SeedAction action = SeedAction::kept;
+  std::optional<Quantity> before{};  ///< In SQL.
+  std::optional<Quantity> after{};
+};
+
+struct SeedOptions {
+  /// Give existing SKUs the new quantity. This does bring sold stock back.
+  bool overwrite = false;
+  /// Allow adding rows to a table of your own.
+  bool create = false;
+  /// Report what would happen, and change nothing.
+  bool dry_run = false;
+  /// Called for each SKU, once its row and cell are done.
+  std::function<void(const SeedItem&)> on_item{};
+};
+
+struct SeedReport {
+  std::size_t created = 0;
+  std::size_t overwritten = 0;
+  std::size_t kept = 0;
+  std::size_t skipped = 0;
+  std::size_t cells_loaded = 0;  ///< Cells that were created, replaced or moved.
+  /// SKUs whose overwrite was refused, because releasing their holds would add to the new quantity.
+  /// If there are any, nothing was changed.
+  std::vector<std::string> held{};
+};
+
+/// Writes `stock` to SQL in one transaction, then loads the cache. Creates our tables if they are
+/// missing, unless `table.table` names your own.
+///
+/// Existing SKUs keep their quantity, so a second run brings no sold stock back, and finishes a run
+/// that was interrupted. Throws std::invalid_argument for bad or repeated SKUs and negative
+/// quantities, before any change, and otherwise an Error.
+SeedReport seed(const TableOptions& table, Counter& counter, std::span<const Line> stock,
+                const SeedOptions& options = {});
+
+/// Loads every missing or corrupt cell from SQL, which it only reads. Throws an Error.
+SeedReport seed(const TableOptions& table, Counter& counter, const SeedOptions& options = {});
+
+}  // namespace stockcas

@@ -1,0 +1,201 @@
+#include <stockcas/audit.hpp>
+
+#include <algorithm>
+#include <thread>
+
+#include "admin/src/survey.hpp"
+
+namespace stockcas {
+namespace {
+
+using detail::Survey;
+using enum AuditStatus;
+
+/// What the cell should hold. A row that is oversold has nothing to sell.
+std::optional<Quantity> target(const StockLevel& level) {
+  return level.sql ? std::optional(std::max<Quantity>(*level.sql, 0)) : std::nullopt;
+}
+
+/// The status of the cell, by one sample.
+AuditStatus compare(const StockLevel& level) {
+  const auto cached = level.cache.available();
+  if (cached) return cached == target(level) ? ok : cached < target(level) ? low : high;
+  if (level.cache.reason() == Reason::not_seeded) return level.sql ? missing : ok;
+  return level.cache.reason() == Reason::corrupt ? corrupt : unavailable;
+}
+
+bool differs(AuditStatus status) { return status == low || status == high || status == moving; }
+
+Quantity gap(const StockLevel& level) {
+  return std::abs(level.cache.available().value_or(0) - target(level).value_or(0));
+}
+
+/// Takes one more sample of a difference into account.
+void resample(AuditItem& item, StockLevel sample) {
+  const AuditStatus status = compare(sample);
+  if (differs(status)) {
+    if (sample.sql != item.sql || sample.cache.available() != item.cache.available()) {
+      item.status = moving;
+    }
+    if (gap(sample) >= gap(item)) return;
+  } else {
+    item.status = status;
+  }
+  item.sql = sample.sql;
+  item.cache = std::move(sample.cache);
+}
+
+class Auditor {
+ public:
+  Auditor(const TableOptions& table, Counter& counter, const AuditOptions& options)
+      : counter_(counter), options_(options), survey_(table, counter) {}
+
+  AuditReport run() && {
+    survey_.scan(
+        options_.skus, [this](Survey::Page page) { add(std::move(page)); },
+        [this](const auto&) { ++report_.skipped; });
+    flush();
+    return std::move(report_);
+  }
+
+ private:
+  /// Differences wait together for one settle time, and the items after them wait to stay in order.
+  static constexpr std::size_t max_waiting = 100'000;
+
+  void add(Survey::Page page) {
+    survey_.read_cache(page);
+    survey_.read_ledger(page);
+    for (StockLevel& level : page) {
+      const AuditStatus status = compare(level);
+      unsettled_ |= differs(status);
+      items_.push_back({std::move(level), status});
+    }
+    if (!unsettled_ || items_.size() >= max_waiting) flush();
+  }
+
+  template <class Predicate>
+  std::vector<AuditItem*> select(Predicate wanted) {
+    std::vector<AuditItem*> selected;
+    for (AuditItem& item : items_) {
+      if (wanted(item)) selected.push_back(&item);
+    }
+    return selected;
+  }
+
+  Survey::Page read_sql(std::span<AuditItem*> items) {
+    std::vector<std::string> skus;
+    for (const AuditItem* item : items) skus.push_back(item->sku);
+    return survey_.read_sql(skus);
+  }
+
+  void settle() {
+    const detail::Deadline end = detail::Clock::now() + options_.settle;
+    for (bool last = false; !last;) {
+      auto suspects = select([](const AuditItem& item) { return differs(item.status); });
+      if (suspects.empty()) return;
+      std::this_thread::sleep_for(options_.settle / 20);
+      last = detail::Clock::now() >= end;
+      detail::in_pages(std::span(suspects), [&](std::span<AuditItem*> items) {
+        Survey::Page page = read_sql(items);
+        survey_.read_cache(page);
+        for (std::size_t i = 0; i < items.size(); ++i) resample(*items[i], std::move(page[i]));
+      });
+    }
+  }
+
+  [[nodiscard]] bool can_repair(const AuditItem& item) const {
+    const AuditStatus status = item.status;
+    return status == high ||
+           (!options_.lower_only && (status == low || status == missing || status == corrupt));
+  }
+
+  void repair(std::span<AuditItem*> items) {
+    const Survey::Page current = read_sql(items);  // the audit's own reading may be seconds old
+    std::vector<Line> absent;
+    std::vector<AuditItem*> loading;
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      AuditItem& item = *items[i];
+      const auto quantity = target(current[i]);
+      if (!quantity) {
+        item.repaired = counter_.erase(item.sku).applied();
+      } else if (item.status == missing) {
+        absent.push_back({item.sku, *quantity});
+        loading.push_back(&item);
+      } else {
+        item.repaired = has_cell(item.status == low    ? counter_.raise_to(item.sku, *quantity)
+                                 : item.status == high ? counter_.lower_to(item.sku, *quantity)
+                                                       : counter_.load(item.sku, *quantity));
+      }
+    }
+    const std::vector<StockResult> loaded = counter_.load_many(absent);
+    for (std::size_t i = 0; i < loading.size(); ++i) loading[i]->repaired = has_cell(loaded[i]);
+  }
+
+  static bool has_cell(const StockResult& result) { return result.available().has_value(); }
+
+  void flush() {
+    settle();
+    auto broken = select([this](const AuditItem& item) { return can_repair(item); });
+    for (AuditItem* item : broken) item->repairable = true;
+    if (options_.repair) detail::in_pages(std::span(broken), [this](auto items) { repair(items); });
+    for (AuditItem& item : items_) report(item);
+    items_.clear();
+    unsettled_ = false;
+  }
+
+  void report(AuditItem& item) {
+    // Trouble in SQL outranks the cell's, and no repair of the cache ends it.
+    const bool unbalanced = item.ledger && item.ledger->unbalanced_orders > 0;
+    const bool unknown = !options_.skus.empty() && !item.sql && item.status == ok;
+    if (item.sql.value_or(0) < 0 || unbalanced || unknown) {
+      item.status = unknown ? missing : unbalanced ? corrupt : negative;
+      item.repairable = item.repaired = false;
+    }
+    ++report_.checked;
+    ++report_.found[item.status];
+    if (item.status != ok && !item.repaired) ++report_.unrepaired[item.status];
+    report_.repairable += item.repairable;
+    report_.repaired += item.repaired;
+    if (options_.on_item) options_.on_item(item);
+  }
+
+  Counter& counter_;
+  const AuditOptions& options_;
+  Survey survey_;
+  std::vector<AuditItem> items_;
+  bool unsettled_ = false;
+  AuditReport report_;
+};
+
+}  // namespace
+
+std::string_view to_string(AuditStatus status) {
+  switch (status) {
+    case ok: return "ok";
+    case moving: return "moving";
+    case missing: return "missing";
+    case low: return "low";
+    case high: return "high";
+    case corrupt: return "corrupt";
+    case negative: return "negative";
+    case unavailable: return "unavailable";
+  }
+  return {};
+}
+
+AuditReport audit(const TableOptions& table, Counter& counter, const AuditOptions& options) {
+  return Auditor(table, counter, options).run();
+}
+
+void show(const TableOptions& table, Counter& counter, std::span<const std::string> skus,
+          const std::function<void(const StockLevel&)>& on_item) {
+  Survey survey(table, counter);
+  const auto visit = [&](Survey::Page page) {
+    survey.read_cache(page);
+    survey.read_ledger(page);
+    std::ranges::for_each(page, std::cref(on_item));
+  };
+  survey.scan(skus, visit, [](const auto&) {});
+}
+
+}  // namespace stockcas

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <stockcas/seed.hpp>
+
+namespace stockcas::detail {
+
+struct RowChange {
+  SeedAction action = SeedAction::created;
+  std::optional<Quantity> before{};
+};
+
+struct SeededRows {
+  std::vector<RowChange> changes;  // one for each line of the stock
+  std::vector<std::string> held;   // if there are any, nothing was written
+};
+
+/// The SQL half of `seed`: one transaction, or under `dry_run` only reads.
+SeededRows seed_rows(const TableOptions& table, std::span<const Line> stock,
+                     const SeedOptions& options);
+
+}  // namespace stockcas::detail

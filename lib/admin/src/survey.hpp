@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include <stockcas/audit.hpp>
+
+#include "sql/src/session.hpp"
+#include "table/src/tables.hpp"
+
+namespace stockcas::detail {
+
+/// SKUs in one SQL statement, and in one cache round trip.
+inline constexpr std::size_t page_size = 1000;
+
+template <class Item, class Visit>
+void in_pages(std::span<Item> items, Visit visit) {
+  for (std::size_t first = 0; first < items.size(); first += page_size) {
+    visit(items.subspan(first, std::min(page_size, items.size() - first)));
+  }
+}
+
+/// Reads stock levels a page at a time, on the caller's thread. Throws a stockcas::Error.
+class Survey {
+ public:
+  using Page = std::vector<StockLevel>;
+
+  Survey(const TableOptions& options, Counter& counter);
+
+  /// Visits the SQL side of `skus` or, if there are none, of every row. A row whose key is not a
+  /// valid SKU goes to `skip` instead.
+  void scan(std::span<const std::string> skus, const std::function<void(Page)>& visit,
+            const std::function<void(const StockRow&)>& skip);
+
+  Page read_sql(std::span<const std::string> skus);
+  void read_cache(Page& page);
+  void read_ledger(Page& page);
+
+ private:
+  sql::Result query(const sql::Statement& statement);
+  bool has_movements();
+
+  const TableOptions& options_;
+  Counter& counter_;
+  const sql::Database database_;
+  const StockRows rows_;
+  const SideTables tables_;
+  sql::Session session_;
+  const bool has_movements_;
+};
+
+}  // namespace stockcas::detail

@@ -1,0 +1,83 @@
+#include "inventory/src/commit_worker.hpp"
+
+#include <algorithm>
+
+namespace stockcas::detail {
+void CommitWorker::serve(Calls& batch) {
+  const auto error =
+      session_.attempt([&](sql::Connection& connection) { transact(batch, connection); });
+  if (error) return recover(batch, *error);
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    CommitResult result(applied());
+    result.decision = std::move(decisions_[i]);
+    result.rerun = batch.doubted(i);
+    batch.answer(i, std::move(result));
+  }
+}
+
+void CommitWorker::transact(Calls& batch, sql::Connection& connection) {
+  // A command on an existing order does not say which rows to lock, so look first.
+  const std::vector<const Command*> commands = commands_of(batch);
+  std::vector<std::string> order_ids;
+  for (const Command* command : commands) {
+    if (!command->places_order() && !command->order_id.empty())
+      order_ids.push_back(command->order_id);
+  }
+  known_lines_ = ledger_.lines_of(connection, order_ids);
+  std::vector<std::string> skus;
+  for (const OrderSku& line : known_lines_) skus.push_back(line.sku);
+  skus = skus_of(commands, std::move(skus));
+
+  Books books = ledger_.read(connection, commands, skus, Lock::yes);
+  for (const std::string& id : order_ids) {
+    const auto order = books.orders.find(id);
+    if (order == books.orders.end()) continue;
+    for (const OrderLine& line : order->second.lines) {
+      if (std::ranges::binary_search(skus, line.sku)) continue;
+      throw sql::Error(sql::Fault::race, "an order arrived between the look and the lock");
+    }
+  }
+
+  batch.seal();
+  Plan plan = decide(std::move(books), commands_of(batch));
+  if (std::ranges::any_of(plan.decisions, &Decision::writes)) {
+    ledger_.commit(connection, plan);
+  } else {
+    connection.rollback();
+  }
+  decisions_ = std::move(plan.decisions);
+}
+
+void CommitWorker::recover(Calls& batch, const sql::Error& error) {
+  using enum sql::Fault;
+  const Outcome failure = error.outcome();
+  if (error.fault == unknown) {
+    // The rerun waits for the row lock, and so for the lost commit, and finds what it wrote.
+    log(log_, LogLevel::warning,
+        "a commit got no answer, and is being run again: " + failure.detail());
+    for (std::size_t i = 0; i < batch.size(); ++i) batch.doubt(i);
+    return batch.retry(failure.reason());
+  }
+
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    if (error.fault == busy) {
+      // Somebody sits on one of the rows. Orders for the other SKUs need not wait with it.
+      batch.move(i, "sku " + first_sku(*batch[i]));
+    } else if (batch.size() > 1 &&
+               (error.fault == rejected || error.fault == overflow || error.fault == duplicate)) {
+      // One command may be to blame: halve the batch until it is alone.
+      batch.move(i, batch.key() + (i < batch.size() / 2 ? "<" : ">"));
+    } else if (!error.transient()) {
+      return batch.fail(failure);
+    }
+  }
+  if (error.transient()) batch.retry(failure.reason());
+}
+
+std::string CommitWorker::first_sku(const Command& command) const {
+  if (!command.lines.empty()) return command.lines.front().sku;
+  const auto line = std::ranges::find(known_lines_, command.order_id, &OrderSku::order_id);
+  return line == known_lines_.end() ? "" : line->sku;
+}
+
+}  // namespace stockcas::detail

@@ -1,0 +1,79 @@
+#include "inventory/src/healer.hpp"
+
+#include "sql/src/session.hpp"
+
+namespace stockcas::detail {
+
+class Healer::Worker final : public Batcher<Check, Outcome>::Worker {
+ public:
+  explicit Worker(Healer& healer)
+      : healer_(healer), session_(healer.ledger_.database(), sql::Access::read) {}
+
+  void serve(Batch<Check, Outcome>& batch) override {
+    std::vector<std::string> skus;
+    for (std::size_t i = 0; i < batch.size(); ++i) skus.push_back(batch[i].sku);
+    StringMap<Quantity> stock;
+    const auto error = session_.attempt([&](sql::Connection& connection) {
+      // The stock first: what the holds give back reaches the cell by itself.
+      stock = healer_.ledger_.stock(connection, skus);
+      healer_.release(healer_.ledger_.overdue(connection, skus));
+    });
+    if (error) return batch.fail(error->outcome());
+
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      Check& check = batch[i];
+      const Quantity reading = stock[check.sku];
+      if (reading > check.cached && !check.first_reading) {
+        // The gap may be only orders on their way to SQL. What is left after they land has leaked.
+        check.first_reading = reading;
+        batch.postpone(std::chrono::milliseconds(200));
+        continue;
+      }
+      if (reading > check.cached) raise(check.sku, std::min(reading, *check.first_reading));
+      batch.answer(i, applied());
+    }
+  }
+
+ private:
+  void raise(const std::string& sku, Quantity quantity) {
+    healer_.correct(sku, {Op::raise_to, quantity});
+    log(healer_.options_.log, LogLevel::info,
+        "the cache hid stock of " + in_quotes(sku) + "; raising it to " + std::to_string(quantity));
+  }
+
+  Healer& healer_;
+  sql::Session session_;
+};
+
+Healer::Healer(const Ledger& ledger, Cache* cache, const TableOptions& options, Expire expire)
+    : ledger_(ledger),
+      cache_(cache),
+      options_(options),
+      expire_(std::move(expire)),
+      checks_({.max_pending = 4096, .max_batch = max_commands},
+              [this] { return std::make_unique<Worker>(*this); }) {}
+
+void Healer::correct(std::string_view sku, const CellRequest& request) {
+  if (cache_ == nullptr) return;
+  cache_->submit(sku, request, Clock::now() + cache_->options().timeout,
+                 [this, op = request.op](const TakeResult& result) {
+                   if (op == Op::load && result.applied()) ++cells_loaded_;
+                 });
+}
+
+void Healer::load(const Line& stock) {
+  correct(stock.sku, {Op::load, std::max<Quantity>(stock.quantity, 0)});
+}
+
+void Healer::suspect(const std::string& sku, Quantity cached) {
+  if (!checked_.add_if_absent(sku)) return;
+  checks_.submit("", {sku, cached}, Clock::now() + options_.timeout, [](const Outcome&) {});
+}
+
+void Healer::release(std::span<const OrderSku> overdue) {
+  for (const OrderSku& line : overdue) {
+    if (releasing_.add_if_absent(line.order_id)) expire_(line.order_id);
+  }
+}
+
+}  // namespace stockcas::detail

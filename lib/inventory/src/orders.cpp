@@ -1,0 +1,32 @@
+#include <stockcas/orders.hpp>
+
+namespace stockcas {
+
+// These names are stored in SQL.
+
+std::string_view to_string(OrderState state) {
+  switch (state) {
+    case OrderState::held: return "held";
+    case OrderState::sold: return "sold";
+    case OrderState::cancelled: return "cancelled";
+    case OrderState::expired: return "expired";
+    case OrderState::refunded: return "refunded";
+  }
+  return {};
+}
+
+std::string_view to_string(MovementKind kind) {
+  switch (kind) {
+    case MovementKind::sell: return "sell";
+    case MovementKind::hold: return "hold";
+    case MovementKind::confirm: return "confirm";
+    case MovementKind::cancel: return "cancel";
+    case MovementKind::expire: return "expire";
+    case MovementKind::refund: return "refund";
+    case MovementKind::restock: return "restock";
+    case MovementKind::seed: return "seed";
+  }
+  return {};
+}
+
+}  // namespace stockcas

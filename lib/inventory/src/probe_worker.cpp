@@ -1,0 +1,43 @@
+#include "inventory/src/probe_worker.hpp"
+
+#include <algorithm>
+
+namespace stockcas::detail {
+
+void ProbeWorker::serve(Batch<SharedCommand, ProbeResult>& batch) {
+  const std::vector<const Command*> orders = commands_of(batch);
+  const std::vector<std::string> skus = skus_of(orders);
+  std::vector<OrderSku> overdue;
+  Books books;
+  const auto error = session_.attempt([&](sql::Connection& connection) {
+    overdue = ledger_.overdue(connection, skus);  // first: a hold released meanwhile shows as stock
+    books = ledger_.read(connection, orders, skus, Lock::no);
+  });
+  if (error) return sql::report(*error, batch);
+
+  healer_.release(overdue);
+  std::set<std::string_view> releasing;
+  for (const OrderSku& line : overdue) releasing.insert(line.sku);
+
+  auto answers = screen(books, orders);
+  for (std::size_t i = 0; i < orders.size(); ++i) {
+    ProbeResult result(applied());
+    for (const Line& line : orders[i]->lines) {
+      const auto row = books.stock.find(line.sku);
+      if (row != books.stock.end()) result.stock.push_back({line.sku, row->second});
+    }
+    result.answer = std::move(answers[i]);
+    if (result.answer && result.answer->reason == Reason::closed) {
+      const auto closes = books.rules.at(result.answer->sku).closes;
+      result.just_closed = closes > books.now - ledger_.database().io_timeout();
+    }
+    if (result.answer && result.answer->reason == Reason::insufficient &&
+        releasing.contains(result.answer->sku)) {
+      result.answer.reset();
+      result.releasing = true;
+    }
+    batch.answer(i, std::move(result));
+  }
+}
+
+}  // namespace stockcas::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "support/socket.hpp"
+
+namespace support {
+
+/// What happens to one request: the bytes that a client sent in one go.
+enum class Fate {
+  pass,
+  drop_request,  // the server hears nothing more on this connection, which stays open
+  drop_reply,    // the server gets it; the client hears nothing more
+  cut_request,   // the connection is closed instead
+  cut_reply,     // the server gets it, and the connection is closed in place of the reply
+  tear_reply,    // the same, after half of the reply
+};
+
+/// Stands between clients and one server, and breaks things on request.
+class Proxy {
+ public:
+  /// Called for each request, on its connection's thread. It may block to delay the request, which
+  /// then reaches the server even if the client has given up.
+  using Script = std::function<Fate(std::string_view request)>;
+
+  /// `address` is the server's, as CounterOptions or TableOptions take it.
+  explicit Proxy(std::string address);
+  ~Proxy();
+
+  /// To be used in place of the server's.
+  [[nodiscard]] std::string address() const;
+  void script(Script script);
+  /// Runs `script` for the next request that contains `word`, and passes all others.
+  void once(std::string word, std::function<Fate()> script);
+
+ private:
+  struct Connection {
+    Connection(Socket client, Socket server)
+        : client(std::move(client)), server(std::move(server)) {}
+
+    Socket client;
+    Socket server;
+    std::atomic<Fate> fate{Fate::pass};
+    std::atomic<int> ended{0};
+    std::jthread requests{};
+    std::jthread replies{};
+  };
+
+  void accept();
+  void forward_requests(Connection& connection);
+  static void forward_replies(Connection& connection);
+
+  const std::string target_;
+  const Socket listener_ = Socket::listen();
+  std::mutex mutex_;
+  Script script_;
+  std::list<Connection> connections_;  // the acceptor's, until it ends
+  std::thread acceptor_;
+};
+
+}  // namespace support

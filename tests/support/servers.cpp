@@ -1,0 +1,101 @@
+#include "support/servers.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+#include <stdexcept>
+
+#include "sql/src/session.hpp"
+#include "support/socket.hpp"
+
+namespace support {
+namespace {
+
+/// Where "host:port" starts in an address or URL, and its length.
+std::pair<std::size_t, std::size_t> authority(const std::string& address) {
+  const std::size_t scheme = address.find("://");
+  const std::size_t first =
+      std::max(scheme == address.npos ? 0 : scheme + 3, address.find('@') + 1);
+  return {first, std::min(address.find('/', first), address.size()) - first};
+}
+
+}  // namespace
+
+std::uint16_t free_port() {
+  return static_cast<std::uint16_t>(std::stoi(run({SERVER_SCRIPT, "free-port"}).out));
+}
+
+Server::Server(std::string kind, std::vector<std::string> arguments)
+    : kind_(std::move(kind)), arguments_(std::move(arguments)) {
+  start();
+}
+
+Server::~Server() { kill(); }
+
+std::string Server::address() const {
+  const std::string place = "127.0.0.1:" + std::to_string(port_);
+  if (kind_ == "postgres") return "postgresql://postgres@" + place + "/postgres";
+  if (kind_ == "mariadb") return "mysql://root@" + place + "/mysql";
+  return kind_ == "redis" ? "redis://" + place : place;
+}
+
+bool Server::answers() const {
+  if (kind_ != "postgres" && kind_ != "mariadb") {
+    return Socket::connect("127.0.0.1", std::to_string(port_)).valid();
+  }
+  const stockcas::sql::Database database(address(), std::chrono::seconds(5));
+  return !stockcas::sql::Session(database, stockcas::sql::Access::read).attempt([](auto&) {});
+}
+
+void Server::start() {
+  std::vector<std::string> command{SERVER_SCRIPT, kind_, dir_ / "files", std::to_string(port_)};
+  command.insert(command.end(), arguments_.begin(), arguments_.end());
+  process_.emplace(command, Process::Streams{.out = dir_ / "log", .err = dir_ / "log"});
+  const bool settled =
+      eventually([&] { return !process_->running() || answers(); }, std::chrono::seconds(120));
+  if (!settled || !process_->running()) {
+    throw std::runtime_error(kind_ + " did not start:\n" + read_file(dir_ / "log"));
+  }
+}
+
+void Server::kill() {
+  if (!process_) return;
+  // SIGQUIT crashes all of PostgreSQL; SIGKILL would leave its children running.
+  process_->signal(kind_ == "postgres" ? SIGQUIT : SIGKILL);
+  thaw();
+  process_->wait();
+  process_.reset();
+}
+
+void Server::restart() {
+  kill();
+  start();
+}
+
+void Server::freeze() { process_->freeze(); }
+void Server::thaw() { process_->signal(SIGCONT); }
+
+std::string shared_server(const std::string& kind) {
+  std::string variable = "STOCKCAS_TEST_";
+  for (const char c : kind) variable += static_cast<char>(c - 'a' + 'A');
+  if (const char* external = std::getenv(variable.c_str())) return external;
+  static std::map<std::string, Server> servers;
+  return servers.try_emplace(kind, kind).first->second.address();
+}
+
+std::string with_port(const std::string& address, std::uint16_t port) {
+  const auto [first, length] = authority(address);
+  return std::string(address).replace(first, length, "127.0.0.1:" + std::to_string(port));
+}
+
+std::pair<std::string, std::string> host_and_port(const std::string& address) {
+  const auto [first, length] = authority(address);
+  const std::string place = address.substr(first, length);
+  const std::size_t colon = place.rfind(':');
+  if (colon == place.npos) throw std::invalid_argument("a test server's address needs its port");
+  const std::size_t bracket = place.starts_with('[') ? 1 : 0;
+  return {place.substr(bracket, colon - 2 * bracket), place.substr(colon + 1)};
+}
+
+}  // namespace support

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/process.hpp"
+
+namespace support {
+
+/// A loopback port that nothing listens on.
+std::uint16_t free_port();
+
+/// A server of the test's own, on loopback. Throws if it is not installed or does not start.
+class Server {
+ public:
+  /// `kind` is "memcached", "redis", "postgres" or "mariadb".
+  explicit Server(std::string kind, std::vector<std::string> arguments = {});
+  ~Server();
+
+  [[nodiscard]] std::uint16_t port() const { return port_; }
+  /// As CounterOptions or TableOptions take it.
+  [[nodiscard]] std::string address() const;
+
+  /// Starts it again after `kill`, on the same port and files.
+  void start();
+  /// With no chance to shut down cleanly.
+  void kill();
+  void restart();
+  void freeze();
+  void thaw();
+
+ private:
+  [[nodiscard]] bool answers() const;
+
+  std::string kind_;
+  std::vector<std::string> arguments_;
+  TempDir dir_;
+  std::uint16_t port_ = free_port();
+  std::optional<Process> process_;
+};
+
+/// The address of a server that all tests of this process share, and so must neither stop nor
+/// flush. It is the one in STOCKCAS_TEST_MEMCACHED, _REDIS, _POSTGRES or _MARIADB, if that is set.
+std::string shared_server(const std::string& kind);
+
+/// `address` with its host and port replaced by a loopback port, such as a proxy's.
+std::string with_port(const std::string& address, std::uint16_t port);
+/// The host and port in `address`.
+std::pair<std::string, std::string> host_and_port(const std::string& address);
+
+}  // namespace support

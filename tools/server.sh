@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Runs one throwaway server in the foreground, on loopback, with its files in DIR. The server takes
+# over this process's id. A second run with the same DIR finds the first one's data.
+#
+#   server.sh memcached|redis|postgres|mariadb|mysql DIR PORT [SERVER ARGUMENT...]
+#   server.sh free-port
+#
+# The databases accept postgresql://postgres@127.0.0.1:PORT/postgres and
+# mysql://root@127.0.0.1:PORT/mysql with no password, and sync to disk as they do by default.
+set -euo pipefail
+PATH=$PATH:/usr/sbin:$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
+
+if [[ ${1-} == free-port ]]; then
+  # Below the ephemeral range, so that no outgoing connection takes it during a restart.
+  until port=$((10000 + SRANDOM % 20000)) && ! grep -qs ":$(printf %04X "$port") " /proc/net/tcp*; do :; done
+  echo "$port"
+  exit
+fi
+
+kind=$1 dir=$2 port=$3
+shift 3
+mkdir -p "$dir"
+cd "$dir"
+dir=$PWD
+
+# PostgreSQL refuses to run as root, so DIR's parents must let others in.
+as_user=()
+if [[ $kind == postgres && $EUID == 0 ]]; then
+  chown nobody "$dir"
+  as_user=(setpriv --reuid=nobody --regid=nogroup --clear-groups --pdeathsig=keep)
+fi
+mysql_options=(--no-defaults --user="$(id -un)" --datadir="$dir/data" --tmpdir="$dir")
+mysql_server=(--bind-address=127.0.0.1 --port="$port" --socket="$dir/socket" --max-connections=300)
+
+case $kind in
+  memcached) exec memcached --user="$(id -un)" --listen=127.0.0.1 --port="$port" --udp-port=0 "$@" ;;
+  redis) exec redis-server --bind 127.0.0.1 --port "$port" --save '' "$@" ;;
+  postgres)
+    [[ -d data ]] || "${as_user[@]}" initdb -D data -U postgres -A trust -E UTF8 --locale=C --no-sync
+    exec "${as_user[@]}" postgres -D data -h 127.0.0.1 -p "$port" -k '' -N 300 "$@"
+    ;;
+  mariadb)
+    [[ -d data ]] || mariadb-install-db "${mysql_options[@]}" --auth-root-authentication-method=normal --skip-test-db
+    exec mariadbd "${mysql_options[@]}" "${mysql_server[@]}" --character-set-server=utf8mb4 "$@"
+    ;;
+  mysql)
+    [[ -d data ]] || mysqld "${mysql_options[@]}" --initialize-insecure
+    exec mysqld "${mysql_options[@]}" "${mysql_server[@]}" --mysqlx=OFF "$@"
+    ;;
+  *) echo "server.sh: unknown server '$kind'" >&2 && exit 2 ;;
+esac

@@ -1,0 +1,31 @@
+# shellcheck shell=bash disable=SC2034
+# Sourced by the scripts: the Debian and Ubuntu packages that each job needs, and how to get them.
+
+build_packages=(g++ cmake ninja-build libmemcached-dev libsqlite3-dev libboost-program-options-dev
+  libcsv-dev libcctz-dev libfmt-dev libutf8proc-dev nlohmann-json3-dev)
+driver_packages=(libpq-dev libmariadb-dev libhiredis-dev liburiparser-dev)
+server_packages=("${driver_packages[@]}" memcached postgresql mariadb-server redis-server)
+test_packages=(doctest-dev librapidcheck-dev)
+
+# Installs those of the named packages that are missing, after saying which.
+need_packages() {
+  local package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Going on, in the hope that you have the likes of: $*" >&2
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    as_root=(sudo)
+    command -v sudo >/dev/null || {
+      echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    }
+  fi
+  echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "faults/actors.hpp"
+#include "faults/ledger.hpp"
+#include "faults/recorder.hpp"
+#include "faults/wire.hpp"
+#include "support/database.hpp"
+#include "support/servers.hpp"
+
+namespace faults {
+
+/// A place for one process, which is refilled when that is killed.
+struct Seat {
+  Role role{};
+  std::optional<Wire> wire{};  // for a buyer, unless the database is SQLite
+  std::optional<support::Process> process{};
+};
+
+/// The servers and processes of one run, all its own. For use by one thread.
+class Stage {
+ public:
+  /// Starts the servers, seeds the stock, and starts the sale.
+  Stage(const std::string& database_kind, std::uint64_t seed);
+
+  /// Starts a process, under a name that none has had.
+  void fill(Seat& seat);
+  /// Throws if it had already failed.
+  void kill(Seat& seat);
+  void give_cue(const std::string& cue, const std::string& content = {}) const;
+  void withdraw_cue(const std::string& cue) const;
+
+  /// Throws if a process has ended by itself.
+  void require_alive();
+  /// With no more faults or repairs, lets the buyers buy what is left, and stops them.
+  void sell_out();
+  Tables read_tables();
+
+ private:
+  support::TempDir directory_;
+  int processes_ = 0;
+
+  [[noreturn]] void fail(const Seat& seat, const std::string& what) const;
+
+ public:
+  Recorder recorder{directory_ / "history"};
+  std::list<support::Server> caches;
+  std::optional<support::Server> server;  // nothing for SQLite
+  std::optional<support::Database> database;
+  std::array<Seat, buyer_count> buyers;
+  Seat caretaker;
+  Seat stranger;  // a buyer with its own idea of the cache servers; mostly empty
+};
+
+}  // namespace faults

@@ -1,15 +1,35 @@
 #include "inventory/src/commit_worker.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace stockcas::detail {
+namespace {
+
+/// The indexes of `commands`, in the order in which to decide them: new orders first.
+///
+/// A probe takes no lock, and refuses a retry on what is committed. So no order may rest on units
+/// or an allowance that its own transaction gives back: its retry could be told "sold out" while
+/// the commit is still on its way.
+std::vector<std::size_t> turns_of(const std::vector<const Command*>& commands, const Books& books) {
+  std::vector<std::size_t> turns(commands.size());
+  std::iota(turns.begin(), turns.end(), 0);
+  std::ranges::stable_partition(turns, [&](std::size_t i) {
+    return commands[i]->places_order() && !books.orders.contains(commands[i]->order_id);
+  });
+  return turns;
+}
+
+}  // namespace
+
 void CommitWorker::serve(Calls& batch) {
   const auto error =
       session_.attempt([&](sql::Connection& connection) { transact(batch, connection); });
   if (error) return recover(batch, *error);
-  for (std::size_t i = 0; i < batch.size(); ++i) {
+  for (std::size_t turn = 0; turn < turns_.size(); ++turn) {
+    const std::size_t i = turns_[turn];
     CommitResult result(applied());
-    result.decision = std::move(decisions_[i]);
+    result.decision = std::move(decisions_[turn]);
     result.rerun = batch.doubted(i);
     batch.answer(i, std::move(result));
   }
@@ -39,7 +59,11 @@ void CommitWorker::transact(Calls& batch, sql::Connection& connection) {
   }
 
   batch.seal();
-  Plan plan = decide(std::move(books), commands_of(batch));
+  turns_ = turns_of(commands_of(batch), books);
+  std::vector<const Command*> in_turn;
+  in_turn.reserve(turns_.size());
+  for (const std::size_t i : turns_) in_turn.push_back(batch[i].get());
+  Plan plan = decide(std::move(books), in_turn);
   if (std::ranges::any_of(plan.decisions, &Decision::writes)) {
     ledger_.commit(connection, plan);
   } else {

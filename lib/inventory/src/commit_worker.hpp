@@ -48,6 +48,7 @@ class CommitWorker final : public CommitBatcher::Worker {
 
   // Of the current attempt.
   std::vector<OrderSku> known_lines_;
+  std::vector<std::size_t> turns_;  // for each decision, its call in the batch
   std::vector<Decision> decisions_;
 };
 

@@ -1,14 +1,5 @@
 # Two libraries: stockcas::counter (core, counter) and stockcas::stockcas (everything else).
 
-include(cmake/drivers.cmake)
-find_package(Threads REQUIRED)
-
-stockcas_find_driver(memcached REQUIRED)
-stockcas_option(STOCKCAS_SQL "StockTable, Inventory, seed and audit" sqlite3)
-stockcas_option(STOCKCAS_POSTGRES "PostgreSQL" pq)
-stockcas_option(STOCKCAS_MYSQL "MySQL and MariaDB" mariadb uriparser)
-stockcas_option(STOCKCAS_REDIS "Redis" hiredis uriparser)
-
 function(stockcas_add_library target name)
   add_library(${target})
   add_library(stockcas::${name} ALIAS ${target})

@@ -1,22 +1,22 @@
 # Few of the C libraries ship a CMake package, and libmemcached's pkg-config file demands headers
 # that it does not use. So each is found by one header and its name.
 
-set(stockcas_header_memcached libmemcached/memcached.h)
-set(stockcas_header_hiredis hiredis/hiredis.h)
-set(stockcas_header_uriparser uriparser/Uri.h)
-set(stockcas_header_sqlite3 sqlite3.h)
-set(stockcas_header_pq libpq-fe.h)
-set(stockcas_header_mariadb mariadb_stmt.h)
-set(stockcas_header_csv csv.h)
-set(stockcas_header_cctz cctz/time_zone.h)
-
 # Defines stockcas::driver_<name> if lib<name> is installed.
 function(stockcas_find_driver name)
   if(TARGET stockcas::driver_${name})
     return()
   endif()
+  set(header_memcached libmemcached/memcached.h)
+  set(header_hiredis hiredis/hiredis.h)
+  set(header_uriparser uriparser/Uri.h)
+  set(header_sqlite3 sqlite3.h)
+  set(header_pq libpq-fe.h)
+  set(header_mariadb mariadb_stmt.h)
+  set(header_csv csv.h)
+  set(header_cctz cctz/time_zone.h)
+  set(header_utf8proc utf8proc.h)
   find_library(STOCKCAS_${name}_LIBRARY ${name})
-  find_path(STOCKCAS_${name}_INCLUDE ${stockcas_header_${name}} PATH_SUFFIXES postgresql mariadb)
+  find_path(STOCKCAS_${name}_INCLUDE ${header_${name}} PATH_SUFFIXES postgresql mariadb)
   mark_as_advanced(STOCKCAS_${name}_LIBRARY STOCKCAS_${name}_INCLUDE)
   if(STOCKCAS_${name}_LIBRARY AND STOCKCAS_${name}_INCLUDE)
     add_library(stockcas::driver_${name} UNKNOWN IMPORTED GLOBAL)

@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Builds stockcas, and runs a small sale from seed to repair on a memcached of its own.
+#
+#   tools/demo.sh [STOCK.csv [SEED OPTION...]]
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+stock=${1:-$root/tools/examples/stock.csv}
+[[ -f $stock && -r $stock ]] || { echo "demo.sh: cannot read the stock file '$stock'" >&2 && exit 2; }
+
+step() { printf '\n== %s\n' "$*"; }
+stockctl() {
+  echo "\$ stockctl $*"
+  command stockctl "$@"
+}
+
+start_memcached() {
+  "$root/tools/server.sh" memcached "$work" "$port" --memory-limit=1024 &
+  memcached=$!
+  until (: <>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do
+    kill -0 "$memcached"
+    sleep 0.05
+  done
+}
+stop_memcached() {
+  [[ -n ${memcached-} ]] || return 0
+  kill "$memcached" && wait "$memcached" || true
+  memcached=
+}
+
+# shellcheck source=tools/packages.sh
+source "$root/tools/packages.sh"
+need_packages "${build_packages[@]}" memcached
+
+step "Building in build/demo (a minute or two, the first time)"
+build=$root/build/demo
+cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING >/dev/null
+cmake --build "$build" --target stockctl flash_sale
+PATH=$build/bin:$PATH
+
+work=$(mktemp -d)
+trap 'stop_memcached; rm -rf "$work"' EXIT
+port=$("$root/tools/server.sh" free-port)
+unset "${!STOCKCTL_@}" # your own settings must not steer the demo
+export STOCKCTL_CACHE=127.0.0.1:$port STOCKCTL_DB=$work/stock.db
+start_memcached
+
+step "Seeding SQL and the cache"
+stockctl seed "$stock" "${@:2}"
+
+step "Selling from 4 processes of 16 threads: the cache admits, SQL confirms"
+flash_sale "$STOCKCTL_CACHE" "$STOCKCTL_DB"
+stockctl show | sed -n 1,21p
+
+step "Auditing: the cache agrees with SQL"
+stockctl audit
+
+step "Restarting memcached, which forgets everything"
+stop_memcached
+start_memcached
+code=0
+stockctl audit >"$work/audit" 2>"$work/advice" || code=$?
+sed -n '1,12p; 13,${$p}' "$work/audit"
+cat "$work/advice"
+((code == 1)) || { echo "demo.sh: the audit should have found the loss" >&2 && exit 1; }
+
+step "Repairing the cache from SQL"
+stockctl audit --repair | sed -n '1,12p; 13,${$p}'
+stockctl audit
+
+step "Done. stockctl is in build/demo/bin; memcached and the database are being removed."

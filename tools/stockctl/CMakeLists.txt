@@ -1,0 +1,29 @@
+stockcas_find_driver(csv REQUIRED)
+stockcas_find_driver(cctz REQUIRED)
+stockcas_find_driver(utf8proc REQUIRED)
+
+# A library of its own, for the tests and the fuzzer.
+add_library(stock_file STATIC stock_file.cpp stock_file_header.cpp stock_file_rows.cpp
+                              stock_file_tally.cpp stock_file_text.cpp stock_file_values.cpp)
+target_include_directories(stock_file PUBLIC ..)
+target_link_libraries(stock_file PUBLIC stockcas::counter fmt::fmt PRIVATE stockcas::driver_csv)
+
+add_executable(stockctl arguments.cpp audit.cpp commands.cpp help.cpp json.cpp main.cpp orders.cpp
+                        output.cpp seed.cpp values.cpp)
+target_compile_definitions(stockctl PRIVATE STOCKCAS_VERSION="${PROJECT_VERSION}")
+target_link_libraries(
+  stockctl PRIVATE stockcas::stockcas stock_file Boost::program_options
+                   nlohmann_json::nlohmann_json stockcas::driver_cctz stockcas::driver_utf8proc)
+
+if(STOCKCAS_INSTALL)
+  add_custom_command(
+    TARGET stockctl POST_BUILD
+    COMMAND stockctl man > stockctl.1
+    COMMAND stockctl completion > stockctl.bash
+    BYPRODUCTS stockctl.1 stockctl.bash)
+  set_property(TARGET stockctl PROPERTY INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS stockctl)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/stockctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/stockctl.bash RENAME stockctl
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endif()

@@ -1,0 +1,81 @@
+#pragma once
+
+// What stockctl accepts, as data. Parsing, --help, the man page and completion all come from it.
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stockctl {
+
+/// Of several, the highest wins.
+enum class Exit { done, refused, bad_input, unavailable, in_doubt };
+
+struct Option {
+  std::string_view name;
+  std::string_view value;  // its name in the help; empty for a flag
+  std::string_view help;
+  std::string_view fallback{};
+};
+
+struct Arguments;
+
+struct Command {
+  std::string_view name;
+  std::string_view usage;
+  std::string_view summary;
+  std::string_view details;
+  std::string_view example;
+  std::vector<Option> options;
+  std::size_t min_operands;
+  std::size_t max_operands;
+  Exit (*run)(const Arguments&);
+};
+
+std::span<const Option> global_options();
+std::span<const Command> commands();
+
+struct Arguments {
+  std::string program;
+  const Command* command = nullptr;
+  std::vector<std::string> operands;
+  std::map<std::string, std::string, std::less<>> options;  // a flag's value is empty
+  std::set<std::string, std::less<>> typed;  // those that were on the command line itself
+
+  [[nodiscard]] bool has(std::string_view name) const { return options.contains(name); }
+  /// Throws std::invalid_argument if it was not given and has no fallback.
+  [[nodiscard]] const std::string& get(std::string_view name) const;
+  [[nodiscard]] std::string get_or_empty(std::string_view name) const {
+    return has(name) ? get(name) : "";
+  }
+};
+
+/// The command line, then the environment, then the --config file. Throws std::invalid_argument.
+Arguments parse_arguments(std::span<char*> words);
+
+std::string help_text(const Command* command);
+
+Exit run_init(const Arguments& arguments);
+Exit run_seed(const Arguments& arguments);
+Exit run_audit(const Arguments& arguments);
+Exit run_show(const Arguments& arguments);
+Exit run_sell(const Arguments& arguments);
+Exit run_hold(const Arguments& arguments);
+Exit run_confirm(const Arguments& arguments);
+Exit run_cancel(const Arguments& arguments);
+Exit run_extend(const Arguments& arguments);
+Exit run_refund(const Arguments& arguments);
+Exit run_restock(const Arguments& arguments);
+Exit run_expire(const Arguments& arguments);
+Exit run_order(const Arguments& arguments);
+Exit run_rules(const Arguments& arguments);
+Exit run_history(const Arguments& arguments);
+Exit run_completion(const Arguments& arguments);
+Exit run_man(const Arguments& arguments);
+
+}  // namespace stockctl

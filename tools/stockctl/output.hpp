@@ -1,0 +1,93 @@
+#pragma once
+
+// Data goes to stdout; diagnostics and progress go to stderr. Users' text is made printable here.
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include <stockcas/outcome.hpp>
+
+#include "stockctl/commands.hpp"
+
+namespace stockctl {
+
+/// Nothing is null in JSON, and a dash in a table.
+struct Value {
+  Value() = default;
+  Value(bool flag) : held(flag) {}
+  Value(std::int64_t number) : held(number) {}
+  Value(std::size_t count) : held(static_cast<std::int64_t>(count)) {}
+  Value(std::string_view text) : held(std::string(text)) {}
+  Value(const std::string& text) : held(text) {}
+  Value(const char* text) : held(std::string(text)) {}
+  template <class T>
+  Value(const std::optional<T>& maybe) : Value(maybe ? Value(*maybe) : Value()) {}
+
+  std::variant<std::monostate, bool, std::int64_t, std::string> held;
+};
+
+inline Value unless_empty(const std::string& text) { return text.empty() ? Value() : Value(text); }
+
+using Fields = std::vector<std::pair<std::string_view, Value>>;
+
+void print_json(std::string_view type, const Fields& fields);
+void print_line(std::string_view text);
+/// For text that is safe as it is.
+void print_raw(std::string_view text);
+void warn(std::string_view text);
+
+/// "1 SKU", "2 SKUs".
+std::string count_of(std::size_t count, std::string_view noun);
+Exit exit_for(const stockcas::Outcome& outcome);
+
+enum class Tone { plain, good, notable, bad };
+
+/// Aligned columns in bounded memory: rows are measured and printed some thousands at a time.
+class Table {
+ public:
+  explicit Table(std::vector<std::string_view> headers);
+
+  /// The tone colours the row, on a terminal.
+  void add(const std::vector<Value>& values, Tone tone = Tone::plain);
+  /// Prints the rows so far. A table with no rows prints nothing.
+  void flush();
+
+ private:
+  struct Column {
+    std::size_t width = 0;
+    bool numeric = false;
+  };
+  struct Row {
+    std::vector<std::string> cells;
+    Tone tone;
+  };
+
+  std::vector<std::string_view> headers_;  // until they are printed
+  std::vector<Column> columns_;
+  std::vector<Row> rows_;
+};
+
+/// A running count for work that takes a while, if stderr is a terminal.
+class Progress {
+ public:
+  explicit Progress(std::string label);
+  ~Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+
+  void step();
+  /// Shows the label now, before a long step that cannot be counted.
+  void show() const;
+
+ private:
+  std::string label_;
+  std::size_t count_ = 0;
+  std::chrono::steady_clock::time_point next_;
+};
+
+}  // namespace stockctl

@@ -1,0 +1,44 @@
+#pragma once
+
+// From the operator's text to the library's values, and back. Bad text throws
+// std::invalid_argument.
+
+#include <chrono>
+#include <iosfwd>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include <stockcas/inventory.hpp>
+
+#include "stockctl/commands.hpp"
+
+namespace stockctl {
+
+template <class... Values>
+[[noreturn]] void refuse(fmt::format_string<Values...> format, Values&&... values) {
+  throw std::invalid_argument(fmt::format(format, std::forward<Values>(values)...));
+}
+
+std::vector<std::string> split_list(std::string_view text);
+std::vector<stockcas::Line> parse_lines(std::span<const std::string> pairs);
+stockcas::Quantity parse_quantity(std::string_view text, std::string_view what);
+std::chrono::milliseconds parse_duration(const Arguments& arguments, std::string_view option);
+stockcas::Time parse_time(const Arguments& arguments, std::string_view option);
+std::string format_time(stockcas::Time time);
+
+std::ifstream open_file(const std::string& path);
+
+stockcas::CounterOptions cache_options(const Arguments& arguments);
+stockcas::TableOptions table_options(const Arguments& arguments);
+
+/// "key-prefix" gives STOCKCTL_KEY_PREFIX.
+std::string variable_for(std::string_view option);
+/// `text` with the password in any URL starred out.
+std::string without_password(std::string text);
+std::string shell_quoted(const std::string& word);
+
+}  // namespace stockctl

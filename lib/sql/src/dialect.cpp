@@ -30,7 +30,7 @@ constexpr Dialect sqlite_dialect{
     .serial_key = "INTEGER PRIMARY KEY",
     .keyed_table_suffix = " WITHOUT ROWID",
     .serial_table_suffix = "",
-    .inline_indexes = false,
+    .indexes = Dialect::Indexes::schema_on_index,
     // Any SQLite column can hold a number, and none insists on one.
     .describe = R"(
       SELECT c.name, 'number',
@@ -53,7 +53,7 @@ constexpr Dialect postgres_dialect{
     .serial_key = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
     .keyed_table_suffix = "",
     .serial_table_suffix = "",
-    .inline_indexes = false,
+    .indexes = Dialect::Indexes::schema_on_table,
     .describe = R"(
       SELECT a.attname,
         CASE WHEN b.typname IN ('int2', 'int4', 'int8') THEN 'integer'
@@ -79,7 +79,7 @@ constexpr Dialect mysql_dialect{
     .serial_key = "BIGINT AUTO_INCREMENT PRIMARY KEY",
     .keyed_table_suffix = " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4",
     .serial_table_suffix = " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4",
-    .inline_indexes = true,
+    .indexes = Dialect::Indexes::in_table,
     .describe = R"(
       SELECT c.column_name,
         CASE WHEN c.data_type IN ('tinyint', 'smallint', 'mediumint', 'int', 'bigint') THEN 'integer'

@@ -20,7 +20,8 @@ struct Dialect {
   std::string_view id_type;
   std::string_view serial_key;
   std::string_view keyed_table_suffix, serial_table_suffix;
-  bool inline_indexes;
+  /// Inside CREATE TABLE, or by CREATE INDEX with any schema on the table's name or on its own.
+  enum class Indexes { in_table, schema_on_table, schema_on_index } indexes;
 
   /// A row for each column of a table: name; 'integer', 'number' or 'other'; whether it is a unique
   /// key by itself; whether the table has transactions. The placeholders alternate between the

@@ -146,6 +146,8 @@ class Mysql final : public Connection {
       binds[i].length = &fields[i].length;
       binds[i].is_null = &fields[i].null;
     }
+    // Stored first: an unbuffered fetch loses the code of an error, such as a lock timeout's.
+    if (mysql_stmt_store_result(handle) != 0) fail(handle);
     if (mysql_stmt_bind_result(handle, binds.data()) != 0) fail(handle);
 
     std::vector<Row> rows;

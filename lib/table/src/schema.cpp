@@ -55,12 +55,18 @@ std::vector<sql::Statement> statements(const sql::Dialect& dialect, const TableO
     std::vector<sql::Statement> indexes;
     for (const Index& index : table.indexes) {
       const std::string index_name = dialect.quoted(bare_prefix + index.name);
-      if (dialect.inline_indexes) {
+      if (dialect.indexes == sql::Dialect::Indexes::in_table) {
         table.columns.push_back("INDEX " + index_name + " (" + index.columns + ")");
         continue;
       }
-      indexes.push_back({"CREATE INDEX IF NOT EXISTS " + index_name});
-      indexes.back().append(" ON " + name + " (" + index.columns + ")");
+      indexes.push_back({"CREATE INDEX IF NOT EXISTS "});
+      if (dialect.indexes == sql::Dialect::Indexes::schema_on_index) {
+        indexes.back().append(dialect.qualified(prefix + index.name) + " ON " +
+                              dialect.quoted(bare_prefix + table.name));
+      } else {
+        indexes.back().append(index_name + " ON " + name);
+      }
+      indexes.back().append(" (" + index.columns + ")");
       if (!index.nullable.empty())
         indexes.back().append(" WHERE " + index.nullable + " IS NOT NULL");
     }

@@ -1,14 +1,66 @@
+if(NOT (STOCKCAS_TOOLS AND STOCKCAS_SQL AND STOCKCAS_POSTGRES AND STOCKCAS_MYSQL AND STOCKCAS_REDIS))
+  message(FATAL_ERROR "The tests need the tools and every driver; tests/run.sh installs them")
+endif()
 find_package(doctest REQUIRED)
+find_package(rapidcheck REQUIRED)
 
 add_library(test_support STATIC support/database.cpp support/process.cpp support/proxy.cpp
                                 support/servers.cpp support/socket.cpp)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(test_support PUBLIC stockcas::stockcas)
-target_compile_definitions(test_support PRIVATE SERVER_SCRIPT="${PROJECT_SOURCE_DIR}/tools/server.sh")
+target_compile_definitions(test_support PUBLIC SERVER_SCRIPT="${PROJECT_SOURCE_DIR}/tools/server.sh")
 
 add_library(test_main STATIC support/main.cpp)
 target_link_libraries(test_main PUBLIC doctest::doctest test_support)
+target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+# Optimising the tests themselves would triple their build time, and buy nothing.
+target_compile_options(test_main PUBLIC -O0)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/faults/CMakeLists.txt)
-  add_subdirectory(faults)
-endif()
+# Runs some of a program's doctest suites, with the environment that follows.
+function(add_suite name program suites)
+  add_test(NAME ${name} COMMAND ${program} --test-suite=${suites})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 600
+                                          FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endfunction()
+
+add_executable(unit_tests unit/batcher_test.cpp unit/cell_test.cpp unit/decide_test.cpp
+                          unit/ids_test.cpp unit/routing_test.cpp unit/stock_file_test.cpp)
+target_link_libraries(unit_tests PRIVATE test_main stock_file rapidcheck)
+add_suite(unit unit_tests * "RC_PARAMS=seed=1 max_success=300")
+
+add_executable(
+  integration_tests
+  integration/admin_test.cpp integration/counter_test.cpp integration/healing_test.cpp
+  integration/in_flight_test.cpp integration/lost_reply_test.cpp integration/orders_test.cpp
+  integration/own_table_test.cpp integration/servers_test.cpp integration/stock_table_test.cpp)
+target_link_libraries(integration_tests PRIVATE test_main)
+add_suite(counter_memcached integration_tests counter STOCKCAS_TEST_CACHE=memcached)
+add_suite(counter_redis integration_tests counter STOCKCAS_TEST_CACHE=redis)
+add_suite(servers integration_tests servers)
+add_suite(sql_sqlite integration_tests sql STOCKCAS_TEST_SQL=sqlite)
+add_suite(sql_postgres integration_tests sql* STOCKCAS_TEST_SQL=postgres)
+add_suite(sql_mariadb integration_tests sql* STOCKCAS_TEST_SQL=mariadb)
+add_suite(memory integration_tests memory)
+
+add_executable(tool_tests integration/stockctl_test.cpp)
+target_link_libraries(tool_tests PRIVATE test_main)
+target_compile_definitions(
+  tool_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>"
+                     $<$<TARGET_EXISTS:asio>:WITH_ASIO_EXAMPLE>)
+add_suite(stockctl tool_tests stockctl)
+
+add_subdirectory(faults)
+
+# What `run.sh --sanitize` builds and runs.
+add_custom_target(library_tests DEPENDS unit_tests integration_tests)
+set_tests_properties(unit counter_memcached counter_redis servers sql_sqlite sql_postgres
+                     PROPERTIES LABELS sanitize)
+
+# Always compiled, so that they cannot rot. Only fuzz.sh, with Clang, links them.
+foreach(parser address cell stock_file)
+  add_library(${parser}_fuzz OBJECT fuzz/${parser}_fuzzer.cpp)
+  target_link_libraries(${parser}_fuzz PUBLIC stock_file)
+  target_include_directories(${parser}_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+  add_executable(${parser}_fuzzer EXCLUDE_FROM_ALL)
+  target_link_libraries(${parser}_fuzzer PRIVATE ${parser}_fuzz -fsanitize=fuzzer)
+endforeach()

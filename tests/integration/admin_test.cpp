@@ -1,0 +1,175 @@
+// seed, audit and show, on each database.
+
+#include <deque>
+
+#include "support/proxy.hpp"
+#include "support/shop.hpp"
+
+using namespace stockcas;
+using namespace support;
+using namespace std::chrono_literals;
+using enum stockcas::AuditStatus;
+
+namespace {
+
+std::vector<Line> numbered(int count) {
+  std::vector<Line> stock;
+  stock.reserve(static_cast<std::size_t>(count));
+  for (int i = 0; i < count; ++i) stock.push_back({"SKU " + std::to_string(i), i});
+  return stock;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("sql");
+
+TEST_CASE_FIXTURE(Shop, "seeding twice brings no sold stock back, unless told to overwrite") {
+  REQUIRE(open({{"A", 2}}).sell({"1", {{"A", 1}}}).applied());
+  REQUIRE(counter.erase("A").applied());
+  const SeedReport again = seed({{"A", 2}, {"B", 0}});
+  CHECK(again.kept == 1);
+  CHECK(again.created == 1);
+  CHECK(both_have("A", 1));
+
+  CHECK(seed({{"A", 7}}, {.overwrite = true}).overwritten == 1);
+  CHECK(both_have("A", 7));
+  CHECK(inventory().history("A").back().delta == 6);
+  CHECK(audit()["A"].ledger.value_or(LedgerTotals{.external = 1}).external == 0);
+}
+
+TEST_CASE_FIXTURE(Shop, "an overwrite over a hold is refused whole") {
+  REQUIRE(open({{"A", 2}, {"B", 2}}).hold({"1", {{"B", 1}}}, 1h).applied());
+  CHECK(seed({{"A", 9}, {"B", 9}, {"C", 9}}, {.overwrite = true}).held ==
+        std::vector<std::string>{"B"});
+  CHECK(db.number("SELECT SUM(available) FROM stockcas_stock") == 3);
+}
+
+TEST_CASE_FIXTURE(Shop, "a seed that is a dry run, is invalid or has no cache changes nothing") {
+  seed({{"A", 1}});
+  std::vector<SeedItem> items;
+  seed({{"A", 5}, {"B", 5}}, {.overwrite = true,
+                              .dry_run = true,
+                              .on_item = [&](const SeedItem& item) { items.push_back(item); }});
+  REQUIRE(items.size() == 2);
+  CHECK(items[0].before == 1);
+  CHECK(items[0].after == 5);
+  CHECK_THROWS_AS(seed({{"B", 1}, {"C", -1}}), std::invalid_argument);
+  CHECK_THROWS_AS(seed({{"B", 1}, {"B", 1}}), std::invalid_argument);
+  Counter nobody({.servers = {"127.0.0.1:" + std::to_string(free_port())}});
+  CHECK_THROWS_AS(stockcas::seed(sql, nobody, numbered(2)), UnavailableError);
+  CHECK(db.number("SELECT COUNT(*) FROM stockcas_stock") == 1);
+  CHECK(both_have("A", 1));
+}
+
+TEST_CASE_FIXTURE(Shop, "a new row replaces a cell left from another database") {
+  REQUIRE(counter.load("A", 99).applied());
+  seed({{"A", 5}});
+  CHECK(both_have("A", 5));
+}
+
+TEST_CASE_FIXTURE(Shop, "a seed that is interrupted leaves SQL whole, and the next one finishes") {
+  const std::vector<Line> stock = numbered(2500);
+  CHECK_THROWS_AS(seed(stock, {.on_item = [](const SeedItem&) { throw std::range_error("stop"); }}),
+                  std::range_error);
+  CHECK(db.number("SELECT COUNT(*) FROM stockcas_stock") == 2500);
+  CHECK(seed(stock).cells_loaded == 1500);
+  CHECK(stockcas::audit(sql, counter).found == std::map<AuditStatus, std::size_t>{{ok, 2500}});
+}
+
+TEST_CASE_FIXTURE(Shop, "seeds that race create each row once") {
+  std::atomic<std::size_t> created = 0;
+  in_threads(3, [&](int) { CHECK_NOTHROW(created += seed(numbered(300)).created); });
+  CHECK(created == 300);
+}
+
+TEST_CASE_FIXTURE(Shop, "audit names each kind of drift, and repair mends only the cache") {
+  seed({{"fine", 5}, {"gone", 5}, {"hidden", 5}, {"excess", 5}, {"garbled", 5}, {"owed", 5}});
+  REQUIRE(counter.erase("gone").applied());
+  REQUIRE(counter.take("hidden", 2).applied());
+  REQUIRE(counter.restock("excess", 2).applied());
+  db.run("UPDATE stockcas_stock SET available = -1 WHERE sku = 'owed'");
+  const auto [host, port] = host_and_port(cache.servers[0]);
+  const Socket memcached = Socket::connect(host, port);
+  memcached.send("set " + cache.key_prefix + "garbled 0 0 1\r\nx\r\n");
+  REQUIRE(memcached.receive() == "STORED\r\n");
+
+  using Statuses = std::vector<AuditStatus>;
+  const auto statuses = [&](const AuditOptions& options) {
+    Audited items = audit(options);
+    Statuses found;
+    for (const char* sku : {"fine", "gone", "hidden", "excess", "garbled", "owed"})
+      found.push_back(items.at(sku).status);
+    return found;
+  };
+  CHECK(statuses({}) == Statuses{ok, missing, low, high, corrupt, negative});
+  CHECK(statuses({.repair = true, .lower_only = true}) ==
+        Statuses{ok, missing, low, high, corrupt, negative});
+  CHECK(statuses({.repair = true}) == Statuses{ok, missing, low, ok, corrupt, negative});
+  CHECK(statuses({}) == Statuses{ok, ok, ok, ok, ok, negative});
+  CHECK(counter.peek("owed").available() == 0);
+  CHECK(db.number("SELECT SUM(available) FROM stockcas_stock") == 24);
+  CHECK(audit({.skus = {"typo"}})["typo"].status == missing);
+}
+
+TEST_CASE_FIXTURE(Shop, "audit checks the other servers while one is down") {
+  Server other("memcached");
+  cache.servers.push_back(other.address());
+  counter = Counter(cache);
+  seed(numbered(100));
+  other.kill();
+  AuditReport report = stockcas::audit(sql, counter, {.repair = true});
+  CHECK(report.found[unavailable] > 0);
+  CHECK(report.found[ok] > 0);
+  CHECK(report.found[ok] + report.found[unavailable] == 100);
+}
+
+TEST_CASE_FIXTURE(Shop, "the ledger gives units held, sold and external, and shows a hand edit") {
+  Inventory shop = open({{"A", 20}, {"B", 1}});
+  REQUIRE(shop.sell({"sold", {{"A", 5}}}).applied());
+  REQUIRE(shop.refund("sold", "r", {{"A", 1}}).applied());
+  db.run("UPDATE stockcas_stock SET available = available + 7 WHERE sku = 'A'");
+  REQUIRE(shop.hold({"held", {{"A", 3}}}, 1h).applied());
+  Audited items = audit({.repair = true});
+  const LedgerTotals totals = items["A"].ledger.value_or(LedgerTotals());
+  CHECK(totals.held == 3);
+  CHECK(totals.sold == 4);
+  CHECK(totals.external == 7);
+  CHECK(!items["B"].ledger);
+  CHECK(audit()["A"].status == ok);
+  db.run("UPDATE stockcas_orders SET state = 'cancelled' WHERE id = 'held'");
+  CHECK(audit()["A"].status == corrupt);
+}
+
+TEST_CASE_FIXTURE(Shop,
+                  "100 audits during a live sale raise no alarm, and a leak is found at rest") {
+  Inventory shop = open({{"A", 1'000'000}, {"B", 1'000'000}});
+  std::atomic<bool> selling = true;
+  std::jthread sale([&] {
+    in_threads(4, [&](int thread) {
+      for (int i = 0; selling; ++i) {
+        const std::string id = std::to_string(thread) + "-" + std::to_string(i);
+        CHECK(shop.hold({id, {{"A", 1}, {"B", 1 + i % 3}}}, 1h).applied());
+        CHECK((i % 3 == 0 ? shop.cancel(id) : shop.confirm(id)).applied());
+        std::this_thread::sleep_for(2ms);
+      }
+    });
+  });
+  std::atomic<int> alarms = 0;
+  const auto judge = [&](const AuditItem& item) {
+    alarms += (item.status != ok && item.status != moving) ||
+              item.ledger.value_or(LedgerTotals()).external != 0;
+  };
+  in_threads(10, [&](int) {
+    for (int i = 0; i < 10; ++i) CHECK_NOTHROW(stockcas::audit(sql, counter, {.on_item = judge}));
+  });
+  REQUIRE(counter.take("A", 3).applied());  // as a buyer who is killed before SQL would
+  selling = false;
+  sale.join();
+  CHECK(alarms == 0);
+  CHECK(shop.stats().calls.applied > 0);
+  const AuditItem leak = audit()["A"];
+  CHECK(leak.status == low);
+  CHECK(leak.cache.available() == leak.sql.value_or(0) - 3);
+}
+
+TEST_SUITE_END();

@@ -1,0 +1,232 @@
+// Inventory under crowds and faults, on each database.
+
+#include <malloc.h>
+
+#include <csignal>
+
+#include "support/proxy.hpp"
+#include "support/shop.hpp"
+
+using namespace stockcas;
+using namespace support;
+using namespace std::chrono_literals;
+
+namespace {
+
+Order fresh(const std::string& sku, Quantity quantity = 1) {
+  return {.id = unique_name(), .lines = {{sku, quantity}}, .first_attempt = true};
+}
+
+/// Sends `count` orders, a few thousand at a time, and waits for their answers.
+template <class MakeOrder>
+void crowd(Inventory& shop, int count, MakeOrder make_order) {
+  for (int i = 0; i < count; ++i) {
+    shop.async_sell(make_order(std::to_string(i)), {.timeout = 1min}, [](const OrderResult&) {});
+    if (i % 1000 == 0) eventually([&] { return shop.stats().calls.pending < 4000; });
+  }
+  REQUIRE(eventually([&] { return shop.stats().calls.pending == 0; }));
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("sql");
+
+TEST_CASE_FIXTURE(Shop, "a crowd shares transactions, and first attempts that lose run no SQL") {
+  Inventory shop = open({{"A", 1000}});
+  crowd(shop, 20'000, [](const std::string& id) { return Order{id, {{"A", 1}}, "", true}; });
+  const InventoryStats stats = shop.stats();
+  CHECK(stats.calls.applied == 1000);
+  CHECK(stats.calls.insufficient == 19'000);
+  CHECK(stats.commits.attempts < 200);
+  CHECK(stats.sql_statements < 2000);
+  CHECK(db.number("SELECT COUNT(*) FROM stockcas_orders") == 1000);
+  CHECK(both_have("A", 0));
+}
+
+TEST_CASE_FIXTURE(Shop, "losers take no lock") {
+  Inventory shop = open({{"A", 1}, {"later", 5}});
+  REQUIRE(shop.sell({"won", {{"A", 1}}}).applied());
+  REQUIRE(shop.set_rules("later", {.opens = std::chrono::system_clock::now() + 1h}).applied());
+  REQUIRE(shop.sell({"first", {{"later", 1}}}).reason() == Reason::not_open);
+  const std::uint64_t commits = shop.stats().commits.attempts;
+  CHECK(shop.sell({"early", {{"later", 1}}}).reason() == Reason::not_open);
+  db.lock("A");
+  CHECK(shop.sell({"lost", {{"A", 1}}}).reason() == Reason::insufficient);
+  CHECK(shop.sell({"won", {{"A", 1}}}).replay());
+  CHECK(shop.sell({"typo", {{"B", 1}}}).reason() == Reason::not_seeded);
+  CHECK(shop.stats().commits.attempts == commits);
+  db.run("ROLLBACK");
+}
+
+TEST_CASE_FIXTURE(Shop, "an evicted cell is loaded again from SQL") {
+  Inventory shop = open({{"A", 5}, {"B", 5}});
+  REQUIRE(shop.sell(fresh("A")).applied());
+  REQUIRE(counter.erase("A").applied());
+  REQUIRE(counter.erase("B").applied());
+  CHECK(shop.sell(fresh("A")).applied());
+  CHECK(shop.peek("B").available() == 5);
+  CHECK(both_have("A", 3));
+  CHECK(both_have("B", 5));
+  CHECK(shop.peek("C").reason() == Reason::not_seeded);
+}
+
+TEST_CASE_FIXTURE(Shop, "a cache that admits too many oversells nothing, and is lowered") {
+  Inventory shop = open({{"A", 2}});
+  REQUIRE(counter.raise_to("A", 100).applied());
+  in_threads(10, [&](int) { (void)shop.sell(fresh("A")); });
+  CHECK(shop.stats().calls.applied == 2);
+  CHECK(both_have("A", 0));
+}
+
+TEST_CASE_FIXTURE(
+    Shop, "a unit lost by a killed process shows as low, and sells again with no operator") {
+  seed({{"A", 1}});
+  counter = Counter(cache);  // ends its threads before the fork
+  Process buyer([&] { return Counter(cache).take("A", 1).applied() ? raise(SIGKILL) : 1; });
+  REQUIRE(buyer.wait() == 128 + SIGKILL);
+  CHECK(audit()["A"].status == AuditStatus::low);
+  Inventory shop = inventory();
+  SUBCASE("at once, to an order that may be a retry") {
+    CHECK(shop.sell({"1", {{"A", 1}}}).applied());
+  }
+  SUBCASE("soon, to first attempts") {
+    CHECK(eventually([&] { return shop.sell(fresh("A")).applied(); }));
+  }
+  CHECK(both_have("A", 0));
+}
+
+TEST_CASE_FIXTURE(Shop, "a SKU that reads as empty finds outside stock and overdue holds") {
+  Inventory shop = open({{"A", 0}, {"B", 1}});
+  REQUIRE(shop.hold(fresh("B"), 1ms).applied());
+  db.run("UPDATE stockcas_stock SET available = 50 WHERE sku = 'A'");
+  CHECK(eventually([&] { return shop.peek("A").available() == 50; }));
+  CHECK(eventually([&] { return shop.peek("B").available() == 1; }));
+}
+
+TEST_CASE_FIXTURE(Shop, "sales go on while the cache is dead, frozen or off") {
+  Server memcached("memcached");
+  cache.servers = {memcached.address()};
+  cache.io_timeout = 200ms;
+  counter = Counter(cache);
+  Inventory shop = open({{"A", 4}});
+  memcached.freeze();
+  CHECK(shop.sell(fresh("A")).applied());
+  memcached.kill();
+  CHECK(shop.sell(fresh("A")).applied());
+  CHECK(shop.sell(fresh("A", 3)).reason() == Reason::insufficient);
+  CHECK(Inventory({.sql = sql}).sell(fresh("A")).applied());
+  memcached.start();
+  CHECK(eventually(
+      [&] { return shop.peek("A").available() == 1 && counter.peek("A").available() == 1; }));
+}
+
+TEST_CASE_FIXTURE(Shop, "an order that runs out of time behind a lock never lands") {
+  sql.max_pending = 2;
+  Inventory shop = open({{"A", 5}});
+  db.lock("A");
+  CHECK(shop.sell(fresh("A"), {.timeout = 300ms}).effect() == Effect::not_applied);
+  for (int i = 0; i < 2; ++i) shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});
+  CHECK(shop.sell(fresh("A")).reason() == Reason::overloaded);
+  db.run("ROLLBACK");
+  CHECK(eventually([&] { return shop.stats().calls.applied == 2; }));
+  CHECK(db.available("A") == 3);
+}
+
+TEST_CASE_FIXTURE(Shop, "destruction answers every pending order, truthfully") {
+  std::atomic<int> answers = 0;
+  std::atomic<int> sold = 0;
+  {
+    Inventory shop = open({{"A", 1000}});
+    for (int i = 0; i < 500; ++i) {
+      shop.async_sell(fresh("A"), {},
+                      [&](const OrderResult& result) { ++answers, sold += result.applied(); });
+    }
+  }
+  CHECK(answers == 500);
+  CHECK(db.available("A") == 1000 - sold);
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("sql server");
+
+TEST_CASE_FIXTURE(Shop, "a locked row holds up no order for another SKU") {
+  Inventory shop = open({{"A", 5}, {"B", 5}});
+  db.lock("A");
+  shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});
+  CHECK(shop.sell(fresh("B")).applied());
+  CHECK(shop.stats().calls.pending == 1);
+  db.run("ROLLBACK");
+  CHECK(eventually([&] { return db.available("A") == 4; }));
+}
+
+TEST_CASE_FIXTURE(Shop, "an order lands once, wherever its transaction is cut") {
+  seed({{"A", 100}});
+  Proxy proxy(db.location());
+  sql.database = proxy.address();
+  sql.connections = 1;
+  Inventory shop = inventory();
+  Quantity left = 100;
+  for (const Fate fate : {Fate::cut_request, Fate::cut_reply}) {
+    for (int cut = 1; cut <= (db.kind() == "postgres" ? 2 : 9); ++cut) {
+      REQUIRE(shop.sell(fresh("A")).applied());  // connected, with everything prepared
+      proxy.script([=, seen = std::make_shared<std::atomic<int>>()](auto) {
+        return ++*seen == cut ? fate : Fate::pass;
+      });
+      CHECK(shop.sell(fresh("A")).applied());
+      CHECK(both_have("A", left -= 2));
+    }
+  }
+  CHECK(shop.stats().replays == 1);  // the one whose COMMIT got through
+}
+
+TEST_CASE_FIXTURE(
+    Shop, "an order is in doubt only if the rerun fails too, and repeating it settles that") {
+  seed({{"A", 5}});
+  Proxy proxy(db.location());
+  sql.database = proxy.address();
+  Inventory shop = inventory();
+  // The byte that starts a MySQL query tells it from READ COMMITTED.
+  proxy.once(db.kind() == "mariadb" ? "\3COMMIT" : "COMMIT", [&] {
+    proxy.script([](auto) { return Fate::cut_request; });
+    return Fate::cut_reply;
+  });
+  CHECK(shop.sell({"1", {{"A", 1}}}, {.timeout = 2s}).effect() == Effect::in_doubt);
+  proxy.script(nullptr);
+  CHECK(eventually([&] { return shop.sell({"1", {{"A", 1}}}).replay(); }));
+  CHECK(both_have("A", 4));
+}
+
+TEST_CASE_FIXTURE(Shop, "a client that freezes with the row locked is thrown off") {
+  seed({{"A", 5}});
+  Proxy proxy(db.location());
+  Inventory healthy = inventory();
+  sql.database = proxy.address();
+  sql.io_timeout = 1s;
+  Inventory frozen = inventory();
+  Gate locked;
+  Gate thaw;
+  proxy.once("INSERT", [&, thawed = thaw.opened()] {
+    return locked.open(), thawed.wait(), Fate::cut_request;
+  });
+  frozen.async_sell(fresh("A"), {}, [](const OrderResult&) {});
+  locked.wait();
+  CHECK(healthy.sell(fresh("A")).applied());
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("memory");
+
+TEST_CASE_FIXTURE(Shop, "a million distinct unknown SKUs do not grow memory without bound") {
+  Inventory shop = open({{"A", 1}});
+  const auto heap_after = [&](const std::string& round, int count) {
+    crowd(shop, count, [&](const std::string& id) {
+      return Order{id, {{round + id, 1}}, "", true};
+    });
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+  };
+  const std::size_t warm = heap_after("warm ", 50'000);
+  CHECK(heap_after("unknown ", 950'000) < warm + (std::size_t{16} << 20));
+  CHECK(shop.stats().calls.not_applied == 1'000'000);
+}
+
+TEST_SUITE_END();

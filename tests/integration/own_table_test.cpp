@@ -1,0 +1,192 @@
+// A user's own table, as it stands, on each database.
+
+#include <stockcas/schema.hpp>
+#include <stockcas/stock_table.hpp>
+
+#include "support/shop.hpp"
+
+using namespace stockcas;
+using namespace support;
+
+namespace {
+
+struct Goods : Shop {
+  void create(const std::string& key_type, const std::string& quantity_type,
+              const std::string& rows) {
+    db.run("CREATE TABLE " + sql.table + " (code " + key_type + " PRIMARY KEY, account " +
+           quantity_type + ", version INT)");
+    db.run("INSERT INTO " + sql.table + " (code, account) VALUES " + rows);
+  }
+
+  std::string caseless() {
+    if (db.kind() == "sqlite") return "TEXT COLLATE NOCASE";
+    if (db.kind() == "mariadb") return "VARCHAR(40) COLLATE utf8mb4_general_ci";
+    db.run(
+        "CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level2', deterministic = false)");
+    return "VARCHAR(40) COLLATE ci";
+  }
+
+  /// Gives `sql` a new user, with only these rights on these tables.
+  void limit_rights(const std::string& rights, const std::vector<std::string>& tables) {
+    const std::string user = db.name();
+    db.run("CREATE USER " + user +
+           (db.kind() == "postgres" ? " PASSWORD 'pw'" : " IDENTIFIED BY 'pw'"));
+    if (db.kind() == "mariadb") db.run("CREATE USER " + user + "@localhost IDENTIFIED BY 'pw'");
+    const std::string to =
+        " TO " + user + (db.kind() == "mariadb" ? ", " + user + "@localhost" : "");
+    for (const std::string& table : tables) db.run("GRANT " + rights + " ON " + table + to);
+    const std::size_t first = sql.database.find("//") + 2;
+    sql.database.replace(first, sql.database.find('@') - first, user + ":pw");
+  }
+
+  Goods() {
+    sql.table = "goods";
+    sql.sku_column = "code";
+    sql.quantity_column = "account";
+    sql.version_column = "version";
+  }
+};
+
+}  // namespace
+
+TEST_SUITE_BEGIN("sql");
+
+TEST_CASE_FIXTURE(Goods, "rows that are negative or NULL sell nothing, under every guard") {
+  create("CHAR(20)", "INT", "('A', 3), ('owed', -2), ('untracked', NULL), (' bad', 1)");
+  for (const Guard guard : {Guard::state, Guard::version, Guard::row_lock}) {
+    StockTable table(sql, guard);
+    CHECK(table.take("A", Quantity{1} << 40).reason() == Reason::insufficient);
+    CHECK(table.take("A", 1).applied());
+    CHECK(table.take("owed", 1).reason() == Reason::insufficient);
+    CHECK(table.take("untracked", 1).reason() == Reason::not_seeded);
+  }
+  CHECK(db.number("SELECT version FROM goods WHERE code = 'A'") == 3);
+
+  const SeedReport report = stockcas::seed(sql, counter);
+  CHECK(report.cells_loaded == 2);
+  CHECK(report.skipped == 2);
+  CHECK(counter.peek("owed").available() == 0);
+  Audited items = audit({.repair = true});
+  CHECK(items["A"].status == AuditStatus::ok);
+  CHECK(items["owed"].status == AuditStatus::negative);
+  CHECK(items["untracked"].status == AuditStatus::ok);
+  CHECK(items.size() == 3);
+}
+
+TEST_CASE_FIXTURE(Goods, "a case-insensitive key still matches byte for byte") {
+  create(caseless(), "INT", "('ABC', 5)");
+  init(sql);
+  for (const Guard guard : {Guard::state, Guard::version, Guard::row_lock}) {
+    CHECK(StockTable(sql, guard).take("abc", 1).reason() == Reason::not_seeded);
+  }
+  CHECK(inventory().sell({"1", {{"abc", 1}}}).reason() == Reason::not_seeded);
+  CHECK(inventory().sell({"1", {{"ABC", 1}}}).applied());
+  CHECK(contains(thrown<ConfigError>([&] { seed({{"abc", 9}}, {.overwrite = true}); }), "'ABC'"));
+  CHECK(contains(thrown<ConfigError>([&] {
+                   seed({{"x", 1}, {"X", 2}}, {.create = true});
+                 }),
+                 "the same"));
+  CHECK(db.number("SELECT SUM(account) FROM goods") == 4);
+  CHECK(audit()["ABC"].ledger.value_or(LedgerTotals()).sold == 1);
+}
+
+TEST_CASE_FIXTURE(Goods, "an integer key matches only its own spelling") {
+  create("INT", "DECIMAL(12, 4)", "(1234, 5), (0, 5), (99, 5)");
+  init(sql);
+  StockTable table(sql);
+  for (const char* sku : {"01234", "1234.0", "A", "99999999999"}) {
+    CHECK(table.take(sku, 1).reason() == Reason::not_seeded);
+    CHECK(inventory().sell({"1", {{sku, 1}}}).reason() == Reason::not_seeded);
+  }
+  CHECK(table.take("1234", 1).applied());
+  CHECK(inventory().sell({"1", {{"1234", 1}, {"99", 2}}}).applied());
+  CHECK_THROWS_AS(seed({{"007", 1}}, {.create = true}), ConfigError);
+  CHECK(db.number("SELECT SUM(account) FROM goods") == 11);
+  CHECK(audit()["1234"].sql == 3);
+}
+
+TEST_CASE_FIXTURE(Goods, "seed adds rows to a table of your own only when allowed") {
+  create("VARCHAR(20)", "INT", "('A', 3)");
+  CHECK(contains(thrown<ConfigError>([&] {
+                   seed({{"A", 9}, {"B", 1}}, {.overwrite = true});
+                 }),
+                 "--create"));
+  CHECK(db.number("SELECT SUM(account) FROM goods") == 3);
+  CHECK(seed({{"A", 9}, {"B", 1}}, {.create = true}).created == 1);
+  CHECK(db.number("SELECT SUM(account) FROM goods") == 4);
+}
+
+TEST_CASE_FIXTURE(Goods, "a table's name may have a schema") {
+  if (db.kind() == "postgres") db.run("CREATE SCHEMA " + db.name());
+  const std::string schema = db.kind() == "sqlite" ? "main" : db.name();
+  sql.table = schema + ".goods";
+  sql.table_prefix = schema + ".sale_";
+  create("VARCHAR(20)", "INT", "('A', 3)");
+  init(sql);
+  CHECK(inventory().sell({"1", {{"A", 1}}}).applied());
+  CHECK(audit()["A"].sql == 2);
+  CHECK(db.number("SELECT COUNT(*) FROM " + schema + ".sale_orders") == 1);
+}
+
+TEST_CASE_FIXTURE(Goods, "an order that a constraint rejects fails alone, and changes nothing") {
+  create("VARCHAR(20)", "INT CHECK (code <> 'bad' OR account = 5)", "('A', 100), ('bad', 5)");
+  init(sql);
+  stockcas::seed(sql, counter);
+  std::map<Reason, int> answers;
+  std::mutex mutex;
+  Inventory shop = inventory();
+  for (int i = 0; i < 40; ++i) {
+    shop.async_sell({std::to_string(i), {{i == 17 ? "bad" : "A", 1}}}, {},
+                    [&](const OrderResult& result) {
+                      const std::lock_guard lock(mutex);
+                      ++answers[result.reason()];
+                    });
+  }
+  REQUIRE(eventually([&] {
+    return std::lock_guard(mutex), answers[Reason::none] + answers[Reason::rejected] == 40;
+  }));
+  CHECK(answers[Reason::rejected] == 1);
+  CHECK(db.number("SELECT SUM(account) FROM goods") == 66);
+  CHECK(shop.peek("bad").available() == 5);
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("sql server");
+
+TEST_CASE_FIXTURE(Goods, "a 32-bit quantity refuses to overflow") {
+  const bool is_unsigned = db.kind() == "mariadb";
+  const Quantity most = is_unsigned ? 4'294'967'295 : 2'147'483'647;
+  create("VARCHAR(20)", is_unsigned ? "INT UNSIGNED" : "INT", "('A', 1)");
+  init(sql);
+  StockTable table(sql);
+  CHECK(table.take("A", 2).reason() == Reason::insufficient);
+  CHECK(table.restock("A", most).reason() == Reason::overflow);
+  CHECK(inventory().restock("r", {{"A", most}}).reason() == Reason::overflow);
+  CHECK_THROWS_AS(seed({{"A", most + 1}}, {.overwrite = true}), ConfigError);
+  CHECK(table.restock("A", most - 1).available() == most);
+  CHECK(inventory().sell({"1", {{"A", most}}}).applied());
+}
+
+TEST_CASE_FIXTURE(Goods, "seed from SQL, audit and repair need only the right to read the stock") {
+  create("VARCHAR(20)", "INT", "('A', 3)");
+  init(sql);
+  limit_rights("SELECT", {"goods"});
+  CHECK(stockcas::seed(sql, counter).cells_loaded == 1);
+  REQUIRE(counter.take("A", 1).applied());
+  CHECK(audit({.repair = true})["A"].repaired);
+  CHECK(StockTable(sql).take("A", 1).reason() == Reason::misconfigured);
+}
+
+TEST_CASE_FIXTURE(Goods, "a running inventory needs no DDL rights") {
+  create("VARCHAR(20)", "INT", "('A', 3)");
+  init(sql);
+  limit_rights("SELECT, INSERT, UPDATE, DELETE",
+               {"goods", "stockcas_orders", "stockcas_movements", "stockcas_adjustments",
+                "stockcas_rules", "stockcas_schema"});
+  Inventory shop = inventory();
+  CHECK(shop.set_rules("A", {.per_buyer = 2}).applied());
+  CHECK(shop.sell({"1", {{"A", 2}}, "x"}).applied());
+  CHECK(shop.refund("1", "r", {{"A", 1}}).applied());
+}
+
+TEST_SUITE_END();

@@ -1,0 +1,132 @@
+// What is particular to memcached, or to Redis.
+
+#include "support/checks.hpp"
+#include "support/proxy.hpp"
+
+using namespace stockcas;
+using namespace support;
+using namespace std::chrono_literals;
+
+namespace {
+
+std::string ask(const std::string& address, const std::string& request) {
+  const auto [host, port] = host_and_port(address);
+  const Socket socket = Socket::connect(host, port);
+  socket.send(request);
+  return socket.receive();
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("servers");
+
+TEST_CASE("a plain SKU has a readable key and cell") {
+  const CounterOptions options = cache_options();
+  REQUIRE(Counter(options).load("PHONE-128", 500).applied());
+  CHECK(contains(ask(options.servers[0], "get " + options.key_prefix + "PHONE-128\r\n"),
+                 " qty=500 "));
+}
+
+TEST_CASE("a corrupt cell sells nothing until load replaces it with a new generation") {
+  const CounterOptions options = cache_options();
+  Counter counter(options);
+  REQUIRE(counter.load("A", 5).applied());
+  const TakeResult before = counter.take("A", 1);
+  REQUIRE(ask(options.servers[0], "set " + options.key_prefix + "A 0 0 2\r\n99\r\n") ==
+          "STORED\r\n");
+  CHECK(counter.take("A", 1).reason() == Reason::corrupt);
+  CHECK(counter.raise_to("A", 9).reason() == Reason::corrupt);
+  CHECK(counter.load("A", 5).applied());
+  CHECK(counter.put_back(before.receipt()).reason() == Reason::stale_receipt);
+}
+
+TEST_CASE("memcached without cas is misconfigured, and sells nothing") {
+  const Server server("memcached", {"-C"});
+  const CounterOptions options = cache_options(server.address());
+  const Outcome ping = Counter(options).ping();
+  CHECK(ping.reason() == Reason::misconfigured);
+  CHECK(contains(ping.detail(), "-C"));
+  Counter counter(options);
+  (void)counter.load("A", 5);
+  CHECK(counter.take("A", 1).reason() == Reason::misconfigured);
+  CHECK(contains(ask(server.address(), "get " + options.key_prefix + "A\r\n"), " qty=5 "));
+}
+
+TEST_CASE("after a restart between gets and cas, the old token does not overwrite the new cell") {
+  Server server("memcached");
+  CounterOptions options = cache_options(server.address());
+  Counter direct(options);
+  REQUIRE(direct.load("A", 100).applied());
+  Proxy proxy(server.address());
+  options.servers = {proxy.address()};
+  Counter counter(options);
+
+  Gate read;
+  Gate reloaded;
+  proxy.once("qty=", [&] { return read.open(), reloaded.wait(), Fate::pass; });
+  std::future<TakeResult> take = std::async([&] { return counter.take("A", 1); });
+  read.wait();
+  server.restart();
+  CHECK(direct.load("A", 7).applied());  // tokens start over, so this cell has the old one's
+  reloaded.open();
+  CHECK(take.get().effect() == Effect::in_doubt);
+  CHECK(counter.peek("A").available() == 7);
+}
+
+TEST_CASE("a memcached at its connection limit is unavailable, not empty") {
+  const Server server("memcached", {"--conn-limit=40", "--threads=1"});
+  const CounterOptions options = cache_options(server.address());
+  REQUIRE(Counter(options).load("A", 5).applied());
+  std::vector<Socket> crowd;
+  for (int i = 0; i < 60; ++i)
+    crowd.push_back(Socket::connect("127.0.0.1", std::to_string(server.port())));
+  CHECK(Counter(options).take("A", 1).reason() == Reason::unavailable);
+}
+
+TEST_CASE("a full memcached that may not evict refuses the write, and says so") {
+  const Server server("memcached", {"--disable-evictions", "--memory-limit=2"});
+  Counter counter(cache_options(server.address()));
+  StockResult result;
+  for (int i = 0; (result = counter.load(std::to_string(1'000'000 + i), 5)).applied(); ++i)
+    continue;
+  CHECK(result.effect() == Effect::not_applied);
+  CHECK(contains(result.detail(), "out of memory"));
+}
+
+TEST_CASE("memcached is reached over a unix socket") {
+  const TempDir dir;
+  const Process server(
+      {SERVER_SCRIPT, "memcached", dir / "", "0", "--unix-socket=" + dir / "socket"}, {});
+  Counter counter(cache_options(dir / "socket"));
+  REQUIRE(eventually([&] { return counter.load("A", 2).applied(); }));
+  CHECK(counter.take("A", 2).available() == 0);
+}
+
+TEST_CASE("memcached is reached over IPv6") {
+  const Server server("memcached", {"--listen=::1"});
+  Counter counter(cache_options("[::1]:" + std::to_string(server.port())));
+  REQUIRE(eventually([&] { return counter.load("A", 2).applied(); }));
+  CHECK(counter.take("A", 2).available() == 0);
+}
+
+TEST_CASE("Redis takes a password and a database, and the password is never repeated") {
+  const Server server("redis", {"--requirepass", "p@ss"});
+  const std::string place = "127.0.0.1:" + std::to_string(server.port());
+  CHECK(Counter({.servers = {"redis://:p%40ss@" + place + "/3"}}).load("A", 1).applied());
+  CHECK(Counter({.servers = {"redis://:p%40ss@" + place}}).peek("A").reason() ==
+        Reason::not_seeded);
+  CHECK(Counter({.servers = {"redis://" + place}}).peek("A").reason() == Reason::misconfigured);
+  const Outcome wrong = Counter({.servers = {"redis://:secret@" + place}}).ping();
+  CHECK(wrong.reason() == Reason::misconfigured);
+  CHECK(!contains(wrong.detail(), "secret"));
+}
+
+TEST_CASE("a Redis key of another type is a corrupt cell") {
+  const CounterOptions options = cache_options(shared_server("redis"));
+  REQUIRE(ask(options.servers[0], "LPUSH " + options.key_prefix + "A x\r\n") == ":1\r\n");
+  Counter counter(options);
+  CHECK(counter.take("A", 1).reason() == Reason::corrupt);
+  CHECK(counter.load("A", 1).applied());
+}
+
+TEST_SUITE_END();

@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Builds and runs the tests, which start their own servers on loopback.
+#
+#   tests/run.sh [CTEST OPTION...]                  everything
+#   tests/run.sh --docker [CTEST OPTION...]         against the containers of docker/compose.yaml
+#   tests/run.sh --sanitize thread|address [...]    the library's suites under a sanitizer
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build/tests
+options=(-DSTOCKCAS_TESTS=ON)
+targets=(all)
+ctest=(ctest --output-on-failure --no-tests=error --parallel 2)
+
+start_containers() {
+  command -v docker >/dev/null || { echo "run.sh: --docker needs Docker and Compose" >&2 && exit 2; }
+  compose=(docker compose)
+  "${compose[@]}" version &>/dev/null || compose=(docker-compose)
+  compose+=(--file "$root/docker/compose.yaml" --project-name "stockcas-tests-$$")
+  local name container tries=0
+  for name in MEMCACHED REDIS POSTGRES MARIADB; do
+    export "${name}_PORT=$("$root/tools/server.sh" free-port)"
+  done
+  trap '"${compose[@]}" down --volumes' EXIT
+  "${compose[@]}" up --detach
+  for container in $("${compose[@]}" ps -q); do
+    until [[ $(docker inspect --format '{{.State.Health.Status}}' "$container") == healthy ]]; do
+      ((++tries < 120)) || { echo "run.sh: container $container is not healthy" >&2 && exit 1; }
+      sleep 1
+    done
+  done
+  export STOCKCAS_TEST_MEMCACHED=127.0.0.1:$MEMCACHED_PORT
+  export STOCKCAS_TEST_REDIS=redis://127.0.0.1:$REDIS_PORT
+  export STOCKCAS_TEST_POSTGRES=postgresql://postgres@127.0.0.1:$POSTGRES_PORT/postgres
+  export STOCKCAS_TEST_MARIADB=mysql://root@127.0.0.1:$MARIADB_PORT/mysql
+}
+
+case ${1-} in
+  --docker)
+    start_containers
+    shift
+    ;;
+  --sanitize)
+    case ${2-} in
+      thread) flags=-fsanitize=thread ;;
+      address) flags='-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS' ;;
+      *) echo "run.sh: --sanitize takes thread or address" >&2 && exit 2 ;;
+    esac
+    build=$root/build/$2
+    options+=(-DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-g1 $flags")
+    targets=(library_tests)
+    ctest+=(--label-regex sanitize)
+    export TSAN_OPTIONS=halt_on_error=1:die_after_fork=0
+    shift 2
+    ;;
+esac
+
+# shellcheck source=tools/packages.sh
+source "$root/tools/packages.sh"
+need_packages "${build_packages[@]}" "${server_packages[@]}" "${test_packages[@]}"
+
+cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "${options[@]}"
+cmake --build "$build" --target "${targets[@]}"
+"${ctest[@]}" --test-dir "$build" "$@"

@@ -1,0 +1,99 @@
+#include "counter/src/cell.hpp"
+
+#include <limits>
+
+#include <doctest/doctest.h>
+
+using namespace stockcas;
+using namespace stockcas::detail;
+
+namespace {
+
+constexpr std::uint64_t us = 0xa;
+
+Cell written_by(Cell cell, std::uint64_t writer) {
+  stamp(cell, writer);
+  return cell;
+}
+
+Cell after_other_writers(Cell cell, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) stamp(cell, 100 + i);
+  return cell;
+}
+
+}  // namespace
+
+TEST_CASE("the stored form of a cell is fixed") {
+  const std::string text = "stockcas/1 gen=9f3c5a ver=7 qty=493 dropped=2 stamps=c41d:5,7be2:7";
+  const Cell cell{0x9f3c5a, 7, 493, 2, {{0xc41d, 5}, {0x7be2, 7}}};
+  CHECK(to_text(cell) == text);
+  CHECK(parse_cell(text) == cell);
+  CHECK(parse_cell("stockcas/1 gen=1 ver=1 qty=0 dropped=0 stamps=") == Cell{1, 1, 0});
+}
+
+TEST_CASE("anything else is corrupt, and never read as a quantity") {
+  for (const char* text : {"", "5", "stockcas/1", "stockcas/1 gen=1 ver=1 qty=-1 dropped=0 stamps=",
+                           "stockcas/1 gen=1 ver=1 qty=9223372036854775808 dropped=0 stamps=",
+                           "stockcas/1 gen=1 ver=1 qty=1 dropped=2 stamps=",
+                           "stockcas/1 gen=1 ver=1 qty=1 dropped=0 stamps=a:2",
+                           "stockcas/1 gen=1 ver=1 qty=1 dropped=0 stamps=a:1,",
+                           "stockcas/1 gen=1 ver=18446744073709551615 qty=1 dropped=0 stamps="}) {
+    CAPTURE(text);
+    CHECK(examine(text).problem == Reason::corrupt);
+  }
+  CHECK(examine(std::nullopt).problem == Reason::not_seeded);
+}
+
+TEST_CASE("a cell in a later format is never replaced") {
+  Found found = examine("stockcas/2 something new");
+  CHECK(decide(found, {Op::load, 5}, 1).reason == Reason::misconfigured);
+  CHECK(!found.cell);
+}
+
+TEST_CASE("a quantity never overflows") {
+  Found found{Cell{.generation = 1, .quantity = std::numeric_limits<Quantity>::max() - 1}};
+  CHECK(decide(found, {Op::restock, 2}, 0).reason == Reason::overflow);
+  CHECK(decide(found, {Op::put_back, 1, 1}, 0).changed);
+  CHECK(decide(found, {Op::put_back, 1, 1}, 0).reason == Reason::overflow);
+}
+
+TEST_CASE("the list of stamps is bounded, and remembers the highest version pushed off") {
+  const Cell cell = after_other_writers({}, Cell::max_stamps + 3);
+  CHECK(cell.stamps.size() == Cell::max_stamps);
+  CHECK(cell.dropped == 3);
+  const Cell again = written_by(cell, cell.stamps[4].writer);
+  CHECK(again.stamps.size() == Cell::max_stamps);
+  CHECK(again.dropped == 3);
+}
+
+TEST_CASE("the lost-reply rule") {
+  const Cell read{.generation = 1, .version = 10, .quantity = 5};
+  const Cell sent = written_by(read, us);
+
+  SUBCASE("a miss is in doubt") { CHECK(judge(sent, std::nullopt) == Verdict::in_doubt); }
+  SUBCASE("another generation is in doubt, whatever its stamps say") {
+    Cell other = sent;
+    other.generation = 2;
+    CHECK(judge(sent, other) == Verdict::in_doubt);
+  }
+  SUBCASE("our stamp at our version is applied") {
+    CHECK(judge(sent, sent) == Verdict::applied);
+    CHECK(judge(sent, after_other_writers(sent, Cell::max_stamps - 1)) == Verdict::applied);
+  }
+  SUBCASE("an unchanged version means that the write may still land") {
+    CHECK(judge(sent, read) == Verdict::send_again);
+    CHECK(judge(written_by(sent, us), sent) == Verdict::send_again);
+  }
+  SUBCASE("no stamp, where none that recent was dropped, is not applied") {
+    CHECK(judge(sent, after_other_writers(read, 1)) == Verdict::not_applied);
+    CHECK(judge(sent, after_other_writers(read, Cell::max_stamps)) == Verdict::not_applied);
+  }
+  SUBCASE("an older stamp of ours is not applied, whatever was dropped") {
+    const Cell now{.generation = 1, .version = 30, .dropped = 20, .stamps = {{us, 9}}};
+    CHECK(judge(sent, now) == Verdict::not_applied);
+  }
+  SUBCASE("once our version was dropped, either history is in doubt") {
+    CHECK(judge(sent, after_other_writers(sent, Cell::max_stamps)) == Verdict::in_doubt);
+    CHECK(judge(sent, after_other_writers(read, Cell::max_stamps + 1)) == Verdict::in_doubt);
+  }
+}

@@ -1,0 +1,26 @@
+# From the top of the checkout:
+#
+#   docker build -f docker/Dockerfile -t stockctl .
+#   docker build -f docker/Dockerfile --target tests -t stockcas-tests . && docker run --rm stockcas-tests
+
+FROM debian:12-slim AS toolchain
+WORKDIR /stockcas
+SHELL ["/bin/bash", "-c"]
+COPY tools/packages.sh tools/
+RUN source tools/packages.sh && need_packages "${build_packages[@]}" "${driver_packages[@]}" dpkg-dev file
+
+FROM toolchain AS tests
+RUN source tools/packages.sh && need_packages "${server_packages[@]}" "${test_packages[@]}"
+COPY . .
+ENTRYPOINT ["tests/run.sh"]
+
+FROM toolchain AS package
+COPY . .
+RUN cmake -B build -G Ninja -DBUILD_SHARED_LIBS=ON && cmake --build build --target package
+
+FROM debian:12-slim
+COPY --from=package /stockcas/build/stockcas_*.deb /tmp/
+RUN apt-get update && apt-get install -y --no-install-recommends /tmp/stockcas_*.deb \
+  && rm -rf /tmp/stockcas_*.deb /var/lib/apt/lists/*
+USER nobody
+ENTRYPOINT ["stockctl"]

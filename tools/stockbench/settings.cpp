@@ -1,0 +1,190 @@
+#include "settings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+#include <stdexcept>
+
+#include <fmt/core.h>
+#include <boost/program_options.hpp>
+
+#include "schemes.hpp"
+
+namespace stockbench {
+namespace {
+
+namespace po = boost::program_options;
+
+constexpr std::array server_options{"memcached", "redis", "postgres", "mariadb", "sqlite"};
+constexpr std::array shape_options{"processes", "threads", "skus", "stock", "in-flight", "buyers"};
+
+po::options_description all_options() {
+  const auto text = [](const char* name) { return po::value<std::string>()->value_name(name); };
+  const auto whole = [] { return po::value<std::int64_t>()->value_name("N"); };
+  po::options_description servers("Servers (none has a default; use throwaway ones)", 100);
+  po::options_description what("What to run", 100);
+  po::options_description shape("A load of your own, instead of --load", 100);
+  // clang-format off
+  servers.add_options()
+      ("memcached", text("HOST:PORT"), "")
+      ("redis", text("URL"), "redis://HOST:PORT")
+      ("postgres", text("URL"), "postgresql://USER@HOST:PORT/DATABASE")
+      ("mariadb", text("URL"), "mysql://USER@HOST:PORT/DATABASE")
+      ("sqlite", text("FILE"), "");
+  what.add_options()
+      ("load", text("A,B"), "named loads (default: all)")
+      ("schemes", text("A,B"), "run these on the chosen loads, or pick them from the whole table")
+      ("seconds", po::value<double>()->value_name("S"), "the length of a run (default: 1)")
+      ("rounds", whole(), "runs of each scheme, interleaved (default: 5)")
+      ("connections", whole(), "the pool of a SQL guard (default: its best on one SKU)")
+      ("json", "print JSON Lines")
+      ("chart", text("FILE"), "run nothing; draw the output of --json as SVG")
+      ("help,h", "print this");
+  shape.add_options()
+      ("processes", whole(), "(default: 1)")
+      ("threads", whole(), "in each process (default: 64)")
+      ("skus", whole(), "each buyer picks one at random (default: 1)")
+      ("stock", whole(), "units of each SKU (default: plenty)")
+      ("in-flight", whole(), "calls per thread, for pipelined schemes (default: 256)")
+      ("buyers", whole(), "stop after this many calls instead of after --seconds");
+  // clang-format on
+  return po::options_description(100).add(servers).add(what).add(shape);
+}
+
+std::string help(const po::options_description& options) {
+  std::ostringstream text;
+  text << "Usage: stockbench SERVER... [OPTION...]\n\n"
+          "Sells one unit to each buyer through each scheme, then counts the stock that is left.\n"
+          "tools/stockbench/run.sh starts throwaway servers and passes its options on:\n\n"
+          "  tools/stockbench/run.sh --load 1x64 --schemes cas-loop,lua,counter\n"
+       << options << "\nLoads (processes x threads):\n";
+  for (const Load& load : named_loads()) {
+    text << fmt::format("  {:20}{}\n", load.name, describe(load));
+  }
+  text << "\nSchemes:\n";
+  for (const Scheme& scheme : all_schemes()) {
+    text << fmt::format("  {:20}{}\n", scheme.name, scheme.title);
+  }
+  text << "\nExit status: 0 done, 1 a scheme that should count exactly did not, 2 could not run.\n";
+  return text.str();
+}
+
+void require(bool condition, const std::string& message) {
+  if (!condition) throw std::invalid_argument(message);
+}
+
+template <class Number>
+void read(const po::variables_map& given, const char* option, Number& number, std::int64_t least,
+          std::int64_t most) {
+  if (!given.contains(option)) return;
+  const auto value = given[option].as<std::int64_t>();
+  require(value >= least && value <= most,
+          fmt::format("--{} must be from {} to {}", option, least, most));
+  number = static_cast<Number>(value);
+}
+
+std::vector<std::string> list(const po::variables_map& given, const char* option) {
+  std::vector<std::string> names;
+  if (!given.contains(option)) return names;
+  std::istringstream text(given[option].as<std::string>());
+  for (std::string name; std::getline(text, name, ',');) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  require(!names.empty(), fmt::format("--{} is empty", option));
+  return names;
+}
+
+Load custom_load(const po::variables_map& given) {
+  Load load{.name = "custom", .schemes = load_named("1x64").schemes};
+  read(given, "processes", load.processes, 1, 1024);
+  read(given, "threads", load.threads, 1, 4096);
+  read(given, "skus", load.skus, 1, 1'000'000);
+  read(given, "stock", load.stock, 0, Load().stock);
+  read(given, "in-flight", load.in_flight, 1, 65'536);
+  read(given, "buyers", load.buyers, 1, Load().stock);
+  require(load.sellers() <= 16'384, "--processes times --threads must be at most 16384");
+  return load;
+}
+
+std::vector<Load> chosen_loads(const po::variables_map& given) {
+  const std::vector<std::string> schemes = list(given, "schemes");
+  for (const std::string& name : schemes) scheme_named(name);
+
+  std::vector<Load> loads;
+  for (const std::string& name : list(given, "load")) loads.push_back(load_named(name));
+  for (const char* option : shape_options) {
+    if (!given.contains(option)) continue;
+    require(loads.empty(), fmt::format("--{} makes a load of your own; leave --load out", option));
+    loads.push_back(custom_load(given));
+    break;
+  }
+
+  const bool whole_table = loads.empty();
+  if (whole_table) loads.assign(named_loads().begin(), named_loads().end());
+  if (schemes.empty()) return loads;
+  for (Load& load : loads) {
+    if (!whole_table) load.schemes = schemes;
+    std::erase_if(load.schemes, [&](auto& name) { return std::ranges::count(schemes, name) == 0; });
+  }
+  std::erase_if(loads, [](const Load& load) { return load.schemes.empty(); });
+  return loads;
+}
+
+/// The library tells servers apart by their address, so a mix-up would mislabel a row.
+void require_kind(std::string_view option, std::string_view address) {
+  const std::size_t end = address.find("://");
+  const std::string_view kind = end == address.npos ? "" : address.substr(0, end);
+  const bool fits = option == "redis"      ? kind == "redis"
+                    : option == "postgres" ? kind == "postgresql" || kind == "postgres"
+                    : option == "mariadb"  ? kind == "mysql" || kind == "mariadb"
+                                           : kind.empty() && !address.empty();
+  require(fits, fmt::format("--{} has the wrong kind of address; --help shows its form", option));
+}
+
+}  // namespace
+
+Settings parse_arguments(int argc, char** argv) {
+  const po::options_description options = all_options();
+  const po::positional_options_description none;
+  po::variables_map given;
+  po::store(po::command_line_parser(argc, argv).options(options).positional(none).run(), given);
+
+  Settings settings;
+  if (given.contains("help")) {
+    settings.help = help(options);
+    return settings;
+  }
+  if (given.contains("chart")) {
+    settings.chart = given["chart"].as<std::string>();
+    require(!settings.chart.empty(), "--chart needs a file");
+    return settings;
+  }
+
+  settings.json = given.contains("json");
+  read(given, "rounds", settings.rounds, 1, 1000);
+  read(given, "connections", settings.connections, 1, 256);
+  if (given.contains("seconds")) {
+    const double seconds = given["seconds"].as<double>();
+    require(seconds >= 0.01 && seconds <= 3600, "--seconds must be from 0.01 to 3600");
+    settings.length = std::chrono::duration<double>(seconds);
+  }
+  settings.loads = chosen_loads(given);
+
+  for (const char* option : server_options) {
+    if (!given.contains(option)) continue;
+    require_kind(option, settings.servers[option] = given[option].as<std::string>());
+  }
+  for (const Load& load : settings.loads) {
+    for (const std::string& name : load.schemes) {
+      const Scheme& scheme = scheme_named(name);
+      for (const std::string_view server : {scheme.cache, scheme.database}) {
+        require(server.empty() || settings.servers.contains(server),
+                fmt::format("the scheme {} needs --{}; tools/stockbench/run.sh starts every server",
+                            name, server));
+      }
+    }
+  }
+  return settings;
+}
+
+}  // namespace stockbench

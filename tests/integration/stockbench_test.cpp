@@ -1,0 +1,164 @@
+// stockbench as a user runs it. Counts are checked; speeds never are.
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <sstream>
+
+#include <nlohmann/json.hpp>
+
+#include "sql/src/connection.hpp"
+#include "support/checks.hpp"
+
+namespace {
+
+using Arguments = std::vector<std::string>;
+using nlohmann::json;
+using support::contains;
+
+support::Output stockbench(Arguments arguments) {
+  arguments.insert(arguments.begin(), STOCKBENCH);
+  return support::run(arguments);
+}
+
+std::vector<json> lines_of_type(const std::string& type, const std::string& text) {
+  std::vector<json> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) {
+    if (json parsed = json::parse(line); parsed.at("type") == type) lines.push_back(parsed);
+  }
+  return lines;
+}
+
+struct Bench {
+  /// Runs against every server, and expects success.
+  std::string run(Arguments arguments) {
+    for (const std::string kind : {"memcached", "redis", "postgres", "mariadb"}) {
+      arguments.insert(arguments.end(), {"--" + kind, support::shared_server(kind)});
+    }
+    arguments.insert(arguments.end(), {"--sqlite", sqlite});
+    const support::Output output = stockbench(arguments);
+    REQUIRE_MESSAGE(output.code == 0, output.err);
+    return output.out;
+  }
+
+  std::vector<json> results(Arguments arguments) {
+    arguments.emplace_back("--json");
+    return lines_of_type("result", run(arguments));
+  }
+
+  support::TempDir dir;
+  std::string sqlite = dir / "bench.db";
+};
+
+const std::string exact_schemes =
+    "state-postgres,version-postgres,lock-postgres,state-mariadb,state-sqlite,watch-loop,cas-loop,"
+    "lua,lua-pipelined,counter-redis,counter,counter-async,order-postgres,inventory-postgres,"
+    "inventory-no-cache,order-mariadb,inventory-mariadb,order-sqlite,inventory-sqlite";
+
+}  // namespace
+
+TEST_SUITE("stockbench") {
+  TEST_CASE_FIXTURE(Bench, "every guarded scheme sells exactly the stock, and refuses the rest") {
+    const auto rows =
+        results({"--schemes", exact_schemes, "--processes=2", "--threads=3", "--skus=2",
+                 "--stock=20", "--buyers=301", "--in-flight=8", "--rounds=1"});
+    CHECK(rows.size() == 19);
+    for (const json& row : rows) {
+      INFO(row.dump());
+      CHECK(row.at("sold") == 40);
+      CHECK(row.at("insufficient") == 261);
+      CHECK(row.at("failed") == 0);
+      CHECK(row.at("oversold") == 0);
+      CHECK(row.at("lost") == 0);
+    }
+  }
+
+  TEST_CASE_FIXTURE(Bench, "a timed run counts exactly over several rounds") {
+    const auto rows = results({"--schemes=decr,lua-pipelined,counter-async,inventory-sqlite",
+                               "--threads=4", "--seconds=0.2", "--rounds=2"});
+    CHECK(rows.size() == 4);
+    for (const json& row : rows) {
+      INFO(row.dump());
+      CHECK(row.at("sold") > 0);
+      CHECK(row.at("oversold") == 0);
+      CHECK(row.at("lost") == 0);
+      CHECK(row.at("p50_us") > 0);
+      CHECK(row.at("p50_us") <= row.at("p99_us"));
+      CHECK(row.at("p99_us") <= row.at("worst_us"));
+    }
+  }
+
+  TEST_CASE_FIXTURE(Bench, "when stock runs out, the unguarded row oversells and decr loses one") {
+    const auto rows = results(
+        {"--schemes=unguarded,decr", "--threads=16", "--stock=100", "--buyers=640", "--rounds=1"});
+    REQUIRE(rows.size() == 2);
+    CHECK(rows[0].at("sold") > 100);
+    CHECK(rows[0].at("oversold") >= rows[0].at("sold").get<int>() - 100);
+    CHECK(rows[1].at("sold") == 99);
+    CHECK(rows[1].at("lost") == 1);
+  }
+
+  TEST_CASE_FIXTURE(Bench, "a target is judged when both of its rows were run, and charted") {
+    const std::string out =
+        run({"--load=1x64", "--schemes=cas-loop,counter", "--seconds=0.5", "--rounds=1", "--json"});
+    const auto rows = lines_of_type("result", out);
+    const auto targets = lines_of_type("target", out);
+    REQUIRE(targets.size() == 1);
+    const double ratio = rows.at(1).at("sales_per_second").get<double>() /
+                         rows.at(0).at("sales_per_second").get<double>();
+    CHECK(targets[0].at("measured").get<double>() == doctest::Approx(ratio));
+    CHECK(targets[0].at("met") == (ratio >= 25));
+
+    support::write_file(dir / "results.jsonl", out);
+    const support::Output chart = stockbench({"--chart", dir / "results.jsonl"});
+    CHECK(chart.code == 0);
+    CHECK(chart.out.starts_with("<svg"));
+    CHECK(contains(chart.out, "Counter (memcached)"));
+  }
+
+  TEST_CASE_FIXTURE(Bench, "it removes what it made, and nothing else") {
+    const Arguments arguments{"--schemes=order-sqlite,inventory-sqlite", "--threads=2",
+                              "--buyers=10", "--rounds=1"};
+    CHECK(contains(run(arguments), "conflicts/sale"));
+    CHECK(std::filesystem::is_empty(dir / ""));
+
+    const stockcas::sql::Database database(sqlite, std::chrono::seconds(10));
+    const auto connection = connect(database, stockcas::sql::Access::create);
+    connection->run({"CREATE TABLE goods (code TEXT)"});
+    run(arguments);
+    const auto tables = connection->run({"SELECT name FROM sqlite_master"}).rows;
+    REQUIRE(tables.size() == 1);
+    CHECK(tables[0].text(0) == "goods");
+  }
+
+  TEST_CASE("bad options and a missing server get one clear line") {
+    const support::TempDir dir;
+    support::write_file(dir / "table.txt", "scheme  sales/s\n");
+    const std::string nobody = "127.0.0.1:" + std::to_string(support::free_port());
+    const std::map<Arguments, std::string> complaints{
+        {{}, "needs --postgres"},
+        {{"--schemes=lua"}, "needs --redis"},
+        {{"--schemes=magic"}, "unknown scheme 'magic'"},
+        {{"--load=heavy"}, "unknown load 'heavy'"},
+        {{"--threads=0"}, "--threads must be from 1"},
+        {{"--stock=-1"}, "--stock must be from 0"},
+        {{"--rounds=many"}, "--rounds"},
+        {{"--seconds=nan"}, "--seconds must be from"},
+        {{"--load=1x1", "--threads=2"}, "leave --load out"},
+        {{"--fast"}, "--fast"},
+        {{"--schemes=lua", "--redis", nobody}, "--redis has the wrong kind of address"},
+        {{"--schemes=counter", "--memcached", nobody}, "counter under 1x64: "},
+        {{"--schemes=lua", "--redis", "redis://" + nobody}, "lua under 1x64: Redis: "},
+        {{"--chart", dir / "absent"}, "cannot read"},
+        {{"--chart", dir / "table.txt"}, "is not the output of stockbench --json"}};
+    for (const auto& [arguments, complaint] : complaints) {
+      const support::Output output = stockbench(arguments);
+      INFO(output.err);
+      CHECK(output.code == 2);
+      CHECK(output.out.empty());
+      CHECK(contains(output.err, complaint));
+      CHECK(std::ranges::count(output.err, '\n') == 1);
+    }
+  }
+}

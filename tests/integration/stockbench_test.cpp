@@ -54,7 +54,7 @@ struct Bench {
 const std::string exact_schemes =
     "state-postgres,version-postgres,lock-postgres,state-mariadb,state-sqlite,watch-loop,cas-loop,"
     "lua,lua-pipelined,counter-redis,counter,counter-async,order-postgres,inventory-postgres,"
-    "inventory-no-cache,order-mariadb,inventory-mariadb,order-sqlite,inventory-sqlite";
+    "inventory-no-cache,order-mariadb,inventory-mariadb,order-sqlite,inventory-sqlite,order-pooled";
 
 }  // namespace
 
@@ -63,7 +63,7 @@ TEST_SUITE("stockbench") {
     const auto rows =
         results({"--schemes", exact_schemes, "--processes=2", "--threads=3", "--skus=2",
                  "--stock=20", "--buyers=301", "--in-flight=8", "--rounds=1"});
-    CHECK(rows.size() == 19);
+    CHECK(rows.size() == 20);
     for (const json& row : rows) {
       INFO(row.dump());
       CHECK(row.at("sold") == 40);

@@ -14,9 +14,9 @@ std::span<const Load> named_loads() {
       "state-sqlite",  "watch-loop",     "cas-loop",         "decr",          "lua",
       "lua-pipelined", "counter-redis",  "counter",          "counter-async"};
   static const Names rivals{"state-postgres", "cas-loop", "decr", "lua", "counter"};
-  static const Names orders{"order-postgres",  "inventory-postgres", "inventory-no-cache",
-                            "order-mariadb",   "inventory-mariadb",  "order-sqlite",
-                            "inventory-sqlite"};
+  static const Names orders{"order-postgres",     "order-pooled",    "inventory-postgres",
+                            "inventory-no-cache", "order-mariadb",   "inventory-mariadb",
+                            "order-sqlite",       "inventory-sqlite"};
   static const std::vector<Load> loads{
       {.name = "1x64", .schemes = counters},
       {.name = "4x16",

@@ -26,7 +26,7 @@ struct Site {
   std::string prefix{};    ///< Starts every key and table name.
   /// The last one is for warming up, and is not counted.
   std::vector<stockcas::Line> stock{};
-  std::size_t connections = 0;  ///< For a StockTable.
+  std::size_t connections = 0;  ///< In each process, for a scheme that pools them.
   bool first_attempt = false;   ///< For an Inventory.
 
   [[nodiscard]] std::size_t warm_up_sku() const { return stock.size() - 1; }

@@ -23,8 +23,13 @@ constexpr Scheme guarded(std::string_view name, std::string_view title, std::str
 }
 
 constexpr Scheme order_peer(std::string_view name, std::string_view title,
-                            std::string_view database) {
-  return {name, title, "", database, order_peer_store, order_peer_shop};
+                            std::string_view database, std::size_t connections = 0) {
+  return {.name = name,
+          .title = title,
+          .database = database,
+          .store = order_peer_store,
+          .shop = order_peer_shop,
+          .connections = connections};
 }
 
 constexpr Scheme inventory(std::string_view name, std::string_view title, std::string_view cache,
@@ -41,9 +46,9 @@ const std::array schemes{
            .exact = Exact::never},
     guarded<Guard::state>("state-postgres", "State guard (PostgreSQL)", "postgres", 2),
     guarded<Guard::version>("version-postgres", "Version guard (PostgreSQL)", "postgres", 1),
-    guarded<Guard::row_lock>("lock-postgres", "Row lock (PostgreSQL)", "postgres", 2),
-    guarded<Guard::state>("state-mariadb", "State guard (MariaDB)", "mariadb", 4),
-    guarded<Guard::state>("state-sqlite", "State guard (SQLite)", "sqlite", 1),
+    guarded<Guard::row_lock>("lock-postgres", "Row lock (PostgreSQL)", "postgres", 1),
+    guarded<Guard::state>("state-mariadb", "State guard (MariaDB)", "mariadb", 8),
+    guarded<Guard::state>("state-sqlite", "State guard (SQLite)", "sqlite", 2),
     Scheme{.name = "watch-loop",
            .title = "WATCH loop per thread (Redis)",
            .cache = "redis",
@@ -91,11 +96,13 @@ const std::array schemes{
            .ours = true,
            .pipelined = true},
     order_peer("order-postgres", "UPDATE + INSERT (PostgreSQL)", "postgres"),
+    order_peer("order-pooled", "UPDATE + INSERT, pool of 2 (PostgreSQL)", "postgres", 2),
     inventory("inventory-postgres", "Inventory (PostgreSQL)", "memcached", "postgres"),
     inventory("inventory-no-cache", "Inventory, cache off (PostgreSQL)", "", "postgres"),
     order_peer("order-mariadb", "UPDATE + INSERT (MariaDB)", "mariadb"),
     inventory("inventory-mariadb", "Inventory (MariaDB)", "memcached", "mariadb"),
-    order_peer("order-sqlite", "UPDATE + INSERT (SQLite)", "sqlite"),
+    // SQLite has one writer at a time, and connections that poll for their turn slow it down.
+    order_peer("order-sqlite", "UPDATE + INSERT (SQLite)", "sqlite", 1),
     inventory("inventory-sqlite", "Inventory (SQLite)", "memcached", "sqlite"),
 };
 

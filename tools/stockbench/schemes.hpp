@@ -21,7 +21,7 @@ struct Scheme {
   bool ours = false;       ///< It batches, which is what the library is for.
   bool pipelined = false;  ///< Each thread has many calls in flight.
   Exact exact = Exact::always;
-  std::size_t connections = 0;  ///< For a StockTable: the pool size at which it sells fastest.
+  std::size_t connections = 0;  ///< The pool size at which it sells fastest, if it has a pool.
 };
 
 std::span<const Scheme> all_schemes();

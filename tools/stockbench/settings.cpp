@@ -36,7 +36,7 @@ po::options_description all_options() {
       ("schemes", text("A,B"), "run these on the chosen loads, or pick them from the whole table")
       ("seconds", po::value<double>()->value_name("S"), "the length of a run (default: 1)")
       ("rounds", whole(), "runs of each scheme, interleaved (default: 5)")
-      ("connections", whole(), "the pool of a SQL guard (default: its best on one SKU)")
+      ("connections", whole(), "for the SQL guards and pooled peers (default: the best on one SKU)")
       ("json", "print JSON Lines")
       ("chart", text("FILE"), "run nothing; draw the output of --json as SVG")
       ("help,h", "print this");

@@ -1,7 +1,9 @@
-// Selling with prepared statements, and a connection per thread.
+// Selling with plain prepared statements.
 
 #include <array>
+#include <deque>
 #include <mutex>
+#include <utility>
 
 #include "schemes.hpp"
 #include "sql/src/connection.hpp"
@@ -56,17 +58,13 @@ class Unguarded final : public SqlSeller {
 /// One guarded UPDATE and one order INSERT, in one transaction.
 class OrderPeer final : public SqlSeller {
  public:
-  OrderPeer(const Site& site, std::size_t id, std::mutex& sqlite_turn)
-      : SqlSeller(site), ids_(site, id), sqlite_turn_(sqlite_turn) {}
+  OrderPeer(const Site& site, std::size_t id) : SqlSeller(site), ids_(site, id) {}
 
  private:
   Answer attempt(std::size_t sku) override {
     const std::string id = ids_.next(sku);
     const std::string& name = site_.stock[sku].sku;
     if (&database_.dialect() == &sql::postgres_dialect) return in_one_statement(id, name);
-    // SQLite has one writer at a time, and those who poll for their turn slow it down.
-    std::unique_lock turn(sqlite_turn_, std::defer_lock);
-    if (&database_.dialect() == &sql::sqlite_dialect) turn.lock();
     return in_steps(id, name);
   }
 
@@ -89,7 +87,6 @@ class OrderPeer final : public SqlSeller {
   }
 
   OrderIds ids_;
-  std::mutex& sqlite_turn_;
   const std::string update_ = "UPDATE " + site_.prefix +
                               "stock SET available = available - 1 WHERE sku = ? AND available > 0";
   const std::string insert_ = "INSERT INTO " + site_.prefix + "sales (id, sku, quantity) ";
@@ -99,17 +96,45 @@ class OrderPeer final : public SqlSeller {
       connection_->begin(), sql::Statement{insert_ + "VALUES (?, ?, 1)"}, sql::Statement{update_}};
 };
 
+/// A connection, for one thread at a time.
+struct Till {
+  Till(const Site& site, std::size_t id) : peer(site, id) {}
+
+  std::mutex mutex;
+  OrderPeer peer;
+};
+
+class TillUser final : public Seller {
+ public:
+  explicit TillUser(Till& till) : till_(till) {}
+
+  void serve(std::span<Call> calls) override {
+    const std::lock_guard lock(till_.mutex);
+    till_.peer.serve(calls);
+    conflicts += std::exchange(till_.peer.conflicts, 0);
+  }
+
+ private:
+  Till& till_;
+};
+
+/// A connection for each thread or, if the site limits them, a few that the threads share.
 class OrderPeerShop final : public Shop {
  public:
   explicit OrderPeerShop(const Site& site) : site_(site) {}
 
   std::unique_ptr<Seller> seller(std::size_t id) override {
-    return std::make_unique<OrderPeer>(site_, id, sqlite_turn_);
+    if (site_.connections == 0) return std::make_unique<OrderPeer>(site_, id);
+    const std::lock_guard lock(mutex_);
+    if (tills_.size() < site_.connections) tills_.emplace_back(site_, id);
+    return std::make_unique<TillUser>(tills_[users_++ % site_.connections]);
   }
 
  private:
   const Site& site_;
-  std::mutex sqlite_turn_;
+  std::mutex mutex_;
+  std::deque<Till> tills_;
+  std::size_t users_ = 0;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@ if(NOT (STOCKCAS_TOOLS AND STOCKCAS_SQL AND STOCKCAS_POSTGRES AND STOCKCAS_MYSQL
   message(FATAL_ERROR "The tests need the tools and every driver; tests/run.sh installs them")
 endif()
 find_package(doctest REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 add_library(test_support STATIC support/database.cpp support/process.cpp support/proxy.cpp
@@ -42,12 +43,13 @@ add_suite(sql_postgres integration_tests sql* STOCKCAS_TEST_SQL=postgres)
 add_suite(sql_mariadb integration_tests sql* STOCKCAS_TEST_SQL=mariadb)
 add_suite(memory integration_tests memory)
 
-add_executable(tool_tests integration/stockctl_test.cpp)
-target_link_libraries(tool_tests PRIVATE test_main)
+add_executable(tool_tests integration/stockbench_test.cpp integration/stockctl_test.cpp)
+target_link_libraries(tool_tests PRIVATE test_main nlohmann_json::nlohmann_json)
 target_compile_definitions(
-  tool_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>"
+  tool_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>" STOCKBENCH="$<TARGET_FILE:stockbench>"
                      $<$<TARGET_EXISTS:asio>:WITH_ASIO_EXAMPLE>)
 add_suite(stockctl tool_tests stockctl)
+add_suite(stockbench tool_tests stockbench)
 
 add_subdirectory(faults)
 

@@ -64,8 +64,8 @@ class Seller {
   /// Returns once every call has its answer.
   virtual void serve(std::span<Call> calls) = 0;
 
-  std::uint64_t conflicts =
-      0;  ///< Races that this thread lost, where the Shop does not count them.
+  /// Races that this thread lost, where the Shop does not count them.
+  std::uint64_t conflicts = 0;
 };
 
 /// A seller that waits for each answer before it asks again.

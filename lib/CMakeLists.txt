@@ -31,7 +31,7 @@ function(stockcas_link_driver target driver)
 endfunction()
 
 stockcas_add_library(stockcas-counter counter)
-stockcas_add_part(stockcas-counter core backoff calls ids outcome threads)
+stockcas_add_part(stockcas-counter core backoff calls ids outcome signal threads)
 stockcas_add_part(stockcas-counter counter
                   bulk_worker cache cas_worker cell counter link memcached_store routing)
 stockcas_link_driver(stockcas-counter memcached)

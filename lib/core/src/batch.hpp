@@ -70,7 +70,7 @@ class Batch {
   }
 
   /// Takes effect when the attempt ends.
-  void answer(std::size_t i, Result result) {
+  void answer(std::size_t i, Result&& result) {
     answers_.resize(size());
     answers_[i] = std::move(result);
   }

@@ -55,7 +55,7 @@ class Batcher {
   Batcher& operator=(const Batcher&) = delete;
 
   void submit(std::string_view key, Request request, Deadline deadline, Callback done) {
-    std::unique_lock lock(mutex_);
+    std::unique_lock lock = lock_briefly(mutex_);
     if (stopping_ || stats_.pending >= options_.max_pending) {
       const Reason reason = stopping_ ? Reason::shutting_down : Reason::overloaded;
       lock.unlock();
@@ -177,15 +177,20 @@ class Batcher {
         // The lane stays with this worker meanwhile, so callers that come straight back form one
         // large batch instead of many small ones.
         lock.unlock();
-        for (std::size_t i = 0; i < jobs.size(); ++i) {
-          if (jobs[i].done) deliver(jobs[i].done, std::move(*answers[i]), options_.log);
-        }
-        jobs.clear();
-        answers.clear();
+        deliver_all(jobs, answers);
         lock.lock();
       }
       release(*lane, batch.pause_);
     }
+  }
+
+  void deliver_all(std::vector<Job>& jobs, Answers& answers) const {
+    const WakeTogether blocked_callers;
+    for (std::size_t i = 0; i < jobs.size(); ++i) {
+      if (jobs[i].done) deliver(jobs[i].done, std::move(*answers[i]), options_.log);
+    }
+    jobs.clear();
+    answers.clear();
   }
 
   /// Ends an attempt: requeues what it left unanswered. Of `jobs`, those that still have a

@@ -1,9 +1,6 @@
 #include "core/src/threads.hpp"
 
-#include <linux/futex.h>
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <deque>
@@ -35,12 +32,6 @@ class BlockedSignals {
  private:
   sigset_t before_{};
 };
-
-enum SignalState : std::uint32_t { idle, sleeping, raised };
-
-void futex(std::atomic<std::uint32_t>* word, int operation, std::uint32_t value) {
-  syscall(SYS_futex, word, operation, value, nullptr, nullptr, 0);
-}
 
 }  // namespace
 
@@ -78,16 +69,6 @@ void require_may_block() {
   if (on_library_thread || inline_callbacks != nullptr) {
     throw std::logic_error("a stockcas callback must not make a blocking stockcas call");
   }
-}
-
-void Signal::wait() {
-  std::uint32_t expected = idle;
-  if (!state_.compare_exchange_strong(expected, sleeping)) return;
-  while (state_.load() != raised) futex(&state_, FUTEX_WAIT_PRIVATE, sleeping);
-}
-
-void Signal::raise() {
-  if (state_.exchange(raised) == sleeping) futex(&state_, FUTEX_WAKE_PRIVATE, 1);
 }
 
 void ForkGuard::enter() {

@@ -3,9 +3,9 @@
 // The thread contract: signals, callbacks, blocking calls and fork.
 
 #include <atomic>
-#include <cstdint>
 #include <exception>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <stdexcept>
 #include <thread>
@@ -13,11 +13,23 @@
 
 #include <stockcas/options.hpp>
 
+#include "core/src/signal.hpp"
+
 namespace stockcas::detail {
 
 /// Starts a thread with all signals blocked: two signals during one wait hang libmemcached for
 /// good, and hiredis raises SIGPIPE.
 std::thread start_thread(std::function<void()> body);
+
+/// For a crowded mutex that is held for moments. Sleeping on it would cost the holder a system
+/// call too, so this first stands aside a few times.
+inline std::unique_lock<std::mutex> lock_briefly(std::mutex& mutex) {
+  for (int tries = 0; tries < 8; ++tries) {
+    if (mutex.try_lock()) return {mutex, std::adopt_lock};
+    std::this_thread::yield();
+  }
+  return std::unique_lock(mutex);
+}
 
 /// Logs the exception being handled.
 void log_callback_exception(const Log& sink) noexcept;
@@ -39,24 +51,13 @@ void run_inline(std::function<void()> callback);
 /// Throws std::logic_error inside a callback, where waiting could deadlock.
 void require_may_block();
 
-/// Lets one thread sleep until another wakes it, once.
-class Signal {
- public:
-  void wait();
-  /// The waiter may destroy the signal before this returns.
-  void raise();
-
- private:
-  std::atomic<std::uint32_t> state_{0};
-};
-
 /// Turns an asynchronous call into a blocking one. `start` is given the callback.
 template <class Result, class Start>
 Result wait_for(Start&& start) {
   require_may_block();
   Signal signal;
   std::optional<Result> answer;
-  std::forward<Start>(start)([&signal, &answer](Result result) {
+  std::forward<Start>(start)([&signal, &answer](Result&& result) {
     answer = std::move(result);
     signal.raise();
   });

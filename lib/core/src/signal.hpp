@@ -1,0 +1,35 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace stockcas::detail {
+
+/// Lets one thread sleep until another wakes it, once.
+class Signal {
+ public:
+  Signal();
+
+  void wait();
+  /// The waiter may destroy the signal before this returns.
+  void raise();
+
+ private:
+  enum State { idle, sleeping, raised };
+
+  const std::uint32_t ticket_;
+  std::atomic<State> state_{idle};
+};
+
+/// While it lives, the signals that this thread raises wake nobody. Its end wakes them all, 32 to
+/// a system call. Woken one by one, each would take the processor from the thread that is still
+/// answering the rest.
+class WakeTogether {
+ public:
+  WakeTogether();
+  ~WakeTogether();
+  WakeTogether(const WakeTogether&) = delete;
+  WakeTogether& operator=(const WakeTogether&) = delete;
+};
+
+}  // namespace stockcas::detail

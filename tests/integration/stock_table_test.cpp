@@ -117,8 +117,10 @@ TEST_CASE_FIXTURE(Shop,
   StockTable patient(sql, Guard::version);
   sql.backoff.max_attempts = 5;
   StockTable hasty(sql, Guard::version);
+  std::mutex mutex;  // each connection runs the script on a thread of its own
   const auto lose_five_races = [&](StockTable& table) {
     proxy.script([&](auto) {
+      const std::lock_guard lock(mutex);
       if (table.stats().conflicts < 5) db.run("UPDATE stockcas_stock SET version = version + 1");
       return Fate::pass;
     });

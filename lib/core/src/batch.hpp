@@ -63,6 +63,20 @@ class Batch {
     for (std::size_t i = first; i < size(); ++i) lane_.running[i].sent = true;
   }
 
+  /// Before `seal`: appends those of the calls that arrived since the batch began that `fit`.
+  template <class Predicate>
+  void gather_if(Predicate fit) {
+    const std::lock_guard lock(mutex_);
+    auto& [key, waiting, running] = lane_;
+    for (auto& job : waiting) {
+      if (size() == limit_) break;
+      if (!fit(job.request)) continue;
+      running.push_back(std::move(job));
+      job.done = nullptr;
+    }
+    std::erase_if(waiting, [](const auto& job) { return !job.done; });
+  }
+
   /// Every call has run out of time.
   [[nodiscard]] bool abandoned() const {
     const std::lock_guard lock(mutex_);

@@ -48,12 +48,18 @@ void CommitWorker::transact(Calls& batch, sql::Connection& connection) {
   for (const OrderSku& line : known_lines_) skus.push_back(line.sku);
   skus = skus_of(commands, std::move(skus));
 
-  Books books = ledger_.read(connection, commands, skus, Lock::yes);
+  StringMap<Quantity> stock = ledger_.lock(connection, skus);
+  // While other processes had the lock, more orders for the same rows have queued up.
+  const auto is_locked = [&](const auto& line) {
+    return std::ranges::binary_search(skus, line.sku);
+  };
+  batch.gather_if([&](const SharedCommand& command) {
+    return command->places_order() && std::ranges::all_of(command->lines, is_locked);
+  });
+  Books books = ledger_.read(connection, commands_of(batch), skus, std::move(stock));
   for (const std::string& id : order_ids) {
     const auto order = books.orders.find(id);
-    if (order == books.orders.end()) continue;
-    for (const OrderLine& line : order->second.lines) {
-      if (std::ranges::binary_search(skus, line.sku)) continue;
+    if (order != books.orders.end() && !std::ranges::all_of(order->second.lines, is_locked)) {
       throw sql::Error(sql::Fault::race, "an order arrived between the look and the lock");
     }
   }

@@ -1,6 +1,7 @@
 #include "inventory/src/ledger.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "sql/src/session.hpp"
 
@@ -121,31 +122,30 @@ sql::Statement Ledger::select_rules(std::span<const std::string> skus) const {
   return query.append(" WHERE sku IN ").append_list(skus);
 }
 
+StringMap<Quantity> Ledger::lock(sql::Connection& connection,
+                                 std::span<const std::string> skus) const {
+  return parse_stock(
+      connection.run(std::array{connection.begin(), rows_.select(skus, Lock::yes)})[1]);
+}
+
 Books Ledger::read(sql::Connection& connection, std::span<const Command* const> commands,
-                   std::span<const std::string> skus, Lock lock) const {
-  // The order matters. With a lock, all else must be read after it, in statements of their own.
-  // Without one, the stock must be read before the orders, or a retry could miss its own order and
-  // yet see the stock that it took as gone.
-  std::vector<sql::Statement> reads;
-  if (lock == Lock::yes) reads.push_back(connection.begin());
-  const std::size_t first = reads.size();
-  reads.push_back(rows_.select(skus, lock));
-  reads.push_back({"SELECT " + std::string(connection.dialect().clock)});
-  reads.push_back(select_rules(skus));
-  reads.push_back(select_orders());
-  reads.back().append("o.id IN ").append_list(given(commands, &Command::order_id));
+                   std::span<const std::string> skus, StringMap<Quantity> stock) const {
+  enum Read { clock, rules, orders, adjustments, count };
+  std::vector<sql::Statement> reads{
+      {"SELECT " + std::string(connection.dialect().clock)}, select_rules(skus), select_orders()};
+  reads[orders].append("o.id IN ").append_list(given(commands, &Command::order_id));
   if (const auto ids = given(commands, &Command::adjustment_id); !ids.empty()) {
     reads.push_back({"SELECT kind, id, content FROM " + tables_.adjustments});
     reads.back().append(" WHERE kind IN ('refund', 'restock') AND id IN ").append_list(ids);
   }
   std::vector<sql::Result> results = connection.run(reads);
-  results.resize(first + 5);
+  results.resize(count);
 
-  Books books{.now = time_at(results[first + 1].rows.front(), 0).value_or(Time()),
-              .stock = parse_stock(results[first]),
-              .orders = parse_orders(results[first + 3])};
-  for (const sql::Row& row : results[first + 2].rows) books.rules[row.text(0)] = parse_rules(row);
-  for (const sql::Row& row : results[first + 4].rows) {
+  Books books{.now = time_at(results[clock].rows.front(), 0).value_or(Time()),
+              .stock = std::move(stock),
+              .orders = parse_orders(results[orders])};
+  for (const sql::Row& row : results[rules].rows) books.rules[row.text(0)] = parse_rules(row);
+  for (const sql::Row& row : results[adjustments].rows) {
     books.adjustments[{named<MovementKind>(row.text(0)), row.text(1)}] = row.text(2);
   }
   read_buyers(connection, commands, books);

@@ -33,9 +33,11 @@ class Ledger {
 
   [[nodiscard]] const sql::Database& database() const { return database_; }
 
-  /// With a lock, this begins a transaction that `commit` or a rollback must end.
+  /// Reads the stock under its row locks, in a transaction that `commit` or a rollback must end.
+  StringMap<Quantity> lock(sql::Connection& connection, std::span<const std::string> skus) const;
+  /// Reads what else the commands need.
   Books read(sql::Connection& connection, std::span<const Command* const> commands,
-             std::span<const std::string> skus, Lock lock) const;
+             std::span<const std::string> skus, StringMap<Quantity> stock) const;
   void commit(sql::Connection& connection, const Plan& plan) const;
 
   std::vector<OrderSku> lines_of(sql::Connection& connection,

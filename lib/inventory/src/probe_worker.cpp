@@ -11,7 +11,8 @@ void ProbeWorker::serve(Batch<SharedCommand, ProbeResult>& batch) {
   Books books;
   const auto error = session_.attempt([&](sql::Connection& connection) {
     overdue = ledger_.overdue(connection, skus);  // first: a hold released meanwhile shows as stock
-    books = ledger_.read(connection, orders, skus, Lock::no);
+    // The stock before the orders, or a retry could miss its own order and yet see its units gone.
+    books = ledger_.read(connection, orders, skus, ledger_.stock(connection, skus));
   });
   if (error) return sql::report(*error, batch);
 

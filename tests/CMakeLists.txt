@@ -55,8 +55,8 @@ add_subdirectory(faults)
 
 # What `run.sh --sanitize` builds and runs.
 add_custom_target(library_tests DEPENDS unit_tests integration_tests)
-set_tests_properties(unit counter_memcached counter_redis servers sql_sqlite sql_postgres
-                     PROPERTIES LABELS sanitize)
+set_property(TEST unit counter_memcached counter_redis sql_sqlite PROPERTY LABELS thread address)
+set_property(TEST servers sql_postgres sql_mariadb PROPERTY LABELS address)
 
 # Always compiled, so that they cannot rot. Only fuzz.sh, with Clang, links them.
 foreach(parser address cell stock_file)

@@ -48,7 +48,7 @@ case ${1-} in
     build=$root/build/$2
     options+=(-DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-g1 $flags")
     targets=(library_tests)
-    ctest+=(--label-regex sanitize)
+    ctest+=(--label-regex "$2")
     export TSAN_OPTIONS=halt_on_error=1:die_after_fork=0
     shift 2
     ;;

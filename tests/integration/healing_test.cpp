@@ -167,7 +167,7 @@ TEST_CASE_FIXTURE(Shop, "an order lands once, wherever its transaction is cut") 
   Inventory shop = inventory();
   Quantity left = 100;
   for (const Fate fate : {Fate::cut_request, Fate::cut_reply}) {
-    for (int cut = 1; cut <= (db.kind() == "postgres" ? 2 : 9); ++cut) {
+    for (int cut = 1; cut <= (db.kind() == "postgres" ? 3 : 9); ++cut) {
       REQUIRE(shop.sell(fresh("A")).applied());  // connected, with everything prepared
       proxy.script([=, seen = std::make_shared<std::atomic<int>>()](auto) {
         return ++*seen == cut ? fate : Fate::pass;

@@ -33,7 +33,7 @@ stockcas_option(STOCKCAS_MYSQL "MySQL and MariaDB" mariadb uriparser)
 stockcas_option(STOCKCAS_REDIS "Redis" hiredis uriparser)
 
 add_subdirectory(lib)
-if(STOCKCAS_TOOLS)
+if(STOCKCAS_TOOLS AND STOCKCAS_SQL)
   add_subdirectory(tools)
 endif()
 if(STOCKCAS_TESTS)

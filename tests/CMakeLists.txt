@@ -45,9 +45,8 @@ add_suite(memory integration_tests memory)
 
 add_executable(tool_tests integration/stockbench_test.cpp integration/stockctl_test.cpp)
 target_link_libraries(tool_tests PRIVATE test_main nlohmann_json::nlohmann_json)
-target_compile_definitions(
-  tool_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>" STOCKBENCH="$<TARGET_FILE:stockbench>"
-                     $<$<TARGET_EXISTS:asio>:WITH_ASIO_EXAMPLE>)
+target_compile_definitions(tool_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>"
+                                              STOCKBENCH="$<TARGET_FILE:stockbench>")
 add_suite(stockctl tool_tests stockctl)
 add_suite(stockbench tool_tests stockbench)
 

@@ -7,7 +7,8 @@
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build/tests
-options=(-DSTOCKCAS_TESTS=ON)
+# Most of the compile time goes to standard headers, so each target is built as one file.
+options=(-DSTOCKCAS_TESTS=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)
 targets=(all)
 ctest=(ctest --output-on-failure --no-tests=error --parallel 2)
 

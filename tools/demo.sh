@@ -23,7 +23,8 @@ start_memcached() {
 }
 stop_memcached() {
   [[ -n ${memcached-} ]] || return 0
-  kill "$memcached" && wait "$memcached" || true
+  kill "$memcached" || true
+  wait "$memcached" || true
   memcached=
 }
 

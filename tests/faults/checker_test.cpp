@@ -58,10 +58,12 @@ struct Sale {
   }
 
   /// Each order has a buyer of its own name.
-  void place(const std::string& action, const std::string& id, Cart cart, const std::string& end) {
+  void place(const std::string& action, const std::string& id, const Cart& cart,
+             const std::string& end) {
     const Request request{.action = action, .order = id, .buyer = id, .cart = cart, .ttl = 2s};
-    for (auto& [sku, units] : cart) units = -units;
-    step(request, cart);
+    Cart deltas;
+    for (const auto& [sku, units] : cart) deltas[sku] = -units;
+    step(request, deltas);
     tables.orders[id] = {end, id, clock};
   }
 

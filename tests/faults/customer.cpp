@@ -97,7 +97,7 @@ Answer Customer::insist(Request request) {
   while (true) {
     // Short deadlines pass at every stage of a call, the commit included.
     request.timeout = dice_.percent(10) ? dice_.milliseconds(1, 30) : dice_.milliseconds(100, 800);
-    const Answer answer = send_(request);
+    Answer answer = send_(request);
     if (answer.reason == "unavailable") std::this_thread::sleep_for(dice_.milliseconds(20, 200));
     if (!dice_.percent(answer.unsettled() ? 80 : 2)) return answer;
     request.first_attempt = false;

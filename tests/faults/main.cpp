@@ -1,4 +1,4 @@
-// fault_run: a sale under faults, judged by an independent checker. See docs/fault-run.md.
+// fault_run: a sale under faults, judged by an independent checker. See docs/testing.md.
 
 #include <algorithm>
 #include <charconv>

@@ -205,10 +205,8 @@ TEST_CASE_FIXTURE(Operator, "the examples sell") {
   CHECK(run({bin + "/flash_sale", memcached.address(), db.location()}).code == 0);
   CHECK(both_have("A", 0));
   CHECK(run({bin + "/own_sql", memcached.address()}).out == "3 sold to 10 buyers\n");
-#ifdef WITH_ASIO_EXAMPLE
   REQUIRE(counter.load("B", 300).applied());
   CHECK(run({bin + "/asio", memcached.address(), "B"}).out.starts_with("300 of 1000 admitted"));
-#endif
 }
 
 TEST_SUITE_END();

@@ -68,8 +68,7 @@ TEST_CASE("the layout of an export does not change its stock") {
            "sku,qty,note\nLAMP,40\n0072,0,new\n",
            "sku\u00A0, qty\n\u3000LAMP\t,\u00A040\n=\"0072\",\"=\"\"0\"\"\"\n",
            "sku,text,qty\nLAMP,\"tall, 9\"\"\nred, blue\",40\n0072,,0\n",
-           "Variant_SKU,In stock?,Available (not editable),On hand "
-           "(current)\nLAMP,1,40,41\n0072,0,0,2",
+           "Variant_SKU,In stock?,Available (not editable),On hand (now)\nLAMP,1,40,41\n0072,0,0,2",
            "货号,库存（件）\nLAMP,40\n0072,0\n",
        }) {
     CAPTURE(text);

@@ -7,8 +7,7 @@ target_link_libraries(checkout PRIVATE stockcas::stockcas)
 add_executable(own_sql own_sql.cpp)
 target_link_libraries(own_sql PRIVATE stockcas::counter stockcas::driver_sqlite3)
 
-# Under Clang, older Asio finds coroutines only in Clang's own standard library.
-if(Boost_VERSION VERSION_GREATER_EQUAL 1.80 OR CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  add_executable(asio asio.cpp)
-  target_link_libraries(asio PRIVATE stockcas::counter Boost::headers)
-endif()
+add_executable(asio asio.cpp)
+target_link_libraries(asio PRIVATE stockcas::counter Boost::headers)
+# Under Clang, Boost 1.74 does not notice the standard coroutines by itself.
+target_compile_definitions(asio PRIVATE BOOST_ASIO_HAS_CO_AWAIT BOOST_ASIO_HAS_STD_COROUTINE)

@@ -27,7 +27,7 @@ constexpr stockcas::Quantity most_buyers_per_thread = 40;  // for each SKU
 
 stockcas::Outcome buy_one(stockcas::Counter& counter, stockcas::StockTable& table,
                           const std::string& sku) {
-  const stockcas::TakeResult admitted = counter.take(sku, 1);
+  stockcas::TakeResult admitted = counter.take(sku, 1);
   if (!admitted.applied()) return admitted;  // most of the crowd ends here, far from SQL
 
   stockcas::Outcome confirmed = table.take(sku, 1);

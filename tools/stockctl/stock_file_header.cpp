@@ -57,7 +57,7 @@ Columns columns_named(const Row& row, std::string_view chosen,
     return columns_where(row, [&](auto name) { return is_among(folded(name), usual); });
   }
   // The exact spelling comes first, so that an option can tell "Qty" from "QTY".
-  const Columns exact = columns_where(row, [&](auto name) { return name == chosen; });
+  Columns exact = columns_where(row, [&](auto name) { return name == chosen; });
   const std::string key = folded(chosen);
   if (!exact.empty() || key.empty()) return exact;
   return columns_where(row, [&](auto name) { return folded(name) == key; });

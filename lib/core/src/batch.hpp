@@ -71,8 +71,7 @@ class Batch {
     for (auto& job : waiting) {
       if (size() == limit_) break;
       if (!fit(job.request)) continue;
-      running.push_back(std::move(job));
-      job.done = nullptr;
+      running.push_back(std::exchange(job, {}));
     }
     std::erase_if(waiting, [](const auto& job) { return !job.done; });
   }

@@ -14,7 +14,7 @@ namespace {
 std::vector<std::size_t> turns_of(const std::vector<const Command*>& commands, const Books& books) {
   std::vector<std::size_t> turns(commands.size());
   std::iota(turns.begin(), turns.end(), 0);
-  std::ranges::stable_partition(turns, [&](std::size_t i) {
+  std::stable_partition(turns.begin(), turns.end(), [&](std::size_t i) {
     return commands[i]->places_order() && !books.orders.contains(commands[i]->order_id);
   });
   return turns;

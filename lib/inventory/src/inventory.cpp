@@ -206,7 +206,7 @@ StockResult Inventory::peek(std::string_view sku, CallOptions call) {
     if (cached.applied()) return cached;
   }
 
-  const StockResult not_seeded(detail::refused(Reason::not_seeded));
+  StockResult not_seeded(detail::refused(Reason::not_seeded));
   if (impl.cache && impl.checkout.unknown_skus().contains(sku)) return not_seeded;
   const auto [outcome, stock] = impl.lookups.read(
       [&ledger = impl.ledger, key](auto& connection) {

@@ -13,7 +13,7 @@
 namespace stockcas::sql {
 namespace {
 
-using Handle = std::unique_ptr<MYSQL_STMT, decltype(&mysql_stmt_close)>;
+using MysqlHandle = std::unique_ptr<MYSQL_STMT, decltype(&mysql_stmt_close)>;
 
 Fault classify(unsigned code, std::string_view state, bool commits) {
   switch (code) {
@@ -107,7 +107,7 @@ class Mysql final : public Connection {
       return found->second.get();
     }
     if (prepared_.full()) prepared_ = {};
-    Handle handle(mysql_stmt_init(db()), mysql_stmt_close);
+    MysqlHandle handle(mysql_stmt_init(db()), mysql_stmt_close);
     if (!handle) throw std::bad_alloc();
     if (mysql_stmt_prepare(handle.get(), statement.text.data(), statement.text.size()) != 0) {
       fail(handle.get());
@@ -194,7 +194,7 @@ class Mysql final : public Connection {
   }
 
   std::unique_ptr<MYSQL, decltype(&mysql_close)> db_{nullptr, mysql_close};
-  Prepared<Handle> prepared_;
+  Prepared<MysqlHandle> prepared_;
 };
 
 }  // namespace

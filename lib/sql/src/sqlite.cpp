@@ -10,7 +10,7 @@ namespace stockcas::sql {
 namespace {
 
 using namespace std::chrono_literals;
-using Handle = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
+using SqliteHandle = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 
 Fault classify(int code, bool commits) {
   if (code == SQLITE_CONSTRAINT_PRIMARYKEY || code == SQLITE_CONSTRAINT_UNIQUE) {
@@ -78,7 +78,7 @@ class Sqlite final : public Connection {
     if (sqlite3_prepare_v2(db_.get(), statement.text.c_str(), -1, &handle, nullptr) != SQLITE_OK) {
       fail();
     }
-    return prepared_.add(statement, Handle(handle, sqlite3_finalize)).get();
+    return prepared_.add(statement, SqliteHandle(handle, sqlite3_finalize)).get();
   }
 
   Result execute_one(const Statement& statement) {
@@ -120,7 +120,7 @@ class Sqlite final : public Connection {
   }
 
   std::unique_ptr<sqlite3, decltype(&sqlite3_close)> db_{nullptr, sqlite3_close};
-  Prepared<Handle> prepared_;
+  Prepared<SqliteHandle> prepared_;
   detail::Deadline give_up_;
 };
 

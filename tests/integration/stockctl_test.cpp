@@ -46,8 +46,8 @@ TEST_CASE_FIXTURE(Operator,
   CHECK(stockctl({"seed", "-"}, "sku,qty\nA,5\n").code == 0);
   CHECK(stockctl({"seed", "x=y=7", "A=9"}).out ==
         "SKU  OLD  NEW  ACTION\n"
-        "x=y    -    7  created\n"
         "A      5    5  kept\n"
+        "x=y    -    7  created\n"
         "1 created, 0 overwritten, 1 kept; 1 cache cell loaded\n");
   CHECK(stockctl({"show"}).out ==
         "SKU    SQL  CACHE  HELD  SOLD\n"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds stockbench, and runs it against throwaway servers. With no options it runs the whole table,
-# which takes about ten minutes. Only the results go to standard output.
+# which takes about a quarter of an hour. Only the results go to standard output.
 #
 #   tools/stockbench/run.sh [STOCKBENCH OPTION...]
 #

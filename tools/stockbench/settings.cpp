@@ -34,7 +34,7 @@ po::options_description all_options() {
   what.add_options()
       ("load", text("A,B"), "named loads (default: all)")
       ("schemes", text("A,B"), "run these on the chosen loads, or pick them from the whole table")
-      ("seconds", po::value<double>()->value_name("S"), "the length of a run (default: 1)")
+      ("seconds", po::value<double>()->value_name("S"), "the length of a run (default: 2)")
       ("rounds", whole(), "runs of each scheme, interleaved (default: 5)")
       ("connections", whole(), "for the SQL guards and pooled peers (default: the best on one SKU)")
       ("json", "print JSON Lines")

@@ -14,7 +14,7 @@ struct Settings {
   /// Addresses by the name of their option. Every server that `loads` need is here.
   std::map<std::string, std::string, std::less<>> servers;
   std::vector<Load> loads;
-  std::chrono::duration<double> length{1};
+  std::chrono::duration<double> length{2};
   std::size_t rounds = 5;
   std::size_t connections = 0;  ///< If 0, each scheme's own.
   bool json = false;

@@ -63,8 +63,6 @@ class Auditor {
   static constexpr std::size_t max_waiting = 100'000;
 
   void add(Survey::Page page) {
-    survey_.read_cache(page);
-    survey_.read_ledger(page);
     for (StockLevel& level : page) {
       const AuditStatus status = compare(level);
       unsettled_ |= differs(status);
@@ -189,13 +187,10 @@ AuditReport audit(const TableOptions& table, Counter& counter, const AuditOption
 
 void show(const TableOptions& table, Counter& counter, std::span<const std::string> skus,
           const std::function<void(const StockLevel&)>& on_item) {
-  Survey survey(table, counter);
-  const auto visit = [&](Survey::Page page) {
-    survey.read_cache(page);
-    survey.read_ledger(page);
+  const auto visit = [&](const Survey::Page& page) {
     std::ranges::for_each(page, std::cref(on_item));
   };
-  survey.scan(skus, visit, [](const auto&) {});
+  Survey(table, counter).scan(skus, visit, [](const auto&) {});
 }
 
 }  // namespace stockcas

@@ -9,17 +9,16 @@
 namespace stockcas {
 namespace {
 
-void require_valid(std::span<const Line> stock) {
-  std::vector<std::string_view> skus;
-  skus.reserve(stock.size());
-  for (const auto& [sku, quantity] : stock) {
-    detail::require_quantity(sku, quantity, 0);
-    skus.emplace_back(sku);
+/// In the order of their SKUs, the rows are next to each other in the table's index.
+std::vector<Line> checked_and_sorted(std::span<const Line> stock) {
+  for (const auto& [sku, quantity] : stock) detail::require_quantity(sku, quantity, 0);
+  std::vector<Line> sorted(stock.begin(), stock.end());
+  std::ranges::sort(sorted, {}, &Line::sku);
+  if (const auto repeat = std::ranges::adjacent_find(sorted, {}, &Line::sku);
+      repeat != sorted.end()) {
+    throw std::invalid_argument("SKU " + detail::in_quotes(repeat->sku) + " is listed twice");
   }
-  std::ranges::sort(skus);
-  if (const auto repeat = std::ranges::adjacent_find(skus); repeat != skus.end()) {
-    throw std::invalid_argument("SKU " + detail::in_quotes(*repeat) + " is listed twice");
-  }
+  return sorted;
 }
 
 /// The cache half of `seed`, and the report.
@@ -96,16 +95,16 @@ std::string_view to_string(SeedAction action) {
 
 SeedReport seed(const TableOptions& table, Counter& counter, std::span<const Line> stock,
                 const SeedOptions& options) {
-  require_valid(stock);
+  const std::vector<Line> sorted = checked_and_sorted(stock);
   detail::database_for(table);
   Loader loader(counter, options);
-  detail::SeededRows rows = detail::seed_rows(table, stock, options);
+  detail::SeededRows rows = detail::seed_rows(table, sorted, options);
   if (!rows.held.empty()) return {.held = std::move(rows.held)};
 
   std::optional<detail::Survey> survey;
   if (!options.dry_run) survey.emplace(table, counter);
   auto change = rows.changes.begin();
-  detail::in_pages(stock, [&](std::span<const Line> page) {
+  detail::in_pages(std::span(sorted), [&](std::span<const Line> page) {
     std::vector<SeedItem> items;
     std::vector<std::string> skus;
     for (const auto& [sku, quantity] : page) {
@@ -128,7 +127,7 @@ SeedReport seed(const TableOptions& table, Counter& counter, const SeedOptions& 
     }
     loader.load(items, page);
   };
-  survey.scan({}, visit, [&](const detail::StockRow& row) {
+  survey.scan_sql({}, visit, [&](const detail::StockRow& row) {
     loader.report({row.sku, SeedAction::skipped, row.quantity, row.quantity});
   });
   return loader.result();

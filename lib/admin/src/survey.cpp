@@ -1,5 +1,8 @@
 #include "admin/src/survey.hpp"
 
+#include <future>
+#include <utility>
+
 namespace stockcas::detail {
 namespace {
 
@@ -38,8 +41,27 @@ bool Survey::has_movements() {
   });
 }
 
-void Survey::scan(std::span<const std::string> skus, const std::function<void(Page)>& visit,
-                  const std::function<void(const StockRow&)>& skip) {
+void Survey::scan(std::span<const std::string> skus, const Visit& visit, const Skip& skip) {
+  // One page is read from the cache while the one before is visited, and the next read from SQL.
+  std::future<Page> reading;
+  const auto finish = [&](std::future<Page> read) {
+    if (!read.valid()) return;
+    Page page = read.get();
+    read_ledger(page);
+    visit(std::move(page));
+  };
+  const auto with_cache = [this](Page page) {
+    read_cache(page);
+    return page;
+  };
+  const auto start = [&](Page page) {
+    finish(std::exchange(reading, std::async(std::launch::async, with_cache, std::move(page))));
+  };
+  scan_sql(skus, start, skip);
+  finish(std::move(reading));
+}
+
+void Survey::scan_sql(std::span<const std::string> skus, const Visit& visit, const Skip& skip) {
   if (!skus.empty()) {
     for (const std::string& sku : skus) require_id("SKU", sku);
     return in_pages(skus, [&](auto some) { visit(read_sql(some)); });

@@ -21,23 +21,26 @@ void in_pages(std::span<Item> items, Visit visit) {
   }
 }
 
-/// Reads stock levels a page at a time, on the caller's thread. Throws a stockcas::Error.
+/// Reads stock levels a page at a time. Throws a stockcas::Error.
 class Survey {
  public:
   using Page = std::vector<StockLevel>;
+  using Visit = std::function<void(Page)>;
+  using Skip = std::function<void(const StockRow&)>;
 
   Survey(const TableOptions& options, Counter& counter);
 
-  /// Visits the SQL side of `skus` or, if there are none, of every row. A row whose key is not a
-  /// valid SKU goes to `skip` instead.
-  void scan(std::span<const std::string> skus, const std::function<void(Page)>& visit,
-            const std::function<void(const StockRow&)>& skip);
+  /// Visits `skus` or, if there are none, every row. A row whose key is not a valid SKU goes to
+  /// `skip` instead.
+  void scan(std::span<const std::string> skus, const Visit& visit, const Skip& skip);
+  /// The same, with only the quantities in SQL filled in.
+  void scan_sql(std::span<const std::string> skus, const Visit& visit, const Skip& skip);
 
   Page read_sql(std::span<const std::string> skus);
   void read_cache(Page& page);
-  void read_ledger(Page& page);
 
  private:
+  void read_ledger(Page& page);
   sql::Result query(const sql::Statement& statement);
   bool has_movements();
 

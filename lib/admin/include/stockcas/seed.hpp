@@ -36,7 +36,7 @@ struct SeedOptions {
   bool create = false;
   /// Report what would happen, and change nothing.
   bool dry_run = false;
-  /// Called for each SKU, once its row and cell are done.
+  /// Called for each SKU in order, once its row and cell are done.
   std::function<void(const SeedItem&)> on_item{};
 };
 

@@ -129,7 +129,7 @@ TEST_CASE_FIXTURE(Goods, "a table's name may have a schema") {
 }
 
 TEST_CASE_FIXTURE(Goods, "an order that a constraint rejects fails alone, and changes nothing") {
-  create("VARCHAR(20)", "INT CHECK (code <> 'bad' OR account = 5)", "('A', 100), ('bad', 5)");
+  create("VARCHAR(20)", "INT CHECK (account <> 4)", "('A', 100), ('bad', 5)");
   init(sql);
   stockcas::seed(sql, counter);
   std::map<Reason, int> answers;

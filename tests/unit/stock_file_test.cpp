@@ -7,8 +7,6 @@
 #include <sstream>
 #include <string_view>
 
-#include <stockcas/limits.hpp>
-
 namespace stockctl {
 namespace {
 
@@ -85,7 +83,7 @@ TEST_CASE("other encodings are read only when named") {
   std::string utf16;
   for (const char c : "sku\tqty\r\nLAMP\t40\r\n0072\t0"s) utf16 += {c, '\0'};
   CHECK(stock_of("\xFF\xFE" + utf16, {.encoding = "UTF-16"}) == lamp_and_bulb);
-  check_refused(utf16, {"--encoding"});
+  check_refused(utf16, {"--encoding UTF-16", "--encoding GBK"});
 }
 
 TEST_CASE("the last letter of a file survives a decoder that waits for accents") {
@@ -111,6 +109,57 @@ TEST_CASE("a column is never guessed") {
   check_refused("sku,code,qty\nLAMP,L,2\n", {"--sku-header"});
   check_refused("sku,qty (reserved)\nLAMP,2\n", {"--quantity-header"});
   check_refused("LAMP,40\n0072,0\n", {"no header", "--sku-header", "--quantity-header"});
+}
+
+TEST_CASE("a weak or general name does not win over the real quantity column") {
+  for (const std::string header :
+       {"Account,SKU,Qty on hand (each)", "Code,Units,Qty Avail", "sku,On hand,Available to sell",
+        "商品编码,库存数量,可售数量", "货号,库存,可用量", "sku,Count,Closing stock",
+        "sku,In stock,Sellable qty", "sku,Units (ea),期末库存"}) {
+    check_refused(header + "\n1,2,3\n", {"could be in any of", "--quantity-header"});
+  }
+  CHECK(stock_of("sku,Units,Net qty\nA,1,2\n", {.quantity_header = "Units"}) == Stock{{"A", 1}});
+  for (const std::string name : {"Units", "In stock", "Free stock", "Qty (ea)", "可售数"}) {
+    CHECK(stock_of("Stock code," + name + "\nA,1\n") == Stock{{"A", 1}});
+  }
+}
+
+TEST_CASE("the headers of the columns that were read are reported") {
+  const StockFile file = read("Name, Item No. ,\"Qty\n(each)\"\nLamp,A,1\n");
+  CHECK(file.sku_header == "Item No.");
+  CHECK(file.quantity_header == "Qty\\x0a(each)");
+}
+
+TEST_CASE("one decimal comma makes every thousands comma in the file ambiguous") {
+  for (const std::string decimal : {"500,00", "2,5", "0,750", "-1,5", "1.200,00"}) {
+    const std::string text = "sku,qty\nA,\"5,000\"\nB,\"" + decimal + "\"\nC,\"1,200\"\n";
+    check_refused(text, {"line 2: quantity '5,000' of 'A' is ambiguous", "line 4"});
+  }
+  CHECK(stock_of("sku,qty,price\nA,\"5,000\",\"2,5\"\nB,\"1,200,000\",1\n") ==
+        Stock{{"A", 5'000}, {"B", 1'200'000}});
+}
+
+TEST_CASE("a quantity that may run on into a column without numbers is ambiguous") {
+  for (const std::string other : {"B,5,x", "B,5,", "B,5"}) {
+    check_refused("sku,qty,note\nA,1,200\n" + other + "\nC,12,000\n",
+                  {"line 2", "'1,200'", "ambiguous", "line 4"});
+  }
+  for (const std::string text :
+       {"sku,qty,price\nA,1,200\nC,2,n/a\nB,5,9.50\n",
+        "sku,qty,price\nA,1,200\nB,5,300\nTotal,6,\n", "sku;qty;note\nA;1;200\nB;5;x\n",
+        "qty,sku\n1,200\n5,B\n", "sku,qty,note\nA,1.0,200\nB,5,x\n"}) {
+    CAPTURE(text);
+    CHECK(stock_of(text).at(0).quantity == 1);
+  }
+}
+
+TEST_CASE("direction marks around a SKU are trimmed") {
+  CHECK(stock_of("sku,qty\n\u200ELAMP\u200F,40\n\u202A0072\u202C,0\n") == lamp_and_bulb);
+}
+
+TEST_CASE("footers are skipped, and SKUs that resemble them are kept") {
+  CHECK(stock_of("sku,qty\nS-UM,1\nSUM(XL),2\n总数,3\nOverall total,3\nSum:,3\nSUM,3\n"
+                 "Sum (2 items),3\nSub-total,3\n") == Stock{{"S-UM", 1}, {"SUM(XL)", 2}});
 }
 
 TEST_CASE("whole numbers are read in their usual spellings") {
@@ -146,10 +195,12 @@ TEST_CASE("any other quantity is refused with its line, value and reason") {
 }
 
 TEST_CASE("codes that a spreadsheet damaged are refused, and look-alikes are kept") {
-  for (const std::string sku : {"4.00638E+12", "4,00638E+12", "4e+12", "#N/A", "'0072"}) {
+  for (const std::string sku : {"4.00638E+12", "4,00638E+12", "4e+12", "#N/A", "'0072",
+                                "6,921,230,000,000", "######", "#SPILL!", "NULL", "\\N"}) {
     check_refused("sku;qty\n" + sku + ";1\n", {"line 2", sku});
   }
-  CHECK(stock_of("sku,qty\n12E3,1\n2E-10,1\n1.50,1\nTotal Care,1\n").size() == 4);
+  CHECK(stock_of("sku,qty\n12E3,1\n2E-10,1\n1.50,1\nTotal Care,1\n#12,1\n102.638.500,1\n").size() ==
+        6);
 }
 
 TEST_CASE("a SKU that is no valid id is refused in printable words") {
@@ -215,7 +266,7 @@ TEST_CASE("a file with no usable rows is an error") {
 }
 
 TEST_CASE("an oversized field or row is refused") {
-  const std::string longest(stockcas::limits::field_bytes, 'x');
+  const std::string longest(max_field_bytes, 'x');
   CHECK(stock_of("sku,qty,note\nA,1,\"" + longest + "\"\n").size() == 1);
   check_refused("sku,qty,note\nA,1,x" + longest + "\n", {"line 2", "1 MiB"});
   check_refused("sku,qty\nA,1" + std::string(20'000, ','), {"line 2", "fields"});
@@ -223,7 +274,7 @@ TEST_CASE("an oversized field or row is refused") {
 
 TEST_CASE("an oversized file is refused before it is read") {
   struct Huge : std::streambuf {
-    std::streamsize showmanyc() override { return stockcas::limits::file_bytes + 1; }
+    std::streamsize showmanyc() override { return max_file_bytes + 1; }
   } huge;
   std::istream input(&huge);
   CHECK_THROWS_WITH(read_stock_file(input, {}), "the file is larger than 256 MiB; split it");

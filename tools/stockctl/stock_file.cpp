@@ -16,12 +16,9 @@
 namespace stockctl {
 namespace {
 
-// A note is far larger than the shortest row, so the file's size does not bound their memory.
-constexpr std::size_t max_notes = 2'000'000;
-
 bool looks_like_stock(const Row& row, const Header& header) {
   return row.filled_width() <= header.row.cells.size() && !row.value(header.sku_column).empty() &&
-         !parse_quantity(row.value(header.quantity_column), header.delimiter).problem;
+         !parse_quantity_cell(row.value(header.quantity_column), header.delimiter).problem;
 }
 
 // A stray quote that a later one happens to close (6") is valid CSV, yet takes whole rows for text.
@@ -37,11 +34,41 @@ bool overflows(const Row& row, std::size_t header_cells, std::size_t header_name
   return row.filled_width() > header_names || (row.cells.size() > header_cells && header_names > 2);
 }
 
+/// What the rows of a comma-separated file, taken together, say about a comma in a quantity.
+struct Commas {
+  bool decimal = false;    // some quantity has a decimal comma, so "5,000" may be 5
+  bool may_split = false;  // the next column is not one of numbers, so 1,200 may be one value
+};
+
+Commas survey_commas(std::string_view text, const Header& header) {
+  Commas commas;
+  if (header.delimiter != ',') return commas;
+  const std::size_t next_column = header.quantity_column + 1;
+  bool numbers = false;
+  bool others = false;
+  RowReader rows(text, header.delimiter);
+  while (const Row* row = rows.next()) {
+    if (row->line <= header.row.line) continue;
+    const std::string_view quantity = row->value(header.quantity_column);
+    const std::string_view next = row->value(next_column);
+    commas.decimal |= has_decimal_comma(quantity);
+    // The rows in doubt are no evidence, so a column of nothing but three-digit prices passes.
+    if (numbers || may_be_split_number(quantity, next)) continue;
+    numbers = is_number(next);
+    others = others || (looks_like_stock(*row, header) && !is_total(row->value(header.sku_column)));
+  }
+  commas.may_split = others && !numbers && next_column != header.sku_column;
+  return commas;
+}
+
 /// Decides what becomes of each row.
 class Collector {
  public:
-  Collector(const Header& header, const StockFileOptions& options)
-      : header_(header), options_(options), header_names_(header.row.filled_width()) {}
+  Collector(const Header& header, Commas commas, const StockFileOptions& options)
+      : header_(header),
+        commas_(commas),
+        options_(options),
+        header_names_(header.row.filled_width()) {}
 
   void add(const Row& row) {
     if (row.line > header_.row.line) {
@@ -63,6 +90,8 @@ class Collector {
                                                         : "the file has no usable rows; " +
                                                               describe(file_.skipped.front()));
     }
+    file_.sku_header = stockcas::printable(header_.row.value(header_.sku_column));
+    file_.quantity_header = stockcas::printable(header_.row.value(header_.quantity_column));
     return std::move(file_);
   }
 
@@ -70,7 +99,8 @@ class Collector {
   void add_below_header(const Row& row) {
     const std::string_view sku = row.value(header_.sku_column);
     const std::string_view cell = row.value(header_.quantity_column);
-    const auto [units, problem] = parse_quantity(cell, header_.delimiter);
+    const std::string_view next = row.value(header_.quantity_column + 1);
+    const auto [units, problem] = parse_quantity_cell(cell, header_.delimiter, commas_.decimal);
 
     if (swallows_rows(row, header_)) {
       refuse(row, fmt::format("a quote runs on to line {} and encloses what look like rows; remove "
@@ -95,6 +125,10 @@ class Collector {
       refuse(row, fmt::format("SKU {} {}", quote(sku), *bad_sku));
     } else if (problem) {
       refuse(row, fmt::format("quantity {} of {} {}", quote(cell), quote(sku), *problem));
+    } else if (commas_.may_split && may_be_split_number(cell, next)) {
+      refuse(row, fmt::format("quantity '{0},{1}' of {2} is ambiguous: its comma may separate "
+                              "thousands or fields; write {0}{1} or {0}.0,{1}",
+                              cell, next, quote(sku)));
     } else {
       count(row, sku, units);
     }
@@ -138,6 +172,7 @@ class Collector {
   }
 
   const Header& header_;
+  const Commas commas_;
   const StockFileOptions& options_;
   const std::size_t header_names_;
   Tally tally_;
@@ -150,7 +185,7 @@ class Collector {
 StockFile read_stock_file(std::istream& input, const StockFileOptions& options) {
   const std::string text = read_text(input, options.encoding);
   const Header header = find_header(text, options);
-  Collector collector(header, options);
+  Collector collector(header, survey_commas(text, header), options);
   RowReader rows(text, header.delimiter);
   while (const Row* row = rows.next()) collector.add(*row);
   return std::move(collector).finish();

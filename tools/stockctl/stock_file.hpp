@@ -10,6 +10,12 @@
 
 namespace stockctl {
 
+inline constexpr std::size_t max_file_bytes = std::size_t{256} << 20;
+inline constexpr std::size_t max_field_bytes = std::size_t{1} << 20;
+inline constexpr std::size_t max_columns = 16'384;  // as in a spreadsheet
+// A note is far larger than the shortest row, so the file's size does not bound their memory.
+inline constexpr std::size_t max_notes = 2'000'000;
+
 struct StockFileOptions {
   std::string encoding = "UTF-8";  // any name that iconv knows
   std::string sku_header{};        // empty: found by its usual names
@@ -28,6 +34,8 @@ struct StockFile {
   std::vector<stockcas::Line> stock;  // valid, distinct SKUs, in the file's order
   std::vector<RowNote> skipped;       // no SKU, no tracked stock, or invalid under skip_invalid
   std::vector<RowNote> refused;       // if there are any, `stock` must not be used
+  std::string sku_header;             // of the columns that were read; safe to print
+  std::string quantity_header;
 };
 
 /// Reads a CSV export of stock. Throws std::invalid_argument, with one line that says what to do,

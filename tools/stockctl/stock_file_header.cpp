@@ -25,12 +25,19 @@ constexpr auto quantity_names = std::to_array<std::string_view>({
     "quantity", "qty", "count", "account", "units",
     "stock", "instock", "stocklevel", "stockqty", "stockquantity",
     "available", "availableqty", "availablequantity", "availablestock", "qtyavailable",
+    "availabletosell", "qtyavail", "freestock",
     "quantityavailable", "onhand", "qtyonhand", "quantityonhand",
     "inventory", "inventoryqty", "inventoryquantity", "variantinventoryqty",
-    "数量", "库存", "库存数", "库存量", "库存数量", "可用数", "可用数量", "可用库存", "可售库存"});
+    "数量", "库存", "库存数", "库存量", "库存数量", "可用数", "可用数量", "可用库存", "可售库存",
+    "可用量", "可售数", "可售数量"});
+// Those of quantity_names that often mean something else: a ledger, a pack size, yes or no.
+constexpr auto weak_names = std::to_array<std::string_view>({
+    "account", "units", "count", "instock"});
+constexpr auto quantity_hints = std::to_array<std::string_view>({
+    "qty", "quantity", "stock", "avail", "库存", "数量"});
 // Only remarks that leave the meaning alone: "Qty (reserved)" and "Stock (cases)" are not stock.
 constexpr auto remarks = std::to_array<std::string_view>({
-    "", "noteditable", "pcs", "units", "件", "个"});
+    "", "noteditable", "pcs", "units", "each", "ea", "件", "个"});
 // clang-format on
 
 using Columns = std::vector<std::size_t>;
@@ -83,6 +90,21 @@ Candidate candidate(const Row& row, char delimiter, const StockFileOptions& opti
     for (const auto column : found.quantities) std::erase(found.skus, column);
   }
   return found;
+}
+
+/// The columns that may hold the quantity. A weak name does not win over one that hints at stock.
+Columns quantity_choices(const Candidate& header, const StockFileOptions& options) {
+  const auto is_weak = [](auto name) { return is_among(folded(name), weak_names); };
+  if (!options.quantity_header.empty() || header.quantities.size() != 1 ||
+      !is_weak(header.row.value(header.quantities.front()))) {
+    return header.quantities;
+  }
+  Columns choices = columns_where(header.row, [&](auto name) {
+    const auto in_name = [key = folded(name)](auto hint) { return key.find(hint) != key.npos; };
+    return is_weak(name) || std::ranges::any_of(quantity_hints, in_name);
+  });
+  for (const auto column : header.skus) std::erase(choices, column);  // "Stock code"
+  return choices;
 }
 
 bool is_better(const Candidate& a, const Candidate& b) {
@@ -153,18 +175,18 @@ Header find_header(std::string_view text, const StockFileOptions& options) {
   if (best.row.cells.empty()) {
     throw std::invalid_argument(
         fmt::format("the file is empty, or its first {} lines are; it needs a header such as "
-                    "\"sku,quantity\" and a row for each SKU",
+                    "'sku,quantity' and a row for each SKU",
                     header_lines));
   }
   if (best.kinds_found() == 0) {
     throw std::invalid_argument(fmt::format(
-        "no header found (line {} has {}); add a first line such as \"sku,quantity\", or name the "
+        "no header found (line {} has {}); add a first line such as 'sku,quantity', or name the "
         "columns with --sku-header and --quantity-header",
         best.row.line, list_of(best.row)));
   }
   return {best.row, best.delimiter,
           only_column(best.row, best.skus, "SKU", "--sku-header", options.sku_header),
-          only_column(best.row, best.quantities, "quantity", "--quantity-header",
+          only_column(best.row, quantity_choices(best, options), "quantity", "--quantity-header",
                       options.quantity_header)};
 }
 

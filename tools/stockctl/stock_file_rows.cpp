@@ -6,14 +6,12 @@
 #include <new>
 #include <stdexcept>
 
-#include <stockcas/limits.hpp>
-
+#include "stockctl/stock_file.hpp"
 #include "stockctl/stock_file_text.hpp"
 
 namespace stockctl {
 namespace {
 
-constexpr std::size_t max_columns = 16'384;  // as in a spreadsheet
 constexpr std::size_t piece_bytes = 16'384;  // parsed between two checks of the limits
 
 // Without strictness, libcsv reads on past a misplaced quote and takes later rows for text.
@@ -92,10 +90,9 @@ void RowReader::parse(std::string_view piece) {
 
 void RowReader::check_limits() const {
   // The unfinished cell may still lose its closing quote.
-  if (longest_cell_ > stockcas::limits::field_bytes ||
-      parser_.entry_pos > stockcas::limits::field_bytes + 1) {
+  if (longest_cell_ > max_field_bytes || parser_.entry_pos > max_field_bytes + 1) {
     fail(fmt::format("a field is longer than {} MiB; look for a quote that is not closed",
-                     stockcas::limits::field_bytes >> 20));
+                     max_field_bytes >> 20));
   }
   if (row_.cells.size() > max_columns) {
     fail(fmt::format("the row has more than {} fields; export fewer columns", max_columns));

@@ -4,11 +4,11 @@
 #include <limits>
 #include <string>
 
-#include <stockcas/limits.hpp>
+#include "stockctl/stock_file.hpp"
 
 namespace stockctl {
 
-static_assert(stockcas::limits::file_bytes < std::numeric_limits<std::uint32_t>::max(),
+static_assert(max_file_bytes < std::numeric_limits<std::uint32_t>::max(),
               "lines and positions are kept in 32 bits");
 
 Tally::Entry Tally::find_or_add(std::string_view sku, std::size_t line) {

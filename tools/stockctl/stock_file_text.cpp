@@ -11,23 +11,27 @@
 #include <stockcas/ids.hpp>
 #include <stockcas/limits.hpp>
 
+#include "stockctl/stock_file.hpp"
+
 namespace stockctl {
 namespace {
 
 constexpr std::string_view byte_order_mark = "\uFEFF";
 
-// A byte-order mark turns up in a cell when two exports are joined.
+// A byte-order mark turns up in a cell when two exports are joined, and direction marks come with
+// text that is copied from a web page.
 constexpr auto blanks = std::to_array<std::string_view>(
-    {" ", "\t", "\r", "\n", "\u00A0", "\u2009", "\u200B", "\u202F", "\u3000", byte_order_mark});
+    {" ", "\t", "\r", "\n", "\u00A0", "\u2009", "\u200B", "\u202F", "\u3000", "\u200E", "\u200F",
+     "\u202A", "\u202C", byte_order_mark});
 
 // Put after the input, since some decoders hold the last letter back in case an accent follows.
 // Four zero bytes are whole characters in every encoding.
 constexpr std::string_view end_mark("\0\0\0\0", 4);
 
 void check_size(std::size_t bytes) {
-  if (bytes <= stockcas::limits::file_bytes) return;
+  if (bytes <= max_file_bytes) return;
   throw std::invalid_argument(
-      fmt::format("the file is larger than {} MiB; split it", stockcas::limits::file_bytes >> 20));
+      fmt::format("the file is larger than {} MiB; split it", max_file_bytes >> 20));
 }
 
 std::string read_bytes(std::istream& input) {
@@ -71,10 +75,10 @@ std::string decode(std::string bytes, const std::string& encoding) {
   const std::string_view decoded(buffer.get(), out);
   const std::string_view text = decoded.substr(0, decoded.find('\0'));
   if (unread > 0 || decoded.size() - text.size() > end_mark.size()) {
-    throw std::invalid_argument(fmt::format(
-        "the file is not {} text; name its encoding with --encoding (such as GBK, WINDOWS-1252 or "
-        "UTF-16), or save it as CSV UTF-8",
-        stockcas::printable(encoding)));
+    throw std::invalid_argument(
+        fmt::format("the file is not {} text; name its encoding (such as --encoding UTF-16 or "
+                    "--encoding GBK), or save it as CSV UTF-8",
+                    stockcas::printable(encoding)));
   }
   std::string().swap(bytes);  // two copies of a large file are enough
   return std::string(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
@@ -144,7 +148,7 @@ std::string folded(std::string_view label) {
 
 std::string quote(std::string_view text) {
   const auto shown = text.substr(0, stockcas::limits::id_bytes);
-  return fmt::format("\"{}{}\"", stockcas::printable(shown), shown == text ? "" : "...");
+  return fmt::format("'{}{}'", stockcas::printable(shown), shown == text ? "" : "...");
 }
 
 }  // namespace stockctl

@@ -18,13 +18,14 @@ constexpr auto npos = std::string_view::npos;
 constexpr auto group_marks = std::to_array<std::string_view>({
     ",", ".", " ", "'", "\u00A0", "\u2009", "\u2019", "\u202F"});
 constexpr auto spreadsheet_errors = std::to_array<std::string_view>({
-    "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"});
+    "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"});
+constexpr auto database_nulls = std::to_array<std::string_view>({"NULL", "null", "\\N"});
 // These two are folded().
 constexpr auto untracked_labels = std::to_array<std::string_view>({
     "notstocked", "nottracked", "untracked", "parent", "n/a"});
 constexpr auto total_labels = std::to_array<std::string_view>({
-    "total", "totals", "subtotal", "grandtotal", "sum", "totalitems", "totalqty", "totalquantity",
-    "totalstock", "totalunits", "合计", "总计", "小计"});
+    "total", "totals", "subtotal", "grandtotal", "overalltotal", "totalitems", "totalqty",
+    "totalquantity", "totalstock", "totalunits", "合计", "总计", "小计", "总数"});
 // clang-format on
 
 bool contains(std::span<const std::string_view> list, std::string_view text) {
@@ -40,6 +41,11 @@ bool take(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
   text.remove_prefix(prefix.size());
   return true;
+}
+
+/// Removes the sign from `text`, and tells whether it was a minus.
+bool take_sign(std::string_view& text) {
+  return !take(text, "+") && (take(text, "-") || take(text, "\u2212"));
 }
 
 std::string_view take_digits(std::string_view& text) {
@@ -84,20 +90,20 @@ bool is_scientific(std::string_view text) {
 
 }  // namespace
 
-ParsedQuantity parse_quantity(std::string_view text, char delimiter) {
-  const bool minus = take(text, "-") || take(text, "\u2212");
-  if (!minus) take(text, "+");
+ParsedQuantity parse_quantity_cell(std::string_view text, char delimiter, bool decimal_commas) {
+  const bool minus = take_sign(text);
 
   const auto with_point = read_number(text, ".");
   const auto with_comma = read_number(text, ",");
   if (!with_point && !with_comma) return {.problem = "is not a plain number; write it like 1200"};
   const Number& number = with_point ? *with_point : *with_comma;
 
-  // Where "1,200" is 1200, a "1200,000" shows that its neighbours may have three decimals too.
+  // Where commas group digits, "1200,000" may be a badly grouped 1,200,000.
   const bool comma_groups = delimiter == ',' && text.find(',') != npos;
-  const bool ambiguous = comma_groups
-                             ? !with_point && number.fraction.size() == 3 && text.find('.') == npos
-                             : with_point && with_comma && with_point->whole != with_comma->whole;
+  const bool ambiguous =
+      with_point && with_comma
+          ? with_point->whole != with_comma->whole && (!comma_groups || decimal_commas)
+          : comma_groups && number.fraction.size() == 3 && text.find('.') == npos;
   if (ambiguous) {
     return {
         .problem =
@@ -113,12 +119,29 @@ ParsedQuantity parse_quantity(std::string_view text, char delimiter) {
   return {.units = units};
 }
 
+bool is_number(std::string_view text) {
+  take_sign(text);
+  return read_number(text, ".") || read_number(text, ",");
+}
+
+bool has_decimal_comma(std::string_view text) {
+  take_sign(text);
+  return text.find(',') != npos && !read_number(text, ".") && read_number(text, ",");
+}
+
+bool may_be_split_number(std::string_view left, std::string_view right) {
+  return left.size() <= 3 && right.size() == 3 && is_digits(left) && is_digits(right);
+}
+
 bool tracks_no_stock(std::string_view quantity) {
   return quantity.empty() || contains(untracked_labels, folded(quantity));
 }
 
 bool is_total(std::string_view sku) {
-  return contains(total_labels, folded(sku.substr(0, sku.find('('))));  // "Total (3 items)"
+  const std::string label = folded(sku.substr(0, sku.find('(')));  // "Total (3 items)"
+  // So short a label must stand as a word: "S-UM" and "SUM(XL)" are codes.
+  if (label == "sum") return sku.substr(0, sku.find_first_of(" :")).size() == label.size();
+  return contains(total_labels, label);
 }
 
 std::optional<std::string_view> sku_problem(std::string_view sku) {
@@ -126,7 +149,14 @@ std::optional<std::string_view> sku_problem(std::string_view sku) {
     return "is a code that a spreadsheet turned into scientific notation; export the column as "
            "text";
   }
+  if (sku.find(',') != npos && read_number(sku, ".")) {
+    return "is a code that a spreadsheet formatted as a number; export the column as text";
+  }
+  if (sku.starts_with("##") && sku.find_first_not_of('#') == npos) {
+    return "is what a spreadsheet shows in too narrow a column; widen it and export again";
+  }
   if (contains(spreadsheet_errors, sku)) return "is a spreadsheet's error value";
+  if (contains(database_nulls, sku)) return "is a database's mark for a missing value";
   if (sku.starts_with('\'') && is_digits(sku.substr(1))) {
     return "starts with the apostrophe that marks text in a spreadsheet; remove it";
   }

@@ -13,8 +13,19 @@ struct ParsedQuantity {
 };
 
 /// Reads a whole number in its usual spellings. Only in a comma-separated file is "1,200" taken
-/// for 1200: the other delimiters are common where the comma is a decimal mark.
-ParsedQuantity parse_quantity(std::string_view text, char delimiter);
+/// for 1200, since the other delimiters are common where the comma is a decimal mark, and only if
+/// the file has no `decimal_commas`.
+ParsedQuantity parse_quantity_cell(std::string_view text, char delimiter,
+                                   bool decimal_commas = false);
+
+/// Whether `text` is a number in any spelling, whole or not.
+bool is_number(std::string_view text);
+
+/// Whether `text` is a number whose comma can only be a decimal mark ("2,5", "0,750").
+bool has_decimal_comma(std::string_view text);
+
+/// Whether two neighbouring cells may be the halves of an unquoted 1,200.
+bool may_be_split_number(std::string_view left, std::string_view right);
 
 /// Whether a quantity cell says that the row keeps no stock ("", "not stocked", ...).
 bool tracks_no_stock(std::string_view quantity);

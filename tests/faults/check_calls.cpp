@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "faults/checker.hpp"
 
@@ -10,13 +9,19 @@ using namespace std::chrono_literals;
 
 /// The database keeps whole milliseconds.
 constexpr auto rounding = 2ms;
+/// A movement bears the time when its transaction began, and others see it only once that commits.
+constexpr auto longest_commit = 5s;
 
 /// Judges all the calls that name one order or restock, against what SQL has for it.
 class Dossier {
  public:
   Dossier(const std::string& id, const std::vector<const Call*>& calls, const Evidence& evidence,
           Verdict& verdict)
-      : id_(id), calls_(calls), ledger_(evidence.ledger), verdict_(verdict) {
+      : id_(id),
+        calls_(calls),
+        catalogue_(evidence.catalogue),
+        ledger_(evidence.ledger),
+        verdict_(verdict) {
     const auto found = evidence.tables.orders.find(id);
     if (found != evidence.tables.orders.end()) order_ = found->second;
   }
@@ -25,7 +30,9 @@ class Dossier {
     for (const Entry& entry : ledger_.of(id_)) check_entry(entry);
     for (const Call* call : calls_) {
       if (call->applied()) check_applied(*call);
-      if (call->effect == "not_applied") check_reason(*call);
+      if (call->effect == "not_applied") {
+        verdict_.require(is_truthful(*call), promise::true_reasons, id_, call->reason.c_str());
+      }
     }
   }
 
@@ -109,21 +116,39 @@ class Dossier {
            (call.action == "refund" && order_.state == "refunded");
   }
 
-  void check_reason(const Call& call) {
-    static const std::set<std::string> momentary{"insufficient", "over_limit", "unknown_order",
-                                                 "not_sold", "over_refund"};
+  /// Whether a call of one of these kinds had been answered "applied" before `call` began.
+  [[nodiscard]] bool follows(const Call& call, const char* action, const char* or_action) const {
+    return any_call([&](const Call& earlier) {
+      return earlier.end < call.start && earlier.applied() &&
+             (earlier.action == action || earlier.action == or_action);
+    });
+  }
+
+  [[nodiscard]] bool is_truthful(const Call& call) const {
+    const auto was_short = [&](const auto& line) {
+      const auto& [sku, units] = line;
+      return catalogue_.at(sku).seeded < units ||
+             ledger_.ran_short(sku, units, call.start - longest_commit, call.end + rounding);
+    };
+    const auto is_limited = [&](const auto& line) {
+      return catalogue_.at(line.first).per_buyer > 0;
+    };
+    const auto& entries = ledger_.of(id_);
     const std::string& reason = call.reason;
-    bool truthful = call.unsettled() || momentary.contains(reason) || reason == order_.state;
-    if (reason == "already_sold") truthful = order_.state == "sold" || order_.state == "refunded";
-    if (reason == "id_conflict") {
-      const auto& entries = ledger_.of(id_);
-      truthful = !entries.empty() && !asks_for(call, entries.front());
-    }
-    verdict_.require(truthful, promise::true_reasons, id_, reason.c_str());
+    if (reason == "insufficient")
+      return call.first_attempt || std::ranges::any_of(call.cart, was_short);
+    if (reason == "over_limit") return std::ranges::any_of(call.cart, is_limited);
+    if (reason == "unknown_order") return !follows(call, "sell", "hold");
+    if (reason == "not_sold") return !follows(call, "sell", "confirm");
+    if (reason == "over_refund") return !call.adjustment.empty();
+    if (reason == "already_sold") return order_.state == "sold" || order_.state == "refunded";
+    if (reason == "id_conflict") return !entries.empty() && !asks_for(call, entries.front());
+    return call.unsettled() || reason == order_.state;
   }
 
   const std::string& id_;
   const std::vector<const Call*>& calls_;
+  const Catalogue& catalogue_;
   const Ledger& ledger_;
   Verdict& verdict_;
   OrderRow order_;

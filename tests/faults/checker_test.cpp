@@ -171,6 +171,16 @@ TEST_CASE_FIXTURE(Sale, "a hold that expired early is found") {
 }
 
 TEST_CASE_FIXTURE(Sale, "a false reason is found") {
+  SUBCASE("sold out, with stock on the shelf") {
+    step({.action = "restock", .adjustment = "plenty", .cart = {{"A", 9}}}, {{"A", 9}});
+    clock += 1min;
+    repeat("late", insufficient);
+  }
+  SUBCASE("a limit that the SKU does not have") { repeat("late", {"not_applied", "over_limit"}); }
+  SUBCASE("no such order") {
+    ask({.action = "refund", .order = "last"}, {"not_applied", "unknown_order"});
+  }
+  SUBCASE("not sold") { ask({.action = "refund", .order = "kept"}, {"not_applied", "not_sold"}); }
   SUBCASE("an end that never came") { repeat("cart", {"not_applied", "expired", true}); }
   SUBCASE("a conflict with itself") { repeat("cart", {"not_applied", "id_conflict"}); }
   SUBCASE("an outage blamed on the set-up") { repeat("late", {"not_applied", "misconfigured"}); }

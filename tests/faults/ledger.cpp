@@ -7,6 +7,7 @@ namespace faults {
 
 Ledger::Ledger(const Tables& tables) {
   for (const MovementRow& row : tables.movements) {
+    balances_[row.sku].emplace(row.created, row.balance);
     std::vector<Entry>& entries = entries_[subject(row)];
     auto entry = std::ranges::find_if(entries, [&](const Entry& known) {
       return known.kind == row.kind && known.adjustment == row.adjustment;
@@ -24,6 +25,17 @@ const std::vector<Entry>& Ledger::of(const std::string& id) const {
   static const std::vector<Entry> none;
   const auto found = entries_.find(id);
   return found == entries_.end() ? none : found->second;
+}
+
+bool Ledger::ran_short(const std::string& sku, std::int64_t units, Moment from, Moment to) const {
+  const auto found = balances_.find(sku);
+  if (found == balances_.end()) return false;
+  for (auto next = found->second.upper_bound(to); next != found->second.begin();) {
+    const auto [time, balance] = *--next;
+    if (balance < units) return true;
+    if (time < from) break;
+  }
+  return false;
 }
 
 const Entry* Ledger::find(const std::string& id, const std::string& kind,

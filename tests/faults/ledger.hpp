@@ -59,9 +59,13 @@ class Ledger {
   /// Null if there is none.
   [[nodiscard]] const Entry* find(const std::string& id, const std::string& kind,
                                   const std::string& adjustment = {}) const;
+  /// Whether a movement left the SKU with fewer than `units` at any time from `from` to `to`.
+  [[nodiscard]] bool ran_short(const std::string& sku, std::int64_t units, Moment from,
+                               Moment to) const;
 
  private:
   std::unordered_map<std::string, std::vector<Entry>> entries_;
+  std::map<std::string, std::multimap<Moment, std::int64_t>> balances_;
 };
 
 /// The id under which the ledger files a request or a movement.

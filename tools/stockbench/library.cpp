@@ -1,4 +1,5 @@
-// Selling through stockcas: one object per process, with its default options.
+// Selling through stockcas: one object per process. Only the queue and pool sizes are not the
+// defaults.
 
 #include <atomic>
 #include <condition_variable>
@@ -18,7 +19,7 @@ using namespace stockcas;
 
 CounterOptions cache_options(const Site& site) {
   if (site.cache.empty()) return {};
-  return {.servers = {site.cache}, .key_prefix = site.prefix};
+  return {.servers = {site.cache}, .key_prefix = site.prefix, .max_pending = SIZE_MAX};
 }
 
 TableOptions table_options(const Site& site) {

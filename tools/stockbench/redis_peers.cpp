@@ -140,8 +140,10 @@ class WatchLoop final : public BlockingSeller {
 
 class Lua final : public Seller {
  public:
-  explicit Lua(const Site& site)
-      : site_(site), server_(site.cache), sha_(server_.run({"SCRIPT", "LOAD", script})->str) {}
+  explicit Lua(const Site& site) : site_(site), server_(site.cache) {
+    sha_ =
+        server_.run({"SCRIPT", "LOAD", site.stock[0].quantity > 0 ? take_first : look_first})->str;
+  }
 
   void serve(std::span<Call> calls) override {
     for (const Call& call : calls) server_.send({"EVALSHA", sha_, "1", site_.key(call.sku)});
@@ -152,7 +154,11 @@ class Lua final : public Seller {
   }
 
  private:
-  static constexpr std::string_view script =
+  // Both are exact. Each load gets the one that answers its usual case with a single command.
+  static constexpr std::string_view take_first =
+      "local n = redis.call('DECR', KEYS[1]) if n < 0 then redis.call('INCR', KEYS[1]) end return "
+      "n";
+  static constexpr std::string_view look_first =
       "if tonumber(redis.call('GET', KEYS[1])) < 1 then return -1 end "
       "return redis.call('DECR', KEYS[1])";
 

@@ -29,6 +29,7 @@ for ((round = 1; round <= ${1-3}; round++)); do
     { echo sku,quantity && seq --format 'SKU-%08.0f,100' "$skus" | shuf; } >stock.csv
     export STOCKCTL_DB=$round-$skus.db STOCKCTL_KEY_PREFIX=$round-$skus:
     timed seed stock.csv
+    stockctl sell --order 1 SKU-00000001=1 >/dev/null # or there would be no movements to look for
     timed audit
     timed show
   done

@@ -21,6 +21,7 @@ RUN cmake -B build -G Ninja -DBUILD_SHARED_LIBS=ON && cmake --build build --targ
 FROM debian:12-slim
 COPY --from=package /stockcas/build/stockcas_*.deb /tmp/
 RUN apt-get update && apt-get install -y --no-install-recommends /tmp/stockcas_*.deb \
-  && rm -rf /tmp/stockcas_*.deb /var/lib/apt/lists/*
+  && rm -rf /tmp/stockcas_*.deb /var/lib/apt/lists/* && install -d -o nobody /data
 USER nobody
+WORKDIR /data
 ENTRYPOINT ["stockctl"]

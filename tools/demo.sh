@@ -32,7 +32,7 @@ stop_memcached() {
 source "$root/tools/packages.sh"
 need_packages "${build_packages[@]}" memcached
 
-step "Building in build/demo (a minute or two, the first time)"
+step "Building in build/demo (a few minutes, the first time)"
 build=$root/build/demo
 cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING >/dev/null
 cmake --build "$build" --target stockctl flash_sale

@@ -26,6 +26,9 @@ need_packages() {
     }
   fi
   echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}" >&2
+  if [[ " ${missing[*]} " =~ \ (memcached|postgresql|mariadb-server|redis-server)\  ]]; then
+    echo "Debian starts the servers that it installs. Nothing here uses those; you can disable them." >&2
+  fi
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }

@@ -6,7 +6,7 @@
 int main(int /*argc*/, char** argv) {
   const stockcas::InventoryOptions options{{.servers = {argv[1]}}, {.database = argv[2]}};
   stockcas::Counter counter(options.cache);
-  stockcas::seed(options.sql, counter, std::vector<stockcas::Line>{{"DESK", 3}});
+  stockcas::seed(options.sql, counter, {{"DESK", 3}});
   stockcas::Inventory inventory(options);
   int sold = 0;
   for (int buyer = 0; buyer < 10; ++buyer) {

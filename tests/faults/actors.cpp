@@ -109,7 +109,7 @@ class Actor {
     };
     while (!stopping_) {
       chore("seed", [&] { seed(options.sql, counter, opening_stock()); });
-      chore("seed", [&] { seed(options.sql, counter); });
+      chore("seed", [&] { seed_cache(options.sql, counter); });
       chore("audit", [&] { audit(options.sql, counter, {.repair = true, .settle = 200ms}); });
     }
   }

@@ -39,7 +39,7 @@ TEST_CASE_FIXTURE(Shop, "seeding twice brings no sold stock back, unless told to
 
 TEST_CASE_FIXTURE(Shop, "an overwrite over a hold is refused whole") {
   REQUIRE(open({{"A", 2}, {"B", 2}}).hold({"1", {{"B", 1}}}, 1h).applied());
-  CHECK(seed({{"A", 9}, {"B", 9}, {"C", 9}}, {.overwrite = true}).held ==
+  CHECK(seed({{"A", 9}, {"B", 9}, {"C", 9}}, {.overwrite = true}).blocked_by_holds ==
         std::vector<std::string>{"B"});
   CHECK(db.number("SELECT SUM(available) FROM stockcas_stock") == 3);
 }
@@ -61,10 +61,19 @@ TEST_CASE_FIXTURE(Shop, "a seed that is a dry run, is invalid or has no cache ch
   CHECK(both_have("A", 1));
 }
 
+TEST_CASE_FIXTURE(Shop, "a dry run counts the cells that it would load") {
+  seed({{"A", 1}, {"B", 1}});
+  REQUIRE(counter.erase("A").applied());
+  CHECK(seed_cache(sql, counter, {.dry_run = true}).cells_loaded == 1);
+  CHECK(counter.peek("A").reason() == Reason::not_seeded);
+}
+
 TEST_CASE_FIXTURE(Shop, "a new row replaces a cell left from another database") {
   REQUIRE(counter.load("A", 99).applied());
   seed({{"A", 5}});
   CHECK(both_have("A", 5));
+  REQUIRE(counter.raise_to("A", 99).applied());  // as if that seed had stopped short of the cell
+  CHECK(seed({{"A", 5}}).cells_differing == 1);
 }
 
 TEST_CASE_FIXTURE(Shop, "a seed that is interrupted leaves SQL whole, and the next one finishes") {
@@ -107,6 +116,8 @@ TEST_CASE_FIXTURE(Shop, "audit names each kind of drift, and repair mends only t
   CHECK(statuses({.repair = true}) == Statuses{ok, missing, low, ok, corrupt, negative});
   CHECK(statuses({}) == Statuses{ok, ok, ok, ok, ok, negative});
   CHECK(counter.peek("owed").available() == 0);
+  REQUIRE(counter.raise_to("owed", 3).applied());
+  CHECK(audit({.repair = true})["owed"].repaired);
   CHECK(db.number("SELECT SUM(available) FROM stockcas_stock") == 24);
   CHECK(audit({.skus = {"typo"}})["typo"].status == missing);
 }

@@ -76,6 +76,11 @@ TEST_CASE_FIXTURE(Shop, "a cache that admits too many oversells nothing, and is 
   in_threads(10, [&](int) { (void)shop.sell(fresh("A")); });
   CHECK(shop.stats().calls.applied == 2);
   CHECK(both_have("A", 0));
+
+  REQUIRE(counter.raise_to("A", 100).applied());
+  db.run("DELETE FROM stockcas_stock");
+  CHECK(shop.sell(fresh("A")).reason() == Reason::not_seeded);
+  CHECK(shop.peek("A").available() == 0);
 }
 
 TEST_CASE_FIXTURE(
@@ -155,8 +160,16 @@ TEST_CASE_FIXTURE(Shop, "a locked row holds up no order for another SKU") {
   shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});
   CHECK(shop.sell(fresh("B")).applied());
   CHECK(shop.stats().calls.pending == 1);
+
+  // From now on, new orders for A stay out of the way too.
+  const std::uint64_t lock_timeouts = shop.stats().commits.conflicts;
+  for (int i = 0; i < 4; ++i) {
+    shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});
+    CHECK(shop.sell(fresh("B")).applied());
+  }
+  CHECK(shop.stats().commits.conflicts < lock_timeouts + 4);
   db.run("ROLLBACK");
-  CHECK(eventually([&] { return db.available("A") == 4; }));
+  CHECK(eventually([&] { return db.available("A") == 0; }));
 }
 
 TEST_CASE_FIXTURE(Shop, "an order lands once, wherever its transaction is cut") {

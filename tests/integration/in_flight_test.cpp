@@ -22,7 +22,7 @@ TEST_CASE("an order whose retry was told sold out is not sold by a commit still 
                              .key_prefix = support::unique_name(),
                              .timeout = 30s};
   Counter counter(cache);
-  seed(database.options(), counter, std::vector<Line>{{"A", 0}, {"B", 0}});
+  seed(database.options(), counter, {{"A", 0}, {"B", 0}});
   REQUIRE(counter.raise_to("A", 1).applied());  // so that the first attempt is admitted
 
   std::atomic<int> commits_seen = 0;

@@ -127,6 +127,13 @@ TEST_CASE_FIXTURE(BehindProxy, "a write in doubt that lands late is not taken fo
   CHECK(direct.peek("A").available() == 89);
 }
 
+TEST_CASE_FIXTURE(BehindProxy, "a bulk load that is repeated knows its own cells") {
+  Counter counter(proxied());
+  REQUIRE(counter.ping().applied());
+  proxy.once(a_write, [] { return Fate::drop_reply; });
+  CHECK(counter.load_many({{"B", 5}}).front().applied());
+}
+
 TEST_CASE_FIXTURE(BehindProxy, "a lost read is never taken for a miss") {
   Counter counter(proxied());
   for (const Fate fate : {Fate::drop_reply, Fate::cut_reply, Fate::tear_reply}) {

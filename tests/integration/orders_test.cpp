@@ -172,7 +172,18 @@ TEST_CASE_FIXTURE(Shop, "more overdue holds than one batch are all released") {
     CHECK(both_have("A", 300));
   }
   SUBCASE("by a buyer who needs them") { CHECK(shop.sell({"all", {{"A", 300}}}).applied()); }
-  CHECK(shop.stats().holds_expired == 300);
+  SUBCASE("by a crowd, of whom none hears sold out") {
+    for (int i = 0; i < 300; ++i) {
+      shop.async_sell({"new " + std::to_string(i), {{"A", 1}}}, {}, [](const OrderResult&) {});
+    }
+    REQUIRE(eventually([&] { return shop.stats().calls.pending == 0; }));
+    CHECK(shop.stats().calls.not_applied == 0);
+  }
+  SUBCASE("by themselves, once another SKU runs short") {
+    CHECK(eventually([&] { return shop.peek("B").available() == 0 && db.available("A") >= 256; }));
+    CHECK(shop.expire().applied());
+  }
+  CHECK(eventually([&] { return shop.stats().holds_expired == 300; }));
   CHECK(shop.confirm("live").applied());
 }
 

@@ -62,7 +62,7 @@ TEST_CASE_FIXTURE(Goods, "rows that are negative or NULL sell nothing, under eve
   }
   CHECK(db.number("SELECT version FROM goods WHERE code = 'A'") == 3);
 
-  const SeedReport report = stockcas::seed(sql, counter);
+  const SeedReport report = seed_cache(sql, counter);
   CHECK(report.cells_loaded == 2);
   CHECK(report.skipped == 2);
   CHECK(counter.peek("owed").available() == 0);
@@ -131,7 +131,7 @@ TEST_CASE_FIXTURE(Goods, "a table's name may have a schema") {
 TEST_CASE_FIXTURE(Goods, "an order that a constraint rejects fails alone, and changes nothing") {
   create("VARCHAR(20)", "INT CHECK (account <> 4)", "('A', 100), ('bad', 5)");
   init(sql);
-  stockcas::seed(sql, counter);
+  seed_cache(sql, counter);
   std::map<Reason, int> answers;
   std::mutex mutex;
   Inventory shop = inventory();
@@ -150,8 +150,67 @@ TEST_CASE_FIXTURE(Goods, "an order that a constraint rejects fails alone, and ch
   CHECK(shop.peek("bad").available() == 5);
 }
 
+TEST_CASE_FIXTURE(Goods, "a hold that the table will not take back keeps no buyer waiting") {
+  create("VARCHAR(20)", "INT CHECK (account <= 10)", "('A', 5)");
+  init(sql);
+  Inventory shop = inventory();
+  REQUIRE(shop.hold({"1", {{"A", 5}}}, std::chrono::hours(1)).applied());
+  db.run("UPDATE goods SET account = 8");
+  db.run("UPDATE stockcas_orders SET expires_at = 1");
+  CHECK(shop.sell({"2", {{"A", 9}}}).reason() == Reason::insufficient);
+}
+
+TEST_CASE_FIXTURE(Goods, "an UPDATE that a trigger swallows is no sale") {
+  if (db.kind() == "mariadb") return;  // its triggers cannot skip a row
+  create("VARCHAR(20)", "INT", "('A', 1)");
+  init(sql);
+  const bool sqlite = db.kind() == "sqlite";
+  if (!sqlite)
+    db.run("CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'");
+  db.run(std::string("CREATE TRIGGER frozen BEFORE UPDATE ON goods FOR EACH ROW ") +
+         (sqlite ? "BEGIN SELECT RAISE(IGNORE); END" : "EXECUTE FUNCTION skip()"));
+  CHECK(StockTable(sql, Guard::row_lock).take("A", 1).reason() == Reason::rejected);
+  CHECK(inventory().sell({"1", {{"A", 1}}}).reason() == Reason::rejected);
+  CHECK(db.number("SELECT COUNT(*) FROM stockcas_orders") == 0);
+}
+
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("sql server");
+
+TEST_CASE_FIXTURE(Goods, "a quantity that cannot count exactly is refused") {
+  create("VARCHAR(20)", "FLOAT(24)", "('A', 20000000)");
+  CHECK(contains(thrown<ConfigError>([&] { const StockTable table(sql); }), "exact"));
+}
+
+TEST_CASE_FIXTURE(Goods, "a column can be widened under a live connection") {
+  create("VARCHAR(20)", "INT", "('A', 2)");
+  sql.connections = 1;
+  StockTable table(sql, Guard::row_lock);
+  REQUIRE(table.take("A", 1).applied());
+  db.run(db.kind() == "postgres" ? "ALTER TABLE goods ALTER account TYPE BIGINT"
+                                 : "ALTER TABLE goods MODIFY account BIGINT");
+  CHECK(table.take("A", 1).applied());
+}
+
+TEST_CASE_FIXTURE(Goods, "an audit visits each row once, whatever the key looks like") {
+  const bool mariadb = db.kind() == "mariadb";
+  std::string type = mariadb ? "INT(6) ZEROFILL" : "NUMERIC";
+  std::string key = "#";
+  SUBCASE("a number") {}
+  SUBCASE("bytes") {
+    type = mariadb ? "BINARY(16)" : "BYTEA";
+    key = mariadb ? "UNHEX(MD5('#'))" : "DECODE(MD5('#'), 'hex')";
+  }
+  std::string rows;
+  for (int i = 0; i < 2500; ++i) {
+    rows += (i == 0 ? "(" : ",(") + std::string(key).replace(key.find('#'), 1, std::to_string(i)) +
+            ", 1)";
+  }
+  create(type, "INT", rows);
+  const AuditReport report = stockcas::audit(sql, counter);
+  CHECK(report.checked + report.skipped == 2500);
+  if (key == "#") CHECK(StockTable(sql).take("42", 1).applied());
+}
 
 TEST_CASE_FIXTURE(Goods, "a 32-bit quantity refuses to overflow") {
   const bool is_unsigned = db.kind() == "mariadb";
@@ -171,7 +230,7 @@ TEST_CASE_FIXTURE(Goods, "seed from SQL, audit and repair need only the right to
   create("VARCHAR(20)", "INT", "('A', 3)");
   init(sql);
   limit_rights("SELECT", {"goods"});
-  CHECK(stockcas::seed(sql, counter).cells_loaded == 1);
+  CHECK(seed_cache(sql, counter).cells_loaded == 1);
   REQUIRE(counter.take("A", 1).applied());
   CHECK(audit({.repair = true})["A"].repaired);
   CHECK(StockTable(sql).take("A", 1).reason() == Reason::misconfigured);

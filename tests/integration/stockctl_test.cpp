@@ -75,7 +75,7 @@ TEST_CASE_FIXTURE(Operator, "bad input gets one line that names the cause, and c
   check_error({"seed", "A=1", "--cache", "a:99999"}, 2, "port");
   check_error({"seed", "A=1", "--cache", nobody}, 3, nobody);
   check_error({"seed", "A=1", "--db", dir / "notes.txt"}, 2, "not a database");
-  check_error({"audit"}, 2, "unable to open");
+  check_error({"audit"}, 2, "there is no database");
   check_error({"audit", "--lower-only"}, 2, "needs --repair");
   check_error({"audit", "--fail-on", "lwo"}, 2, "lwo");
   check_error({"sell", "A=1"}, 2, "needs --order");
@@ -122,10 +122,10 @@ TEST_CASE_FIXTURE(Operator, "an audit that finds drift prints the command that r
 
 TEST_CASE_FIXTURE(Operator,
                   "the command line outranks the environment, which outranks the config file") {
-  write_file(dir / "conf", "# shop\ntable-prefix = file_\n");
+  write_file(dir / "conf", "# shop\ntable-prefix = \"file_\"\n");
   const auto prefix_is = [&](const std::string& prefix, Words words) {
     words.insert(words.end(), {"init", "--print-sql", "--config", dir / "conf"});
-    return contains(stockctl(words).out, prefix + "orders");
+    return contains(stockctl(words).out, "EXISTS \"" + prefix + "orders");
   };
   CHECK(prefix_is("file_", {}));
   environment = {"STOCKCTL_TABLE_PREFIX=env_"};
@@ -168,6 +168,7 @@ TEST_CASE_FIXTURE(Operator, "every order command is safe to repeat") {
       R"({"type":"result","effect":"not_applied","reason":"refunded","state":"refunded","replay":true)"));
   check_error({"sell", "--order", "never seen", "A=1"}, 1, "cancelled");
   check_error({"sell", "--order", "3", "--buyer", "x", "A=4"}, 1, "over_limit for 'A'");
+  check_error({"rules", "typo", "--clear"}, 1, "not_seeded");
   check_error({"order", "3"}, 1, "no order");
   check_error({"rules", "A", "--closes", "2030-01-01T00:00:00"}, 2, "offset");
 }
@@ -202,6 +203,11 @@ TEST_CASE_FIXTURE(Operator, "the examples sell") {
   const Words checkout{bin + "/checkout", memcached.address(), db.location(), "order-1", "A"};
   CHECK(run(checkout).out == "charged for order-1\nsold order-1\n");
   CHECK(run(checkout).out == "sold order-1\n");
+  REQUIRE(inventory().hold({"late", {{"A", 1}}, "buyer-7"}, std::chrono::hours(1)).applied());
+  db.run("UPDATE stockcas_orders SET expires_at = 1 WHERE id = 'late'");
+  CHECK(
+      run({checkout[0], checkout[1], checkout[2], "late", "A"}).out.starts_with("paid back late"));
+  REQUIRE(both_have("A", 99));
   CHECK(run({bin + "/flash_sale", memcached.address(), db.location()}).code == 0);
   CHECK(both_have("A", 0));
   CHECK(run({bin + "/own_sql", memcached.address()}).out == "3 sold to 10 buyers\n");

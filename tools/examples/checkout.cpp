@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 using stockcas::OrderResult;
 using stockcas::Reason;
 
-// Stand-ins for a payment provider, which also knows each payment by the order's id.
+// Stand-ins for a payment provider, which knows each payment by the order's id. So it charges once,
+// and pays back only what it has charged.
 bool charge(const std::string& order_id) {
   std::cout << "charged for " << order_id << '\n';
   return true;
@@ -45,10 +46,16 @@ OrderResult settle(Call call) {
   return result;
 }
 
+/// The order can never be sold now.
+bool lapsed(const OrderResult& result) {
+  return result.reason() == Reason::expired || result.reason() == Reason::cancelled;
+}
+
 bool check_out(stockcas::Inventory& inventory, const stockcas::Order& order) {
   const OrderResult held = settle([&] { return inventory.hold(order, 15min); });
+  if (lapsed(held)) reimburse(order.id);  // an earlier run may have died after the payment
   if (!held.applied()) {
-    // If it is still in doubt, nothing is owed: a hold that did land runs out by itself.
+    // If it is still in doubt, a hold that did land runs out by itself.
     std::cout << "no sale: " << to_string(held.reason()) << ' ' << held.sku() << '\n';
     return false;
   }
@@ -60,7 +67,7 @@ bool check_out(stockcas::Inventory& inventory, const stockcas::Order& order) {
   const OrderResult sold = settle([&] { return inventory.confirm(order.id); });
   if (sold.applied()) {
     std::cout << "sold " << order.id << '\n';
-  } else if (settled(sold)) {
+  } else if (lapsed(sold)) {
     reimburse(order.id);  // the hold ran out during the payment
   } else {
     // It may be sold. Neither ship nor pay back: queue the order, and confirm it again later.

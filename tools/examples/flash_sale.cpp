@@ -23,15 +23,15 @@ using stockcas::Reason;
 constexpr int processes = 4;
 constexpr int threads = 16;
 constexpr std::size_t most_skus = 4;
-constexpr stockcas::Quantity most_buyers_per_thread = 40;  // for each SKU
 
-stockcas::Outcome buy_one(stockcas::Counter& counter, stockcas::StockTable& table,
-                          const std::string& sku) {
-  stockcas::TakeResult admitted = counter.take(sku, 1);
+stockcas::Outcome buy(stockcas::Counter& counter, stockcas::StockTable& table,
+                      const std::string& sku, stockcas::Quantity units) {
+  stockcas::TakeResult admitted = counter.take(sku, units);
   if (!admitted.applied()) return admitted;  // most of the crowd ends here, far from SQL
 
-  stockcas::Outcome confirmed = table.take(sku, 1);
+  stockcas::Outcome confirmed = table.take(sku, units);
   if (confirmed.effect() == Effect::not_applied) (void)counter.put_back(admitted.receipt());
+  if (confirmed.reason() == Reason::insufficient) (void)counter.lower_to(sku, units - 1);
   return confirmed;
 }
 
@@ -42,12 +42,15 @@ bool run_buyers(stockcas::Counter& counter, stockcas::StockTable& table,
   std::atomic<int> failed = 0;
   const auto shop = [&] {
     for (const auto& [sku, stock] : on_sale) {
-      const auto buyers = std::min(stock / processes / threads + 1, most_buyers_per_thread / 3) * 3;
-      for (int i = 0; i < buyers; ++i) {
-        const stockcas::Outcome outcome = buy_one(counter, table, sku);
-        ++(outcome.applied()                          ? sold
-           : outcome.reason() == Reason::insufficient ? turned_away
-                                                      : failed);
+      // Large stock goes in large lots, so that any SKU sells out in about a thousand sales.
+      for (stockcas::Quantity lot = stock / 1000 + 1; lot > 0;) {
+        const stockcas::Outcome outcome = buy(counter, table, sku, lot);
+        if (outcome.applied()) {
+          ++sold;
+          continue;
+        }
+        ++(outcome.reason() == Reason::insufficient ? turned_away : failed);
+        lot /= 2;
       }
     }
   };
@@ -55,7 +58,7 @@ bool run_buyers(stockcas::Counter& counter, stockcas::StockTable& table,
   for (std::thread& thread : crowd) thread = std::thread(shop);
   for (std::thread& thread : crowd) thread.join();
 
-  std::cout << "process " << getpid() << ": " << sold << " sold, " << turned_away
+  std::cout << "process " << getpid() << ": " << sold << " sales, " << turned_away
             << " told \"sold out\", " << failed << " failed" << std::endl;
   return failed == 0;
 }

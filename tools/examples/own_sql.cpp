@@ -15,16 +15,20 @@ bool run(sqlite3* db, const char* sql) {
   return sqlite3_exec(db, sql, nullptr, nullptr, nullptr) == SQLITE_OK;
 }
 
+enum class Sale { made, sold_out, failed };
+
 /// The condition on the UPDATE is what prevents an oversell. The counter only thins the crowd.
-bool record_sale(sqlite3* db) {
-  if (run(db, "BEGIN IMMEDIATE") &&
-      run(db, "UPDATE goods SET account = account - 1 WHERE code = 'LAMP' AND account >= 1") &&
-      sqlite3_changes(db) == 1 && run(db, "INSERT INTO sales (code) VALUES ('LAMP')") &&
+Sale record_sale(sqlite3* db) {
+  const bool updated =
+      run(db, "BEGIN IMMEDIATE") &&
+      run(db, "UPDATE goods SET account = account - 1 WHERE code = 'LAMP' AND account >= 1");
+  const bool sold_out = updated && sqlite3_changes(db) == 0;
+  if (updated && !sold_out && run(db, "INSERT INTO sales (code) VALUES ('LAMP')") &&
       run(db, "COMMIT")) {
-    return true;
+    return Sale::made;
   }
   run(db, "ROLLBACK");
-  return false;
+  return sold_out ? Sale::sold_out : Sale::failed;
 }
 
 bool sell(stockcas::Counter& counter, sqlite3* db) {
@@ -32,10 +36,11 @@ bool sell(stockcas::Counter& counter, sqlite3* db) {
   if (admitted.reason() == stockcas::Reason::insufficient) return false;
 
   // Any other failure says nothing about the stock, so SQL is asked all the same.
-  if (record_sale(db)) return true;
+  const Sale sale = record_sale(db);
+  if (sale == Sale::sold_out) (void)counter.lower_to("LAMP", 0);
   // With a database server, put back only if you know that the commit did not happen.
-  if (admitted.applied()) (void)counter.put_back(admitted.receipt());
-  return false;
+  if (sale == Sale::failed && admitted.applied()) (void)counter.put_back(admitted.receipt());
+  return sale == Sale::made;
 }
 
 int main(int argc, char** argv) try {

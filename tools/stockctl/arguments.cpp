@@ -32,7 +32,9 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 [[noreturn]] void unknown(std::string_view what, std::string_view word,
                           const std::vector<std::string>& known) {
   word = word.substr(0, 40);
-  const auto distance = [&](const std::string& name) { return edit_distance(word, name); };
+  const auto distance = [&](const std::string& name) {
+    return word.size() > 3 && name.starts_with(word) ? 0 : edit_distance(word, name);
+  };
   const std::string& nearest = *std::ranges::min_element(known, {}, distance);
   refuse("unknown {} '{}'; {}", what, word,
          distance(nearest) <= 2 ? "did you mean '" + nearest + "'?" : "see stockctl --help");
@@ -99,6 +101,12 @@ std::string option_for_variable(const std::string& variable) {
   return {};
 }
 
+void unquote(std::string& value) {
+  if (value.size() >= 2 && value.front() == value.back() && (value[0] == '"' || value[0] == '\'')) {
+    value = value.substr(1, value.size() - 2);
+  }
+}
+
 void read_settings(Arguments& arguments) {
   po::options_description globals;
   describe(globals, global_options());
@@ -106,7 +114,9 @@ void read_settings(Arguments& arguments) {
   if (!arguments.has("config")) return;
   std::ifstream file = open_file(arguments.get("config"));
   try {
-    take(po::parse_config_file(file, globals), arguments);
+    po::parsed_options parsed = po::parse_config_file(file, globals);
+    for (po::option& option : parsed.options) unquote(option.value.front());
+    take(parsed, arguments);
   } catch (const po::invalid_config_file_syntax&) {
     // Boost would quote the line, which may hold a password.
     refuse("{}: each line must be NAME = VALUE", arguments.get("config"));

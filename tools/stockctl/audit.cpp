@@ -53,8 +53,10 @@ std::set<AuditStatus> parse_fail_on(const std::string& list) {
     const auto* status =
         std::ranges::find(statuses, name, [](AuditStatus s) { return to_string(s); });
     if (status == statuses.end() || *status == ok) {
-      refuse("--fail-on takes none, or some of moving,missing,low,high,corrupt,negative; not '{}'",
-             name);
+      refuse(
+          "--fail-on takes none, or some of moving,missing,low,high,corrupt,negative,unavailable; "
+          "not '{}'",
+          name);
     }
     chosen.insert(*status);
   }
@@ -64,9 +66,11 @@ std::set<AuditStatus> parse_fail_on(const std::string& list) {
 std::string note_for(const AuditItem& item, bool dry_run) {
   std::string note;
   const auto add = [&](const std::string& part) { note += (note.empty() ? "" : "; ") + part; };
-  if (item.repaired) add("repaired");
+  if (item.repaired) add("repaired the cache");
   if (item.repairable && dry_run) {
-    add(item.sql ? fmt::format("would set the cache to {}", *item.sql) : "would erase the cell");
+    add(item.sql
+            ? fmt::format("would set the cache to {}", std::max<stockcas::Quantity>(*item.sql, 0))
+            : "would erase the cell");
   }
   if (!item.sql) add("no quantity in SQL");
   if (item.status == moving) {
@@ -76,7 +80,7 @@ std::string note_for(const AuditItem& item, bool dry_run) {
   if (item.ledger && item.ledger->external != 0)
     add(fmt::format("{:+} external", item.ledger->external));
   if (item.ledger && item.ledger->unbalanced_orders > 0) {
-    add(count_of(item.ledger->unbalanced_orders, "order") + " at odds with the ledger");
+    add(count_of(item.ledger->unbalanced_orders, "order") + " at odds with the movements");
   }
   return note;
 }
@@ -138,6 +142,7 @@ std::string repair_command(const Arguments& arguments) {
                            shell_quoted(without_password(arguments.get(option.name))));
   }
   command += arguments.has("lower-only") ? " audit --repair --lower-only" : " audit --repair";
+  if (arguments.typed.contains("settle")) command += " --settle " + arguments.get("settle");
   const auto dashed = [](const std::string& sku) { return sku.starts_with('-'); };
   if (std::ranges::any_of(arguments.operands, dashed)) command += " --";
   for (const std::string& sku : arguments.operands) command += " " + shell_quoted(sku);
@@ -161,6 +166,7 @@ Exit run_show(const Arguments& arguments) {
         if (json) {
           Fields fields = fields_of(level);
           fields.insert(fields.end(), {{"held", ledger.held}, {"sold", ledger.sold}});
+          if (unreadable) fields.emplace_back("reason", to_string(level.cache.reason()));
           return print_json("item", fields);
         }
         table.add(
@@ -199,9 +205,9 @@ Exit run_audit(const Arguments& arguments) {
     if (json || metrics || !notable) return;
     table.add({item.sku, item.sql, item.cache.available(), to_string(item.status),
                note_for(item, dry_run)},
-              item.status == ok || item.repaired ? Tone::good
-              : item.status == moving            ? Tone::notable
-                                                 : Tone::bad);
+              item.status == ok || (item.repaired && item.status != negative) ? Tone::good
+              : item.status == moving                                         ? Tone::notable
+                                                                              : Tone::bad);
   };
   const AuditReport report = stockcas::audit(table_options(arguments), counter, options);
   table.flush();
@@ -213,12 +219,16 @@ Exit run_audit(const Arguments& arguments) {
          "seed --dry-run lists them as skipped");
   }
   Exit exit = outages.report();
-  if (report.repairable > report.repaired) {
-    if (options.repair) {
-      warn("the cache did not take every repair");
-      exit = Exit::unavailable;
-    }
+  if (report.repairable > report.repaired && options.repair) {
+    const stockcas::Outcome health = counter.ping();
+    warn("the cache did not take every repair; " +
+         (health.applied() ? "it may be too small" : health.detail()));
+    exit = Exit::unavailable;
+  } else if (report.repairable > report.repaired) {
     warn("to repair the cache, run: " + repair_command(arguments));
+  }
+  if (options.repair && count(report.found, moving) > 0) {
+    warn("SKUs that are moving were left alone; repair them once their sales pause");
   }
   const auto failing = [&](AuditStatus status) { return count(report.unrepaired, status) > 0; };
   return std::max(exit, std::ranges::any_of(fail_on, failing) ? Exit::refused : Exit::done);

@@ -15,7 +15,8 @@ std::span<const Option> global_options() {
       {"sku-column", "NAME", "its SKU column", "sku"},
       {"quantity-column", "NAME", "its column of available units", "available"},
       {"version-column", "NAME", "its version column, if it has one"},
-      {"timeout", "SECONDS", "for each request to a server, such as 2.5 or 500ms", "10"},
+      {"timeout", "SECONDS",
+       "for each step, such as 2.5 or 500ms; a silent cache gets a fifth of it", "10"},
       {"json", "", "print JSON Lines"},
       {"config", "FILE", "read these options from lines such as: db = stock.db"},
   };
@@ -59,7 +60,8 @@ std::span<const Command> commands() {
       {"audit",
        "[SKU...]",
        "Compare the cache with SQL",
-       "Safe during a sale. Lists each SKU that is moving (live sales explain the gap), missing, "
+       "Safe during a sale. Lists each SKU that is moving (live sales may explain the gap), "
+       "missing, "
        "low (stock is hidden), high (too many are admitted), corrupt or negative (SQL is "
        "oversold), and counts those whose cache server is unavailable.",
        "stockctl audit --repair",

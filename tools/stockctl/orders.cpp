@@ -153,10 +153,12 @@ Exit run_order(const Arguments& arguments) {
                          {"created_at", format_time(order->created_at)},
                          {"expires_at", time_value(order->expires_at)}});
   } else {
-    print_line(fmt::format("order {}: {}{}; placed {}{}", id, to_string(order->state),
-                           order->expires_at ? " until " + format_time(*order->expires_at) : "",
-                           format_time(order->created_at),
-                           order->buyer.empty() ? "" : " by " + order->buyer));
+    print_line(fmt::format(
+        "order {}: {}{}{}; placed {}{}", id, to_string(order->state),
+        order->expires_at ? " until " + format_time(*order->expires_at) : "",
+        order->expires_at && order->expires_at < std::chrono::system_clock::now() ? " (overdue)"
+                                                                                  : "",
+        format_time(order->created_at), order->buyer.empty() ? "" : " by " + order->buyer));
   }
   Table table({"SKU", "QUANTITY", "REFUNDED"});
   for (const auto& [sku, quantity, refunded] : order->lines) {
@@ -208,11 +210,10 @@ Exit run_rules(const Arguments& arguments) {
     rules.per_buyer = parse_quantity(arguments.get("per-buyer"), "--per-buyer");
   if (arguments.has("opens")) rules.opens = parse_time(arguments, "opens");
   if (arguments.has("closes")) rules.closes = parse_time(arguments, "closes");
-  if (rules != before) {
-    const OrderResult result(inventory.set_rules(sku, rules));
-    if (!result.applied() && arguments.has("json")) print_result(result);
-    if (!result.applied()) return explain(result, " for '" + sku + "'");
-  }
+  // A SKU that does not exist has no rules either, so a typo must be told from that.
+  const OrderResult result(rules != before ? inventory.set_rules(sku, rules) : inventory.peek(sku));
+  if (!result.applied() && arguments.has("json")) print_result(result);
+  if (!result.applied()) return explain(result, " for '" + sku + "'");
 
   const Value opens = time_value(rules.opens);
   const Value closes = time_value(rules.closes);

@@ -27,7 +27,7 @@ bool names_a_file(const Arguments& arguments) {
   return operand.find('=') == operand.npos || std::filesystem::exists(operand, unreadable);
 }
 
-std::vector<Line> read_stock(const Arguments& arguments) {
+StockFile read_stock(const Arguments& arguments) {
   const StockFileOptions options{
       .encoding = arguments.has("encoding") ? arguments.get("encoding") : "UTF-8",
       .sku_header = arguments.get_or_empty("sku-header"),
@@ -43,7 +43,7 @@ std::vector<Line> read_stock(const Arguments& arguments) {
     refuse("{} refused; nothing was changed", count_of(file.refused.size(), "row"));
   for (const RowNote& note : file.skipped)
     warn(fmt::format("line {}: skipped: {}", note.line, note.text));
-  return std::move(file.stock);
+  return file;
 }
 
 void print_summary(const stockcas::SeedReport& report, const Arguments& arguments) {
@@ -56,11 +56,11 @@ void print_summary(const stockcas::SeedReport& report, const Arguments& argument
                                   {"cells_loaded", report.cells_loaded},
                                   {"dry_run", dry_run}});
   }
-  print_line(fmt::format("{} created, {} overwritten, {} kept{}; {}", report.created,
-                         report.overwritten, report.kept,
-                         report.skipped > 0 ? fmt::format(", {} skipped", report.skipped) : "",
-                         dry_run ? "a dry run, so nothing was changed"
-                                 : count_of(report.cells_loaded, "cache cell") + " loaded"));
+  print_line(fmt::format(
+      "{} created, {} overwritten, {} kept{}; {}", report.created, report.overwritten, report.kept,
+      report.skipped > 0 ? fmt::format(", {} skipped", report.skipped) : "",
+      count_of(report.cells_loaded, "cache cell") +
+          (dry_run ? " to load; a dry run, so nothing was changed" : " loaded")));
 }
 
 }  // namespace
@@ -90,8 +90,9 @@ Exit run_seed(const Arguments& arguments) {
   }
   const stockcas::TableOptions table = table_options(arguments);
   stockcas::Counter counter(cache_options(arguments));
-  const std::vector<Line> stock =
-      from_file ? read_stock(arguments) : parse_lines(arguments.operands);
+  StockFile file;
+  if (from_file) file = read_stock(arguments);
+  std::vector<Line> stock = from_file ? std::move(file.stock) : parse_lines(arguments.operands);
 
   const bool json = arguments.has("json");
   stockcas::SeedOptions options{.overwrite = arguments.has("overwrite"),
@@ -116,17 +117,29 @@ Exit run_seed(const Arguments& arguments) {
       ++unlisted;
     }
   };
-  const stockcas::SeedReport report = from_sql ? stockcas::seed(table, counter, options)
-                                               : stockcas::seed(table, counter, stock, options);
-  for (const std::string& sku : report.held) {
+  const stockcas::SeedReport report =
+      from_sql ? stockcas::seed_cache(table, counter, options)
+               : stockcas::seed(table, counter, std::move(stock), options);
+  for (const std::string& sku : report.blocked_by_holds) {
     warn(fmt::format("'{}' has holds: confirm, cancel or expire them first; nothing was changed",
                      sku));
   }
-  if (!report.held.empty()) return Exit::refused;
+  if (!report.blocked_by_holds.empty()) return Exit::refused;
 
   rows.flush();
   if (unlisted > 0) print_line(fmt::format("and {} more (--json lists all)", unlisted));
+  if (from_file && !json) {
+    print_line(
+        fmt::format("read the columns '{}' and '{}'", file.sku_header, file.quantity_header));
+  }
   print_summary(report, arguments);
+  if (report.cells_differing > 0) {
+    warn("the cache and SQL differ for " + count_of(report.cells_differing, "kept SKU") +
+         "; run stockctl audit --repair");
+  }
+  if (!from_sql && !json && report.kept + report.skipped > 0) {
+    warn("SKUs that exist keep their quantity; --overwrite replaces it, and restock adds to it");
+  }
   return Exit::done;
 }
 

@@ -47,8 +47,8 @@ void resample(AuditItem& item, StockLevel sample) {
 
 class Auditor {
  public:
-  Auditor(const TableOptions& table, Counter& counter, const AuditOptions& options)
-      : counter_(counter), options_(options), survey_(table, counter) {}
+  Auditor(const TableOptions& sql, Counter& counter, const AuditOptions& options)
+      : counter_(counter), options_(options), survey_(sql, counter) {}
 
   AuditReport run() && {
     survey_.scan(
@@ -145,13 +145,11 @@ class Auditor {
     // Trouble in SQL outranks the cell's, and no repair of the cache ends it.
     const bool unbalanced = item.ledger && item.ledger->unbalanced_orders > 0;
     const bool unknown = !options_.skus.empty() && !item.sql && item.status == ok;
-    if (item.sql.value_or(0) < 0 || unbalanced || unknown) {
-      item.status = unknown ? missing : unbalanced ? corrupt : negative;
-      item.repairable = item.repaired = false;
-    }
+    const bool in_sql = item.sql.value_or(0) < 0 || unbalanced || unknown;
+    if (in_sql) item.status = unknown ? missing : unbalanced ? corrupt : negative;
     ++report_.checked;
     ++report_.found[item.status];
-    if (item.status != ok && !item.repaired) ++report_.unrepaired[item.status];
+    if (in_sql || (item.status != ok && !item.repaired)) ++report_.unrepaired[item.status];
     report_.repairable += item.repairable;
     report_.repaired += item.repaired;
     if (options_.on_item) options_.on_item(item);
@@ -181,16 +179,16 @@ std::string_view to_string(AuditStatus status) {
   return {};
 }
 
-AuditReport audit(const TableOptions& table, Counter& counter, const AuditOptions& options) {
-  return Auditor(table, counter, options).run();
+AuditReport audit(const TableOptions& sql, Counter& counter, const AuditOptions& options) {
+  return Auditor(sql, counter, options).run();
 }
 
-void show(const TableOptions& table, Counter& counter, std::span<const std::string> skus,
+void show(const TableOptions& sql, Counter& counter, const std::vector<std::string>& skus,
           const std::function<void(const StockLevel&)>& on_item) {
   const auto visit = [&](const Survey::Page& page) {
     std::ranges::for_each(page, std::cref(on_item));
   };
-  Survey(table, counter).scan(skus, visit, [](const auto&) {});
+  Survey(sql, counter).scan(skus, visit, [](const auto&) {});
 }
 
 }  // namespace stockcas

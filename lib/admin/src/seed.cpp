@@ -10,15 +10,14 @@ namespace stockcas {
 namespace {
 
 /// In the order of their SKUs, the rows are next to each other in the table's index.
-std::vector<Line> checked_and_sorted(std::span<const Line> stock) {
+std::vector<Line> checked_and_sorted(std::vector<Line> stock) {
   for (const auto& [sku, quantity] : stock) detail::require_quantity(sku, quantity, 0);
-  std::vector<Line> sorted(stock.begin(), stock.end());
-  std::ranges::sort(sorted, {}, &Line::sku);
-  if (const auto repeat = std::ranges::adjacent_find(sorted, {}, &Line::sku);
-      repeat != sorted.end()) {
+  std::ranges::sort(stock, {}, &Line::sku);
+  if (const auto repeat = std::ranges::adjacent_find(stock, {}, &Line::sku);
+      repeat != stock.end()) {
     throw std::invalid_argument("SKU " + detail::in_quotes(repeat->sku) + " is listed twice");
   }
-  return sorted;
+  return stock;
 }
 
 /// The cache half of `seed`, and the report.
@@ -32,9 +31,10 @@ class Loader {
 
   /// `current` is what SQL holds for each item now: a sale may have begun since the commit.
   void load(std::span<const SeedItem> items, const detail::Survey::Page& current) {
+    if (options_.dry_run) return preview(items);
     std::vector<Line> stock;
     std::vector<bool> written;
-    for (std::size_t i = 0; i < current.size() && !options_.dry_run; ++i) {
+    for (std::size_t i = 0; i < current.size(); ++i) {
       if (!current[i].sql) continue;
       stock.push_back({current[i].sku, std::max<Quantity>(*current[i].sql, 0)});
       written.push_back(items[i].action != SeedAction::kept);
@@ -58,20 +58,36 @@ class Loader {
   [[nodiscard]] const SeedReport& result() const { return report_; }
 
  private:
+  void preview(std::span<const SeedItem> items) {
+    std::vector<std::string> skus;
+    for (const SeedItem& item : items) skus.push_back(item.sku);
+    const std::vector<StockResult> cells = counter_.peek_many(skus);
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      const bool stays = items[i].action == SeedAction::kept
+                             ? cells[i].applied()
+                             : cells[i].available() == items[i].after;
+      report_.cells_loaded += items[i].after && !stays;
+      report(items[i]);
+    }
+  }
+
   /// Deals with a cell that was there already. That of a kept row may be in use, and stays.
   void finish(const Line& line, StockResult result, bool written) {
     if (result.reason() == Reason::corrupt) result = counter_.load(line.sku, line.quantity);
     if (result.reason() == Reason::already_seeded) {
-      if (!written || result.available() == line.quantity) return;
+      if (result.available() == line.quantity) return;
+      if (!written) {
+        ++report_.cells_differing;
+        return;
+      }
       result = result.available() < line.quantity ? counter_.raise_to(line.sku, line.quantity)
                                                   : counter_.lower_to(line.sku, line.quantity);
     }
     if (!result.applied()) {
       const std::string cause =
           result.detail().empty() ? std::string(to_string(result.reason())) : result.detail();
-      detail::throw_error(detail::refused(
-          result.reason(),
-          "SQL is whole, but the cache is not all loaded; seed again (" + cause + ")"));
+      throw UnavailableError("SQL is whole, but the cache is not all loaded; seed again (" +
+                             detail::in_quotes(line.sku) + ": " + cause + ")");
     }
     ++report_.cells_loaded;
   }
@@ -93,16 +109,16 @@ std::string_view to_string(SeedAction action) {
   return {};
 }
 
-SeedReport seed(const TableOptions& table, Counter& counter, std::span<const Line> stock,
+SeedReport seed(const TableOptions& sql, Counter& counter, std::vector<Line> stock,
                 const SeedOptions& options) {
-  const std::vector<Line> sorted = checked_and_sorted(stock);
-  detail::database_for(table);
+  const std::vector<Line> sorted = checked_and_sorted(std::move(stock));
+  detail::database_for(sql);
   Loader loader(counter, options);
-  detail::SeededRows rows = detail::seed_rows(table, sorted, options);
-  if (!rows.held.empty()) return {.held = std::move(rows.held)};
+  detail::SeededRows rows = detail::seed_rows(sql, sorted, options);
+  if (!rows.held.empty()) return {.blocked_by_holds = std::move(rows.held)};
 
   std::optional<detail::Survey> survey;
-  if (!options.dry_run) survey.emplace(table, counter);
+  if (!options.dry_run) survey.emplace(sql, counter);
   auto change = rows.changes.begin();
   detail::in_pages(std::span(sorted), [&](std::span<const Line> page) {
     std::vector<SeedItem> items;
@@ -117,8 +133,8 @@ SeedReport seed(const TableOptions& table, Counter& counter, std::span<const Lin
   return loader.result();
 }
 
-SeedReport seed(const TableOptions& table, Counter& counter, const SeedOptions& options) {
-  detail::Survey survey(table, counter);
+SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptions& options) {
+  detail::Survey survey(sql, counter);
   Loader loader(counter, options);
   const auto visit = [&](const detail::Survey::Page& page) {
     std::vector<SeedItem> items;

@@ -146,7 +146,11 @@ SeededRows seed_rows(const TableOptions& table, std::span<const Line> stock,
     if (options.dry_run) return {std::vector<RowChange>(stock.size()), {}};
     init(table);
   }
-  inspect_stock(database, table);  // before a connection for writing changes SQLite's journal mode
+  if (!options.dry_run && !table.table.empty() && &database.dialect() == &sql::sqlite_dialect) {
+    // Opening the file for writing switches it to WAL, which a seed that is refused must not do.
+    seed_rows(table, stock,
+              {.overwrite = options.overwrite, .create = options.create, .dry_run = true});
+  }
 
   // A duplicate key is a race with another seed, unless it comes back every time.
   int duplicates = 0;

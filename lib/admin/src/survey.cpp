@@ -24,9 +24,9 @@ Survey::Survey(const TableOptions& options, Counter& counter)
       session_(database_, sql::Access::read),
       has_movements_(has_movements()) {}
 
-sql::Result Survey::query(const sql::Statement& statement) {
-  return session_.insist(options_.timeout,
-                         [&](sql::Connection& connection) { return connection.run(statement); });
+sql::Result Survey::query(sql::Session& session, const sql::Statement& statement) {
+  return session.insist(options_.timeout,
+                        [&](sql::Connection& connection) { return connection.run(statement); });
 }
 
 bool Survey::has_movements() {
@@ -67,7 +67,7 @@ void Survey::scan_sql(std::span<const std::string> skus, const Visit& visit, con
     return in_pages(skus, [&](auto some) { visit(read_sql(some)); });
   }
   for (std::optional<std::string> after;;) {
-    const sql::Result result = query(rows_.page(after, page_size));
+    const sql::Result result = query(session_, rows_.page(after, page_size));
     Page page;
     page.reserve(result.rows.size());
     for (const sql::Row& stored : result.rows) {
@@ -86,7 +86,7 @@ void Survey::scan_sql(std::span<const std::string> skus, const Visit& visit, con
 
 Survey::Page Survey::read_sql(std::span<const std::string> skus) {
   StringMap<std::optional<Quantity>> quantities;
-  for (const sql::Row& stored : query(rows_.select(skus, Lock::no)).rows) {
+  for (const sql::Row& stored : query(session_, rows_.select(skus, Lock::no)).rows) {
     StockRow row = StockRows::parse(stored);
     quantities.emplace(std::move(row.sku), row.quantity);
   }
@@ -98,13 +98,21 @@ Survey::Page Survey::read_sql(std::span<const std::string> skus) {
 void Survey::read_cache(Page& page) {
   std::vector<StockResult> cells = counter_.peek_many(skus_of(page));
   for (std::size_t i = 0; i < page.size(); ++i) {
-    if (cells[i].reason() == Reason::misconfigured) throw_error(cells[i]);
+    if (cells[i].reason() == Reason::misconfigured) {
+      throw ConfigError(in_quotes(page[i].sku) + ": " + cells[i].detail());
+    }
     page[i].cache = std::move(cells[i]);
   }
 }
 
 void Survey::read_ledger(Page& page) {
-  if (!has_movements_) return;
+  if (!has_movements_ || page.empty()) return;
+  const auto [first, last] = std::ranges::minmax_element(page, {}, &StockLevel::sku);
+  const sql::Statement any{
+      "SELECT 1 FROM " + tables_.movements + " WHERE sku BETWEEN ? AND ? LIMIT 1",
+      {first->sku, last->sku}};
+  if (query(session_, any).rows.empty()) return;
+
   // The sum and the quantity come from one statement, or a sale between two would look external.
   const std::string of_sku = " FROM " + tables_.movements + " m WHERE m.sku = " + rows_.sku_bytes();
   const std::string sums = ", (SELECT SUM(m.delta)" + of_sku +
@@ -112,7 +120,8 @@ void Survey::read_ledger(Page& page) {
                            " ORDER BY m.id LIMIT 1)";
   StringMap<LedgerTotals> totals;
   std::vector<std::string> moved;
-  for (const sql::Row& stored : query(rows_.select(skus_of(page), Lock::no, sums)).rows) {
+  for (const sql::Row& stored :
+       query(patient_session_, rows_.select(skus_of(page), Lock::no, sums)).rows) {
     const auto sum = stored.number(StockRows::columns);
     if (!sum) continue;
     const Quantity expected = stored.number(StockRows::columns + 1).value_or(0) + *sum;
@@ -133,7 +142,7 @@ void Survey::read_ledger(Page& page) {
   orders.append_list(moved).append(
       " AND order_id IS NOT NULL GROUP BY sku, order_id) t LEFT JOIN " + tables_.orders +
       " o ON o.id = t.order_id GROUP BY t.sku");
-  for (const sql::Row& row : query(orders).rows) {
+  for (const sql::Row& row : query(patient_session_, orders).rows) {
     LedgerTotals& total = totals[row.text(0)];
     total.held = row.number(1).value_or(0);
     total.sold = row.number(2).value_or(0);

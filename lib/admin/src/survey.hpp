@@ -41,7 +41,7 @@ class Survey {
 
  private:
   void read_ledger(Page& page);
-  sql::Result query(const sql::Statement& statement);
+  sql::Result query(sql::Session& session, const sql::Statement& statement);
   bool has_movements();
 
   const TableOptions& options_;
@@ -51,6 +51,12 @@ class Survey {
   const SideTables tables_;
   sql::Session session_;
   const bool has_movements_;
+
+  // Adding up a long history takes a while, and the server says nothing meanwhile.
+  const sql::Database patient_database_{
+      options_.database,
+      std::max<std::chrono::milliseconds>(options_.io_timeout, std::chrono::minutes(10))};
+  sql::Session patient_session_{patient_database_, sql::Access::read};
 };
 
 }  // namespace stockcas::detail

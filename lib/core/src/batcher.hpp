@@ -84,16 +84,22 @@ class Batcher {
     });
   }
 
-  /// Refuses new calls, serves the pending ones for up to `shutdown_grace`, and joins.
-  void stop() {
-    std::unique_lock lock(mutex_);
+  /// Refuses new calls, and gives the pending ones `shutdown_grace`.
+  void close() {
+    const std::lock_guard lock(mutex_);
     if (std::exchange(stopping_, true)) return;
     cutoff_ = Clock::now() + shutdown_grace;
     next_expiry_ = std::min(next_expiry_, cutoff_);
-    lock.unlock();
     timer_wakeup_.notify_one();
     work_arrived_.notify_all();
-    for (std::thread& worker : workers_) worker.join();
+  }
+
+  /// Closes, and joins. For the owner's thread only.
+  void stop() {
+    close();
+    for (std::thread& worker : workers_) {
+      if (worker.joinable()) worker.join();
+    }
     timer_wakeup_.notify_one();
     if (timer_.joinable()) timer_.join();
   }

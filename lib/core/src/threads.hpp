@@ -77,11 +77,18 @@ class ForkGuard {
   std::atomic<unsigned> started_in_{0};
 };
 
-/// For a public class's `Impl`, which has a ForkGuard named `fork`: checks that it can be used.
+/// For a public class's `Impl`, which has a ForkGuard named `fork`: checks that it can be read.
+template <class Pointer>
+auto& readable(const Pointer& impl) {
+  if (!impl) throw std::logic_error("this stockcas object was moved from");
+  if (impl->fork.inherited()) impl->fork.enter();
+  return *impl;
+}
+
+/// The same, for a call that may start threads.
 template <class Pointer>
 auto& usable(const Pointer& impl) {
-  if (!impl) throw std::logic_error("this stockcas object was moved from");
-  impl->fork.enter();
+  readable(impl).fork.enter();
   return *impl;
 }
 

@@ -15,13 +15,13 @@ std::vector<StockResult> peek(CasStore& store, const BulkRequest& request) {
   return results;
 }
 
-std::vector<StockResult> load(CasStore& store, const BulkRequest& request, const Server& server) {
-  std::vector<std::uint64_t> generations;
+/// The new cells' generations count up from `generation`.
+std::vector<StockResult> load(CasStore& store, const BulkRequest& request, const Server& server,
+                              std::uint64_t generation) {
   std::vector<std::string> cells;
   for (const Quantity quantity : request.quantities) {
-    generations.push_back(random_bits());
     cells.push_back(
-        to_text({.generation = generations.back(), .version = 1, .quantity = quantity}));
+        to_text({.generation = generation + cells.size(), .version = 1, .quantity = quantity}));
   }
   store.add_many(request.keys, cells);
 
@@ -29,7 +29,7 @@ std::vector<StockResult> load(CasStore& store, const BulkRequest& request, const
   for (const CasStore::Value& stored : store.read_many(request.keys)) {
     const auto [cell, problem] = examine(stored);
     if (cell) {
-      const bool ours = cell->generation == generations[results.size()];
+      const bool ours = cell->generation == generation + results.size();
       results.emplace_back(ours ? applied() : refused(Reason::already_seeded), cell->quantity);
     } else {
       results.emplace_back(stored ? outcome_for(problem)
@@ -59,6 +59,7 @@ void BulkWorker::serve(Batch<BulkRequest, BulkResult>& batch) {
   const BulkRequest& request = batch[0];
   BulkResult result(applied());
   bool wrote = false;
+  const std::uint64_t generation = random_bits();  // once, so that a repeat knows its own cells
   const auto failure = link_.run([&](CasStore& store) {
     if (op == BulkOp::peek) {
       result.each = peek(store, request);
@@ -68,7 +69,7 @@ void BulkWorker::serve(Batch<BulkRequest, BulkResult>& batch) {
       store.read(request.keys.front());  // so that a dead server is no cause for doubt
       wrote = true;
       if (op == BulkOp::erase) store.erase(request.keys.front());
-      if (op == BulkOp::load) result.each = load(store, request, server_);
+      if (op == BulkOp::load) result.each = load(store, request, server_, generation);
     }
   });
   if (failure) {

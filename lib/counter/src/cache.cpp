@@ -60,6 +60,7 @@ Cache::Cache(CounterOptions options) : options_(std::move(options)) {
 Cache::~Cache() { stop(); }
 
 void Cache::stop() {
+  for (const auto& node : nodes_) node->cells.close();
   for (const auto& node : nodes_) node->cells.stop();
 }
 

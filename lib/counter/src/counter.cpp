@@ -97,14 +97,15 @@ Outcome Counter::erase(std::string_view sku, CallOptions call) {
   return impl.cache.run(BulkOp::erase, {&sku, 1}, {}, impl.deadline(call)).front();
 }
 
-std::vector<StockResult> Counter::peek_many(std::span<const std::string> skus, CallOptions call) {
+std::vector<StockResult> Counter::peek_many(const std::vector<std::string>& skus,
+                                            CallOptions call) {
   const std::vector<std::string_view> views(skus.begin(), skus.end());
   for (const std::string_view sku : views) require_id("SKU", sku);
   Impl& impl = usable(impl_);
   return impl.cache.run(BulkOp::peek, views, {}, impl.deadline(call));
 }
 
-std::vector<StockResult> Counter::load_many(std::span<const Line> stock, CallOptions call) {
+std::vector<StockResult> Counter::load_many(const std::vector<Line>& stock, CallOptions call) {
   std::vector<std::string_view> skus;
   std::vector<Quantity> quantities;
   for (const auto& [sku, quantity] : stock) {
@@ -121,6 +122,6 @@ Outcome Counter::ping(CallOptions call) {
   return impl.cache.ping(impl.deadline(call));
 }
 
-Stats Counter::stats() const { return usable(impl_).cache.stats(); }
+Stats Counter::stats() const { return detail::readable(impl_).cache.stats(); }
 
 }  // namespace stockcas

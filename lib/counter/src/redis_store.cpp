@@ -118,10 +118,7 @@ class RedisStore final : public CasStore {
       while (--replies > 0) receive();
       const Reply reply = receive();
       if (reply->type == REDIS_REPLY_NIL) return Write::conflict;
-      if (is_error(*reply, "EXECABORT") || is_error(*reply, "OOM") ||
-          is_error(*reply, "READONLY")) {
-        return Write::no_room;
-      }
+      if (is_error(*reply)) return Write::no_room;
       const redisReply& set = reply->elements == 1 ? *reply->element[0] : *reply;
       return set.type == REDIS_REPLY_STATUS ? Write::stored : Write::unknown;
     } catch (const StoreError&) {

@@ -19,7 +19,6 @@ struct Checkout::Call {
   std::vector<Receipt> receipts{};  // for the first so many lines
   bool missed = false;              // a cell was missing or corrupt
   bool probed = false;              // SQL has said that it could serve the order
-  bool releasing = false;           // once overdue holds are released
 };
 
 namespace {
@@ -39,14 +38,15 @@ Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& optio
       options_(options),
       closed_(options.io_timeout),
       healer_(ledger, cache, options,
-              [this](const std::string& order_id) {
+              [this](const std::string& order_id, Callback done) {
                 submit({Action::expire, order_id}, false, Clock::now() + options_.timeout,
-                       [](const OrderResult&) {});
+                       std::move(done));
               }),
       probes_(sql_queue(options, 1),
               [this, &ledger] { return std::make_unique<ProbeWorker>(ledger, healer_); }),
-      commits_(sql_queue(options, options.connections),
-               [this, &ledger] { return std::make_unique<CommitWorker>(ledger, options_.log); }) {}
+      commits_(sql_queue(options, options.connections), [this, &ledger] {
+        return std::make_unique<CommitWorker>(ledger, busy_, options_.log);
+      }) {}
 
 Checkout::~Checkout() {
   // Calls pass from queue to queue, so let them finish before any queue stops.
@@ -58,6 +58,7 @@ Checkout::~Checkout() {
   while (stats().calls.pending > 0 && Clock::now() < cutoff) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  commits_.close();
   probes_.stop();
   commits_.stop();
   healer_.stop();
@@ -129,8 +130,7 @@ void Checkout::on_probe(const SharedCall& call, const ProbeResult& result) {
     for (const Line& stock : result.stock) healer_.load(stock);
   }
   call->probed = true;
-  call->releasing = result.releasing;
-  if (!result.answer) return result.releasing ? commit(call) : admit(call);
+  if (!result.answer) return admit(call);
 
   // This may be the retry of an order placed just before closing, whose commit only a lock can see.
   if (result.just_closed && !call->first_attempt && !closed_.contains(result.answer->sku)) {
@@ -167,13 +167,13 @@ void Checkout::on_commit(const SharedCall& call, const CommitResult& result) {
 
   if (decision.reason == Reason::closed) closed_.add(decision.sku);
   if (call->command->places_order()) remember(decision);
-  if (decision.reason == Reason::insufficient) {
-    if (admitted) {
-      healer_.correct(decision.sku, {Op::lower_to, std::max<Quantity>(*decision.available, 0)});
-    }
-    // Only a probe looks for overdue holds, and it releases a limited number at a time.
-    if (!call->probed || call->releasing) return probe(call);
+  if (admitted &&
+      (decision.reason == Reason::insufficient || decision.reason == Reason::not_seeded)) {
+    const Quantity left = std::max<Quantity>(decision.available.value_or(0), 0);
+    healer_.correct(decision.sku, {Op::lower_to, left});
   }
+  // Only a probe looks for overdue holds, so only a probe can say "sold out".
+  if (decision.reason == Reason::insufficient) return probe(call);
   if (!decision.movements.empty() && decision.movements.front().kind == MovementKind::expire) {
     const std::lock_guard lock(mutex_);
     ++stats_.holds_expired;

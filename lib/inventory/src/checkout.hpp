@@ -60,6 +60,7 @@ class Checkout {
   Recent screened_;  // SKUs whose rules refuse orders: probe before taking from the cache
   Recent unknown_;
   Recent closed_;  // SKUs found closed under the row lock, so no earlier sale is still in flight
+  Recent busy_{std::chrono::seconds(3)};  // SKUs in a transaction that gave up on a lock
 
   mutable std::mutex mutex_;
   InventoryStats stats_;

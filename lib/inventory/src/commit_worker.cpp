@@ -23,6 +23,7 @@ std::vector<std::size_t> turns_of(const std::vector<const Command*>& commands, c
 }  // namespace
 
 void CommitWorker::serve(Calls& batch) {
+  turns_.clear();
   const auto error =
       session_.attempt([&](sql::Connection& connection) { transact(batch, connection); });
   if (error) return recover(batch, *error);
@@ -35,6 +36,18 @@ void CommitWorker::serve(Calls& batch) {
   }
 }
 
+/// While somebody sits on a row, its commands wait in a lane of their own. True if any were moved.
+bool CommitWorker::divert(Calls& batch) {
+  bool moved = false;
+  for (std::size_t i = 0; i < batch.size() && !batch.key().starts_with("sku "); ++i) {
+    const std::string sku = first_sku(*batch[i]);
+    if (!busy_.contains(sku)) continue;
+    batch.move(i, "sku " + sku);
+    moved = true;
+  }
+  return moved;
+}
+
 void CommitWorker::transact(Calls& batch, sql::Connection& connection) {
   // A command on an existing order does not say which rows to lock, so look first.
   const std::vector<const Command*> commands = commands_of(batch);
@@ -44,6 +57,7 @@ void CommitWorker::transact(Calls& batch, sql::Connection& connection) {
       order_ids.push_back(command->order_id);
   }
   known_lines_ = ledger_.lines_of(connection, order_ids);
+  if (divert(batch)) return;
   std::vector<std::string> skus;
   for (const OrderSku& line : known_lines_) skus.push_back(line.sku);
   skus = skus_of(commands, std::move(skus));
@@ -91,8 +105,7 @@ void CommitWorker::recover(Calls& batch, const sql::Error& error) {
 
   for (std::size_t i = 0; i < batch.size(); ++i) {
     if (error.fault == busy) {
-      // Somebody sits on one of the rows. Orders for the other SKUs need not wait with it.
-      batch.move(i, "sku " + first_sku(*batch[i]));
+      busy_.add(first_sku(*batch[i]));
     } else if (batch.size() > 1 &&
                (error.fault == rejected || error.fault == overflow || error.fault == duplicate)) {
       // One command may be to blame: halve the batch until it is alone.

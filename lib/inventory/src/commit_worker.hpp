@@ -4,6 +4,7 @@
 
 #include "core/src/batcher.hpp"
 #include "inventory/src/ledger.hpp"
+#include "inventory/src/recent.hpp"
 #include "sql/src/session.hpp"
 
 namespace stockcas::detail {
@@ -30,19 +31,25 @@ using CommitBatcher = Batcher<SharedCommand, CommitResult>;
 /// The group transaction: lock the stock rows, read, decide every command, write, commit.
 class CommitWorker final : public CommitBatcher::Worker {
  public:
-  CommitWorker(const Ledger& ledger, Log log)
-      : ledger_(ledger), log_(std::move(log)), session_(ledger.database(), sql::Access::write) {}
+  /// `busy` is shared by all the workers.
+  CommitWorker(const Ledger& ledger, Recent& busy, Log log)
+      : ledger_(ledger),
+        busy_(busy),
+        log_(std::move(log)),
+        session_(ledger.database(), sql::Access::write) {}
 
   void serve(Batch<SharedCommand, CommitResult>& batch) override;
 
  private:
   using Calls = Batch<SharedCommand, CommitResult>;
 
+  bool divert(Calls& batch);
   void transact(Calls& batch, sql::Connection& connection);
   void recover(Calls& batch, const sql::Error& error);
   [[nodiscard]] std::string first_sku(const Command& command) const;
 
   const Ledger& ledger_;
+  Recent& busy_;
   const Log log_;
   sql::Session session_;
 

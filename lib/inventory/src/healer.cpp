@@ -17,6 +17,9 @@ class Healer::Worker final : public Batcher<Check, Outcome>::Worker {
       // The stock first: what the holds give back reaches the cell by itself.
       stock = healer_.ledger_.stock(connection, skus);
       healer_.release(healer_.ledger_.overdue(connection, skus));
+      // Each look for overdue holds walks past those of other SKUs, so a backlog is worked off.
+      const std::vector<OrderSku> oldest = healer_.ledger_.overdue(connection, {});
+      if (oldest.size() >= max_commands) healer_.release(oldest);
     });
     if (error) return batch.fail(error->outcome());
 
@@ -70,10 +73,21 @@ void Healer::suspect(const std::string& sku, Quantity cached) {
   checks_.submit("", {sku, cached}, Clock::now() + options_.timeout, [](const Outcome&) {});
 }
 
-void Healer::release(std::span<const OrderSku> overdue) {
+std::set<std::string_view> Healer::release(std::span<const OrderSku> overdue) {
+  std::set<std::string_view> returning;
   for (const OrderSku& line : overdue) {
-    if (releasing_.add_if_absent(line.order_id)) expire_(line.order_id);
+    if (stuck_.contains(line.order_id)) continue;
+    returning.insert(line.sku);
+    if (!releasing_.add_if_absent(line.order_id)) continue;
+    expire_(line.order_id, [this, id = line.order_id](const OrderResult& result) {
+      if (result.reason() != Reason::rejected && result.reason() != Reason::overflow) return;
+      stuck_.add(id);
+      log(options_.log, LogLevel::warning,
+          "cannot release the hold " + in_quotes(id) + ": " +
+              std::string(to_string(result.reason())) + " " + result.detail());
+    });
   }
+  return returning;
 }
 
 }  // namespace stockcas::detail

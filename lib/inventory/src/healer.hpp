@@ -14,7 +14,8 @@ namespace stockcas::detail {
 /// found again by a later call. Thread-safe.
 class Healer {
  public:
-  using Expire = std::function<void(const std::string& order_id)>;
+  using Expire =
+      std::function<void(const std::string& order_id, std::function<void(OrderResult)> done)>;
 
   /// `cache` is null if there is none.
   Healer(const Ledger& ledger, Cache* cache, const TableOptions& options, Expire expire);
@@ -26,7 +27,8 @@ class Healer {
   /// The cell, which holds `cached` units, refused a buyer or read as empty. At most once a second,
   /// this releases the SKU's overdue holds, and raises the cell if SQL has more.
   void suspect(const std::string& sku, Quantity cached);
-  void release(std::span<const OrderSku> overdue);
+  /// Starts to expire the holds. Returns the SKUs that will get units back.
+  std::set<std::string_view> release(std::span<const OrderSku> overdue);
 
   void stop() { checks_.stop(); }
   [[nodiscard]] std::uint64_t cells_loaded() const { return cells_loaded_; }
@@ -46,6 +48,7 @@ class Healer {
   std::atomic<std::uint64_t> cells_loaded_{0};
   Recent checked_;
   Recent releasing_;
+  Recent stuck_{std::chrono::seconds(10)};  // holds whose units the stock table would not take back
   Batcher<Check, Outcome> checks_;
 };
 

@@ -248,7 +248,7 @@ std::vector<Movement> Inventory::history(std::string_view sku, HistoryOptions op
 }
 
 InventoryStats Inventory::stats() const {
-  const Impl& impl = usable(impl_);
+  const Impl& impl = detail::readable(impl_);
   InventoryStats stats = impl.checkout.stats();
   stats.sql_statements = impl.ledger.database().statements();
   return stats;

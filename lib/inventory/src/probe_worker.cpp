@@ -16,12 +16,15 @@ void ProbeWorker::serve(Batch<SharedCommand, ProbeResult>& batch) {
   });
   if (error) return sql::report(*error, batch);
 
-  healer_.release(overdue);
-  std::set<std::string_view> releasing;
-  for (const OrderSku& line : overdue) releasing.insert(line.sku);
-
+  const std::set<std::string_view> returning = healer_.release(overdue);
   auto answers = screen(books, orders);
   for (std::size_t i = 0; i < orders.size(); ++i) {
+    if (answers[i] && answers[i]->reason == Reason::insufficient &&
+        returning.contains(answers[i]->sku)) {
+      // Not sold out after all. It waits for the units in a lane where it delays no other probe.
+      batch.key().empty() ? batch.move(i, "waiting") : batch.postpone(std::chrono::milliseconds(5));
+      continue;
+    }
     ProbeResult result(applied());
     for (const Line& line : orders[i]->lines) {
       const auto row = books.stock.find(line.sku);
@@ -31,11 +34,6 @@ void ProbeWorker::serve(Batch<SharedCommand, ProbeResult>& batch) {
     if (result.answer && result.answer->reason == Reason::closed) {
       const auto closes = books.rules.at(result.answer->sku).closes;
       result.just_closed = closes > books.now - ledger_.database().io_timeout();
-    }
-    if (result.answer && result.answer->reason == Reason::insufficient &&
-        releasing.contains(result.answer->sku)) {
-      result.answer.reset();
-      result.releasing = true;
     }
     batch.answer(i, std::move(result));
   }

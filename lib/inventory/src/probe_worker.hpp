@@ -11,7 +11,6 @@ struct ProbeResult : Outcome {
 
   std::optional<Decision> answer;  // nothing: SQL may be able to serve the order
   std::vector<Line> stock;         // of the order's SKUs that have any row
-  bool releasing = false;          // overdue holds on its SKUs are on their way back
   bool just_closed = false;        // refused so soon after closing that a sale may be in flight
 };
 

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include <stockcas/errors.hpp>
@@ -65,7 +66,16 @@ std::chrono::milliseconds Database::lock_timeout() const {
 
 std::vector<Result> Connection::run(std::span<const Statement> statements) {
   database_.statements_ += statements.size();
-  return execute(statements);
+  std::vector<Result> results;
+  for (auto first = statements.begin(), last = first; last != statements.end();) {
+    const auto must_change = last++->must_change;
+    if (!must_change && last != statements.end()) continue;
+    std::ranges::move(execute({std::exchange(first, last), last}), std::back_inserter(results));
+    if (must_change && results.back().changed != must_change) {
+      throw Error(Fault::rejected, "a trigger or policy kept the stock table from changing");
+    }
+  }
+  return results;
 }
 
 std::unique_ptr<Connection> connect(const Database& database, Access access) {

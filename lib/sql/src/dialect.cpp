@@ -57,7 +57,7 @@ constexpr Dialect postgres_dialect{
     .describe = R"(
       SELECT a.attname,
         CASE WHEN b.typname IN ('int2', 'int4', 'int8') THEN 'integer'
-             WHEN b.typname IN ('numeric', 'float4', 'float8') THEN 'number' ELSE 'other' END,
+             WHEN b.typname IN ('numeric', 'float8') THEN 'number' ELSE 'other' END,
         (SELECT COUNT(*) FROM pg_index i WHERE i.indrelid = a.attrelid AND i.indkey[0] = a.attnum
           AND i.indnkeyatts = 1 AND i.indisunique AND i.indisvalid AND i.indpred IS NULL),
         1
@@ -71,7 +71,7 @@ constexpr Dialect mysql_dialect{
     .quote = '`',
     .begin = "BEGIN",
     .for_update = " FOR UPDATE",
-    .clock = "CAST(FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000) AS SIGNED)",
+    .clock = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)",
     .integer = "?",
     .bytes_before = "CAST(CONVERT(",
     .bytes_after = " USING utf8mb4) AS BINARY)",
@@ -83,7 +83,8 @@ constexpr Dialect mysql_dialect{
     .describe = R"(
       SELECT c.column_name,
         CASE WHEN c.data_type IN ('tinyint', 'smallint', 'mediumint', 'int', 'bigint') THEN 'integer'
-             WHEN c.data_type IN ('decimal', 'float', 'double') THEN 'number' ELSE 'other' END,
+             WHEN c.data_type IN ('decimal', 'double') THEN 'number'
+             WHEN c.data_type IN ('binary', 'varbinary') THEN 'binary' ELSE 'other' END,
         c.column_name IN (SELECT MAX(column_name) FROM information_schema.statistics
           WHERE table_schema = COALESCE(?, DATABASE()) AND table_name = ? AND non_unique = 0
           GROUP BY index_name HAVING COUNT(*) = 1),

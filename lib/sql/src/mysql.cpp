@@ -34,6 +34,7 @@ Fault classify(unsigned code, std::string_view state, bool commits) {
     case 3988: return Fault::rejected;  // and for text that a column's character set lacks
     default: break;
   }
+  if (state == "25006") return Fault::unavailable;  // read-only
   if (state == "22003") return Fault::overflow;
   if (state.starts_with("22") || state.starts_with("23") || state.starts_with("45")) {
     return Fault::rejected;
@@ -67,6 +68,9 @@ class Mysql final : public Connection {
     }
     const unsigned off = 0;
     mysql_options(db(), MYSQL_OPT_LOCAL_INFILE, &off);
+    const unsigned tcp =
+        MYSQL_PROTOCOL_TCP;  // or "localhost" would mean the socket, whatever the port
+    if (url.port && socket.empty()) mysql_options(db(), MYSQL_OPT_PROTOCOL, &tcp);
     mysql_options(db(), MYSQL_READ_DEFAULT_GROUP, "stockcas");
     if (mysql_real_connect(db(), or_default(url.host), or_default(url.user),
                            url.password ? url.password->c_str() : nullptr, or_default(url.path),
@@ -81,7 +85,7 @@ class Mysql final : public Connection {
     const std::string idle = mariadb_connection(db()) ? "idle_transaction_timeout" : "wait_timeout";
     execute_one({"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"});
     execute_one(
-        {"SET NAMES utf8mb4, autocommit = 1, time_zone = '+00:00', "
+        {"SET NAMES utf8mb4, autocommit = 1, "
          "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
          "innodb_lock_wait_timeout = " +
          std::to_string(lock_wait) + ", " + idle + " = " + std::to_string(wait)});

@@ -13,6 +13,7 @@ using Reply = std::unique_ptr<PGresult, decltype(&PQclear)>;
 
 Fault classify(std::string_view state) {
   if (state == "23505" || state == "42P07" || state == "42710") return Fault::duplicate;
+  if (state == "0A000") return Fault::lost;  // a column changed type under a prepared statement
   if (state == "55P03") return Fault::busy;
   if (state == "42501") return Fault::denied;
   if (state == "22003") return Fault::overflow;

@@ -1,5 +1,6 @@
 #include <sqlite3.h>
 
+#include <cerrno>
 #include <thread>
 
 #include "core/src/backoff.hpp"
@@ -40,6 +41,11 @@ class Sqlite final : public Connection {
                       (access == Access::create ? SQLITE_OPEN_CREATE : 0);
     const int code = sqlite3_open_v2(database.location().c_str(), &handle, flags, nullptr);
     db_.reset(handle);
+    if (code != SQLITE_OK && access != Access::create && sqlite3_system_errno(handle) == ENOENT) {
+      throw Error(Fault::misconfigured, "there is no database " +
+                                            detail::in_quotes(database.location()) +
+                                            "; check the path, or run `stockctl init` or `seed`");
+    }
     if (code != SQLITE_OK) fail();
     sqlite3_busy_handler(handle, wait_while_busy, this);
     if (access == Access::read) return;

@@ -25,6 +25,8 @@ struct Statement {
   std::vector<Value> values{};
   /// It makes a write permanent, so without an answer its effect is unknown.
   bool commits = false;
+  /// Unless it changes this many rows, it is rejected, and the statements after it are not sent.
+  std::optional<std::uint64_t> must_change{};
 
   Statement& append(std::string_view more, std::initializer_list<Value> more_values = {}) {
     text += more;

@@ -40,7 +40,8 @@ std::vector<Column> describe(sql::Connection& connection, std::string_view table
   for (const sql::Row& row : connection.run(query).rows) {
     columns.push_back({.name = row.text(0),
                        .integer = row.text(1) == "integer",
-                       .numeric = row.text(1) != "other",
+                       .numeric = row.text(1) == "integer" || row.text(1) == "number",
+                       .binary = row.text(1) == "binary",
                        .unique = row.number(2) > 0,
                        .transactional = row.number(3) > 0});
   }
@@ -50,7 +51,8 @@ std::vector<Column> describe(sql::Connection& connection, std::string_view table
 StockRows::StockRows(sql::Connection& connection, const TableOptions& options)
     : dialect_(&connection.dialect()),
       name_(stock_table_name(options)),
-      table_(dialect_->qualified(name_)) {
+      table_(dialect_->qualified(name_)),
+      own_table_(!options.table.empty()) {
   const std::string table = "table " + in_quotes(name_);
   const std::vector<Column> columns = describe(connection, name_);
   require(!columns.empty(), "there is no " + table +
@@ -58,12 +60,14 @@ StockRows::StockRows(sql::Connection& connection, const TableOptions& options)
 
   const auto number_column = [&](const std::string& name) {
     const Column& column = find_column(columns, name, table);
-    require(column.numeric, "column " + in_quotes(name) + " of " + table + " is not a number");
+    require(column.numeric,
+            "column " + in_quotes(name) + " of " + table + " is not an exact number");
     return dialect_->quoted(column.name);
   };
   const Column& sku = find_column(columns, options.sku_column, table);
   sku_ = dialect_->quoted(sku.name);
   integer_key_ = sku.integer;
+  binary_key_ = sku.binary;
   quantity_ = number_column(options.quantity_column);
   if (const std::string name = version_column_name(options); !name.empty()) {
     version_ = number_column(name);
@@ -89,7 +93,12 @@ std::string_view StockRows::key_placeholder() const {
   return integer_key_ ? dialect_->integer : "?";
 }
 
-std::string StockRows::sku_bytes() const { return dialect_->bytes_of("s." + sku_); }
+std::string StockRows::bytes_of_key(const std::string& column) const {
+  // "+ 0" drops the zeros that MySQL's ZEROFILL shows.
+  return binary_key_ ? column : dialect_->bytes_of(integer_key_ ? column + " + 0" : column);
+}
+
+std::string StockRows::sku_bytes() const { return bytes_of_key("s." + sku_); }
 
 sql::Statement StockRows::select_from(std::string_view more_columns) const {
   return {"SELECT " + sku_bytes() + ", s." + quantity_ + ", " +
@@ -139,7 +148,7 @@ sql::Statement StockRows::take(const Line& line, std::optional<std::int64_t> ver
   sql::Statement update = update_head();
   update.append(quantity_ + " - ").append(integer, {line.quantity});
   update.append(" WHERE " + sku_ + " = ").append(key_placeholder(), {key(line.sku)});
-  update.append(" AND " + dialect_->bytes_of(sku_) + " = ?", {line.sku});
+  update.append(" AND " + bytes_of_key(sku_) + " = ?", {line.sku});
   // "+ 0", because SQLite would compare a quantity that was stored as text by its letters.
   update.append(" AND " + quantity_ + " + 0 >= ").append(integer, {line.quantity});
   if (version)
@@ -161,6 +170,7 @@ void StockRows::update(std::vector<sql::Statement>& statements, std::span<const 
       update.append(" THEN ").append(dialect_->integer, {line.quantity});
     }
     update.append(" END WHERE " + sku_ + " IN ").append_list(keys, key_placeholder());
+    if (own_table_) update.must_change = keys.size();
     statements.push_back(std::move(update));
   }
 }

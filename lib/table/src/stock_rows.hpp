@@ -16,6 +16,7 @@ struct Column {
   std::string name;
   bool integer = false;
   bool numeric = false;
+  bool binary = false;
   bool unique = false;
   bool transactional = false;
 };
@@ -67,6 +68,7 @@ class StockRows {
 
  private:
   [[nodiscard]] sql::Value key(const std::string& sku) const;
+  [[nodiscard]] std::string bytes_of_key(const std::string& column) const;
   [[nodiscard]] std::string_view key_placeholder() const;
   [[nodiscard]] sql::Statement select_from(std::string_view more_columns) const;
   [[nodiscard]] sql::Statement update_head() const;
@@ -76,7 +78,9 @@ class StockRows {
   const sql::Dialect* dialect_;
   std::string name_;
   std::string table_, sku_, quantity_, version_;  // quoted
+  bool own_table_;
   bool integer_key_ = false;
+  bool binary_key_ = false;
 };
 
 }  // namespace stockcas::detail

@@ -134,6 +134,6 @@ StockResult StockTable::peek(std::string_view sku, CallOptions call) {
                            [](Attempt attempt) { return attempt.peek(); });
 }
 
-Stats StockTable::stats() const { return usable(impl_).pool.stats(); }
+Stats StockTable::stats() const { return detail::readable(impl_).pool.stats(); }
 
 }  // namespace stockcas

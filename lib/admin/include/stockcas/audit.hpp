@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,14 +34,14 @@ struct StockLevel {
 
 /// Reports `skus` or, if there are none, every row of the table, in bounded memory. Only reads.
 /// Throws an Error if SQL fails.
-void show(const TableOptions& table, Counter& counter, std::span<const std::string> skus,
+void show(const TableOptions& sql, Counter& counter, const std::vector<std::string>& skus,
           const std::function<void(const StockLevel&)>& on_item);
 
 /// This set may grow.
 enum class AuditStatus {
   ok,
-  moving,       ///< They differ, but live sales explain it.
-  missing,      ///< There is no cell.
+  moving,       ///< They differ, but sales are under way, so it may be only those.
+  missing,      ///< There is no cell or, for a SKU asked for by name, no row.
   low,          ///< The cache hides stock.
   high,         ///< The cache admits more than SQL can sell.
   corrupt,      ///< The cell cannot be read, or the ledger has unbalanced orders.
@@ -54,8 +53,8 @@ enum class AuditStatus {
 /// For `moving`, the level is the sample with the smallest gap. It is always from before a repair.
 struct AuditItem : StockLevel {
   AuditStatus status = AuditStatus::ok;
-  bool repairable = false;  ///< A repair with these options would leave nothing wrong.
-  bool repaired = false;    ///< It did.
+  bool repairable = false;  ///< A repair with these options would mend the cell.
+  bool repaired = false;    ///< It did. Trouble in SQL stays.
 };
 
 struct AuditOptions {
@@ -74,7 +73,7 @@ struct AuditOptions {
 struct AuditReport {
   std::size_t checked = 0;
   std::map<AuditStatus, std::size_t> found{};
-  std::map<AuditStatus, std::size_t> unrepaired{};  ///< Of `found`, all but `ok` and the repaired.
+  std::map<AuditStatus, std::size_t> unrepaired{};  ///< Of `found`, what is still not `ok`.
   std::size_t repairable = 0;
   std::size_t repaired = 0;
   std::size_t skipped = 0;  ///< Rows whose key is not a valid SKU.
@@ -82,6 +81,6 @@ struct AuditReport {
 
 /// Compares SQL with the cache, in bounded memory. Safe during a sale, and needs only read rights.
 /// Throws an Error if SQL fails; a cache server that is down makes only its own SKUs `unavailable`.
-AuditReport audit(const TableOptions& table, Counter& counter, const AuditOptions& options = {});
+AuditReport audit(const TableOptions& sql, Counter& counter, const AuditOptions& options = {});
 
 }  // namespace stockcas

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,22 +44,24 @@ struct SeedReport {
   std::size_t overwritten = 0;
   std::size_t kept = 0;
   std::size_t skipped = 0;
-  std::size_t cells_loaded = 0;  ///< Cells that were created, replaced or moved.
+  std::size_t cells_loaded = 0;  ///< Cells created, replaced or moved (or that would be).
+  /// Cells of kept rows that differ from SQL, and were left: a sale may be using them.
+  std::size_t cells_differing = 0;
   /// SKUs whose overwrite was refused, because releasing their holds would add to the new quantity.
   /// If there are any, nothing was changed.
-  std::vector<std::string> held{};
+  std::vector<std::string> blocked_by_holds{};
 };
 
 /// Writes `stock` to SQL in one transaction, then loads the cache. Creates our tables if they are
-/// missing, unless `table.table` names your own.
+/// missing, unless `sql.table` names your own.
 ///
 /// Existing SKUs keep their quantity, so a second run brings no sold stock back, and finishes a run
 /// that was interrupted. Throws std::invalid_argument for bad or repeated SKUs and negative
 /// quantities, before any change, and otherwise an Error.
-SeedReport seed(const TableOptions& table, Counter& counter, std::span<const Line> stock,
+SeedReport seed(const TableOptions& sql, Counter& counter, std::vector<Line> stock,
                 const SeedOptions& options = {});
 
 /// Loads every missing or corrupt cell from SQL, which it only reads. Throws an Error.
-SeedReport seed(const TableOptions& table, Counter& counter, const SeedOptions& options = {});
+SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptions& options = {});
 
 }  // namespace stockcas

@@ -18,8 +18,5 @@ inline constexpr std::size_t pending_calls = 65'536;
 inline constexpr std::chrono::hours timeout{24};
 /// How long a hold may last.
 inline constexpr std::chrono::days hold_ttl{366};
-/// A stock file given to `stockctl seed`, and one field in it.
-inline constexpr std::size_t file_bytes = std::size_t{256} << 20;
-inline constexpr std::size_t field_bytes = std::size_t{1} << 20;
 
 }  // namespace stockcas::limits

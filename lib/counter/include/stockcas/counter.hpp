@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -107,9 +106,9 @@ class Counter {
 
   /// `peek` and `load` for many SKUs in few round trips; one result each, in order. About a
   /// thousand at a time is a good size. `load_many` leaves a corrupt cell as it is.
-  [[nodiscard]] std::vector<StockResult> peek_many(std::span<const std::string> skus,
+  [[nodiscard]] std::vector<StockResult> peek_many(const std::vector<std::string>& skus,
                                                    CallOptions call = {});
-  [[nodiscard]] std::vector<StockResult> load_many(std::span<const Line> stock,
+  [[nodiscard]] std::vector<StockResult> load_many(const std::vector<Line>& stock,
                                                    CallOptions call = {});
 
   /// Checks that every server answers, has room for a cell, and supports cas.

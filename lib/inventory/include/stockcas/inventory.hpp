@@ -63,7 +63,8 @@ class Inventory {
                      CallOptions call = {});
   /// Releases a hold. An unknown id is marked cancelled, so that a delayed order cannot land later.
   OrderResult cancel(std::string_view order_id, CallOptions call = {});
-  /// Releases every overdue hold. Optional: they are also released when their SKU runs short.
+  /// Releases every overdue hold. Optional: they are also released when their SKU runs short, or
+  /// when they pile up. So `released()` is no full list of the orders that have expired.
   ExpireResult expire(CallOptions call = {});
 
   /// Returns to stock all that is left of a sold order.

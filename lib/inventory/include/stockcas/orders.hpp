@@ -28,7 +28,8 @@ struct Order {
   std::string buyer{};
   /// Promises that `id` was made for this very call, so it cannot be a retry. A sold-out cache
   /// then refuses the order with no SQL at all. That refusal can be momentary: the units may be
-  /// with an order that is about to fail, or hidden by a crash for about a second.
+  /// with an order that is about to fail (as all do before opening), or hidden for about a second
+  /// by a crash or an overdue hold.
   bool first_attempt = false;
 };
 

@@ -183,7 +183,9 @@ class Batcher {
         // The lane stays with this worker meanwhile, so callers that come straight back form one
         // large batch instead of many small ones.
         lock.unlock();
+        const bool crowded = jobs.size() > 4;
         deliver_all(jobs, answers);
+        if (crowded) yield_if_cheap();
         lock.lock();
       }
       release(*lane, batch.pause_);

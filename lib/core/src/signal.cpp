@@ -28,12 +28,15 @@ void ring(Bell& bell, std::uint32_t mask) {
   syscall(SYS_futex, &bell, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, nullptr, nullptr, mask);
 }
 
-// In a crowd, the answer is often there once the other callers have had a turn, and a yield costs
-// half of what sleeping and being woken does. But beside busy threads it costs a whole time slice,
-// so it is given up for a while whenever it turns slow. The races here only blur the average.
+thread_local bool waking_together = false;
+thread_local std::map<Bell*, std::uint32_t> masks_to_ring;
+
+}  // namespace
+
 void yield_if_cheap() {
   using namespace std::chrono_literals;
   constexpr auto relaxed = std::memory_order_relaxed;
+  // Races between threads only blur the average.
   static std::atomic<Deadline> resume{};
   static std::atomic<Clock::duration> average{};
 
@@ -46,15 +49,11 @@ void yield_if_cheap() {
   if (slow) resume.store(start + 200ms, relaxed);
 }
 
-thread_local bool waking_together = false;
-thread_local std::map<Bell*, std::uint32_t> masks_to_ring;
-
-}  // namespace
-
 Signal::Signal() : ticket_(next_ticket.fetch_add(1, std::memory_order_relaxed)) {}
 
 void Signal::wait() {
-  if (state_ != raised) yield_if_cheap();
+  // In a crowd, the answer is often there once the other callers have had a turn.
+  for (int turns = 0; turns < 2 && state_ != raised; ++turns) yield_if_cheap();
   State expected = idle;
   if (!state_.compare_exchange_strong(expected, sleeping)) return;
   Bell& bell = bell_for(ticket_);

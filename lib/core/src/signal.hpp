@@ -5,6 +5,10 @@
 
 namespace stockcas::detail {
 
+/// Gives other threads a turn, for half of what sleeping and being woken costs. Beside busy threads
+/// a yield costs a whole time slice instead, so it is skipped for a while whenever it turns slow.
+void yield_if_cheap();
+
 /// Lets one thread sleep until another wakes it, once.
 class Signal {
  public:

@@ -36,7 +36,8 @@ void log_callback_exception(const Log& sink) noexcept;
 
 /// Calls `done`. If it throws, its neighbours in the batch still get their answers.
 template <class Result>
-void deliver(const std::function<void(Result)>& done, Result result, const Log& sink) noexcept {
+void deliver(const std::function<void(Result)>& done, std::type_identity_t<Result>&& result,
+             const Log& sink) noexcept {
   try {
     done(std::move(result));
   } catch (...) {

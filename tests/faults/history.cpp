@@ -84,12 +84,18 @@ History parse_history(std::string_view text) {
     if (kind == "call") {
       const std::string process = in.word();
       open_calls[process][in.number()] = history.calls.size();
-      history.calls.push_back(
-          {{in.word(), in.word(), in.word(), in.word(), in.cart(), milliseconds(in.number()),
-            milliseconds(in.number()), in.number() != 0},
-           {},
-           process,
-           in.moment()});
+      const Request request{in.word(),
+                            in.word(),
+                            in.word(),
+                            in.word(),
+                            in.cart(),
+                            milliseconds(in.number()),
+                            milliseconds(in.number()),
+                            in.number() != 0};
+      Call& call = history.calls.emplace_back();
+      static_cast<Request&>(call) = request;
+      call.process = process;
+      call.start = in.moment();
     } else if (kind == "answer") {
       auto& open = open_calls[in.word()];
       const auto entry = open.extract(in.number());

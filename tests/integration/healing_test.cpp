@@ -108,6 +108,17 @@ TEST_CASE_FIXTURE(Shop, "a SKU that reads as empty finds outside stock and overd
   CHECK(eventually([&] { return shop.peek("B").available() == 1; }));
 }
 
+TEST_CASE_FIXTURE(Shop, "a cell that was raised over a slow commit comes down again") {
+  Inventory shop = open({{"A", 1}});
+  db.lock("A");
+  shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});
+  REQUIRE(eventually([&] { return shop.peek("A").available() == 0; }));
+  REQUIRE(eventually([&] { return counter.peek("A").available() == 1; }));
+  db.run("ROLLBACK");
+  REQUIRE(eventually([&] { return shop.stats().calls.applied == 1; }));
+  CHECK(both_have("A", 0));
+}
+
 TEST_CASE_FIXTURE(Shop, "sales go on while the cache is dead, frozen or off") {
   Server memcached("memcached");
   cache.servers = {memcached.address()};

@@ -199,7 +199,7 @@ TEST_CASE_FIXTURE(Goods, "an audit visits each row once, whatever the key looks 
   SUBCASE("a number") {}
   SUBCASE("bytes") {
     type = mariadb ? "BINARY(16)" : "BYTEA";
-    key = mariadb ? "UNHEX(MD5('#'))" : "DECODE(MD5('#'), 'hex')";
+    key = mariadb ? "UNHEX(LEFT(SHA2('#', 256), 32))" : "DECODE(MD5('#'), 'hex')";
   }
   std::string rows;
   for (int i = 0; i < 2500; ++i) {

@@ -24,20 +24,29 @@ class Healer::Worker final : public Batcher<Check, Outcome>::Worker {
     if (error) return batch.fail(error->outcome());
 
     for (std::size_t i = 0; i < batch.size(); ++i) {
-      Check& check = batch[i];
-      const Quantity reading = stock[check.sku];
-      if (reading > check.cached && !check.first_reading) {
-        // The gap may be only orders on their way to SQL. What is left after they land has leaked.
-        check.first_reading = reading;
+      if (advance(batch[i], stock[batch[i].sku])) {
         batch.postpone(std::chrono::milliseconds(200));
-        continue;
+      } else {
+        batch.answer(i, applied());
       }
-      if (reading > check.cached) raise(check.sku, std::min(reading, *check.first_reading));
-      batch.answer(i, applied());
     }
   }
 
  private:
+  /// Acts on one reading of SQL. True if the check wants another.
+  bool advance(Check& check, Quantity reading) {
+    const Quantity before = std::exchange(check.last_reading, reading);
+    ++check.readings;
+    // A gap may be only orders on their way to SQL. What is left after they land has leaked.
+    if (check.readings <= 2 && reading <= check.cached) return false;
+    if (check.readings == 2) raise(check.sku, std::min(reading, before));
+    // If they were slow to land, the cell was raised too far, so it follows SQL down for a second.
+    if (check.readings > 2 && reading < before) {
+      healer_.correct(check.sku, {Op::lower_to, std::max<Quantity>(reading, 0)});
+    }
+    return check.readings < 7;
+  }
+
   void raise(const std::string& sku, Quantity quantity) {
     healer_.correct(sku, {Op::raise_to, quantity});
     log(healer_.options_.log, LogLevel::info,

@@ -37,7 +37,8 @@ class Healer {
   struct Check {
     std::string sku;
     Quantity cached = 0;
-    std::optional<Quantity> first_reading{};
+    int readings = 0;
+    Quantity last_reading = 0;
   };
   class Worker;
 

@@ -76,7 +76,8 @@ TEST_CASE("after a restart between gets and cas, the old token does not overwrit
 TEST_CASE("a memcached at its connection limit is unavailable, not empty") {
   const Server server("memcached", {"--conn-limit=40", "--threads=1"});
   const CounterOptions options = cache_options(server.address());
-  REQUIRE(Counter(options).load("A", 5).applied());
+  Counter loader(options);  // stays connected: a close that is seen late would free a place
+  REQUIRE(loader.load("A", 5).applied());
   std::vector<Socket> crowd;
   for (int i = 0; i < 60; ++i)
     crowd.push_back(Socket::connect("127.0.0.1", std::to_string(server.port())));

@@ -178,6 +178,8 @@ TEST_CASE_FIXTURE(Shop,
   sale.join();
   CHECK(alarms == 0);
   CHECK(shop.stats().calls.applied > 0);
+  // A cancel is answered before its units are back in the cell, and until then A is not at rest.
+  REQUIRE(eventually([&] { return shop.stats().cache.pending == 0; }));
   const AuditItem leak = audit()["A"];
   CHECK(leak.status == low);
   CHECK(leak.cache.available() == leak.sql.value_or(0) - 3);

@@ -27,6 +27,18 @@ void crowd(Inventory& shop, int count, MakeOrder make_order) {
   REQUIRE(eventually([&] { return shop.stats().calls.pending == 0; }));
 }
 
+/// Sends `order` and then ten new ones for A, all to be decided in one transaction.
+OrderResult sell_in_crowd(Shop& fixture, Inventory& shop, Order order) {
+  fixture.db.lock("A");
+  auto result = std::async(std::launch::async, [&] { return shop.sell(order); });
+  CHECK(eventually([&] { return shop.stats().commits.pending == 1; }));
+  for (int i = 0; i < 10; ++i) shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});
+  CHECK(eventually([&] { return shop.stats().commits.pending == 11; }));
+  fixture.db.run("ROLLBACK");
+  CHECK(eventually([&] { return shop.stats().calls.pending == 0; }));
+  return result.get();
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("sql");
@@ -41,6 +53,23 @@ TEST_CASE_FIXTURE(Shop, "a crowd shares transactions, and first attempts that lo
   CHECK(stats.sql_statements < 2000);
   CHECK(db.number("SELECT COUNT(*) FROM stockcas_orders") == 1000);
   CHECK(both_have("A", 0));
+}
+
+TEST_CASE_FIXTURE(Shop, "an id that was used before is known in a crowd of new ones") {
+  Inventory shop = open({{"A", 100}, {"B", 1}});
+  REQUIRE(shop.sell({"old", {{"A", 1}, {"B", 1}}}).applied());
+  REQUIRE(shop.cancel("dead").applied());
+  REQUIRE(counter.raise_to("B", 1).applied());  // so that the cache admits the retry
+  Order order{"old", {{"A", 1}, {"B", 1}}};
+  Reason expected = Reason::none;
+  SUBCASE("a replay, with stock left") { db.run("UPDATE stockcas_stock SET available = 99"); }
+  SUBCASE("a replay, with a row gone") { db.run("DELETE FROM stockcas_stock WHERE sku = 'B'"); }
+  SUBCASE("other content") { order.lines.pop_back(), expected = Reason::id_conflict; }
+  SUBCASE("a tombstone") { order = {"dead", {{"A", 1}}}, expected = Reason::cancelled; }
+  const OrderResult result = sell_in_crowd(*this, shop, order);
+  CHECK(result.reason() == expected);
+  CHECK(result.replay() == (expected == Reason::none));
+  CHECK(both_have("A", 99 - 10));
 }
 
 TEST_CASE_FIXTURE(Shop, "losers take no lock") {

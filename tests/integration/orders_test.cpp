@@ -187,6 +187,19 @@ TEST_CASE_FIXTURE(Shop, "more overdue holds than one batch are all released") {
   CHECK(shop.confirm("live").applied());
 }
 
+TEST_CASE_FIXTURE(Shop, "one SKU's backlog of overdue holds hides none of another's") {
+  seed({{"A", 301}, {"B", 1}});
+  Inventory shop({.sql = sql});
+  in_threads(20, [&](int thread) {
+    for (int i = thread; i < 300; i += 20) {
+      CHECK(shop.hold({std::to_string(i), {{"A", 1}}}, 1h).applied());
+    }
+  });
+  REQUIRE(shop.hold({"last", {{"B", 1}}}, 1h).applied());
+  db.run("UPDATE stockcas_orders SET expires_at = CASE id WHEN 'last' THEN 2 ELSE 1 END");
+  CHECK(shop.sell({"cart", {{"A", 1}, {"B", 1}}}).reason() == Reason::none);
+}
+
 TEST_CASE_FIXTURE(Shop, "each unit is refunded once") {
   Inventory shop = open({{"A", 100}, {"B", 100}});
   REQUIRE(shop.sell({"1", {{"A", 3}, {"B", 1}}, "x"}).applied());

@@ -11,11 +11,16 @@ class Healer::Worker final : public Batcher<Check, Outcome>::Worker {
 
   void serve(Batch<Check, Outcome>& batch) override {
     std::vector<std::string> skus;
-    for (std::size_t i = 0; i < batch.size(); ++i) skus.push_back(batch[i].sku);
+    bool any_new = false;
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      skus.push_back(batch[i].sku);
+      any_new |= batch[i].readings == 0;
+    }
     StringMap<Quantity> stock;
     const auto error = session_.attempt([&](sql::Connection& connection) {
       // The stock first: what the holds give back reaches the cell by itself.
       stock = healer_.ledger_.stock(connection, skus);
+      if (!any_new) return;
       healer_.release(healer_.ledger_.overdue(connection, skus));
       // Each look for overdue holds walks past those of other SKUs, so a backlog is worked off.
       const std::vector<OrderSku> oldest = healer_.ledger_.overdue(connection, {});

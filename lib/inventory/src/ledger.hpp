@@ -33,11 +33,12 @@ class Ledger {
 
   [[nodiscard]] const sql::Database& database() const { return database_; }
 
-  /// Reads the stock under its row locks, in a transaction that `commit` or a rollback must end.
-  StringMap<Quantity> lock(sql::Connection& connection, std::span<const std::string> skus) const;
-  /// Reads what else the commands need.
-  Books read(sql::Connection& connection, std::span<const Command* const> commands,
-             std::span<const std::string> skus, StringMap<Quantity> stock) const;
+  /// Reads the stock, and then the rules and the time. To lock is to begin a transaction, which
+  /// `commit` or a rollback must end.
+  Books read_stock(sql::Connection& connection, std::span<const std::string> skus, Lock lock) const;
+  /// Adds what else the commands need, and reads the time again.
+  void read_orders(sql::Connection& connection, std::span<const Command* const> commands,
+                   Books& books) const;
   void commit(sql::Connection& connection, const Plan& plan) const;
 
   std::vector<OrderSku> lines_of(sql::Connection& connection,
@@ -55,8 +56,6 @@ class Ledger {
  private:
   [[nodiscard]] sql::Statement select_orders() const;
   [[nodiscard]] sql::Statement select_rules(std::span<const std::string> skus) const;
-  void read_buyers(sql::Connection& connection, std::span<const Command* const> commands,
-                   Books& books) const;
   void write_orders(std::vector<sql::Statement>& writes, const Plan& plan) const;
   void write_movements(std::vector<sql::Statement>& writes, const Plan& plan) const;
 

@@ -82,10 +82,11 @@ class Batch {
     return std::ranges::none_of(lane_.running, [](const auto& job) { return bool(job.done); });
   }
 
-  /// Takes effect when the attempt ends.
-  void answer(std::size_t i, Result&& result) {
+  /// Makes the call's result from `args`. It is delivered when the attempt ends.
+  template <class... Args>
+  Result& answer(std::size_t i, Args&&... args) {
     answers_.resize(size());
-    answers_[i] = std::move(result);
+    return answers_[i].emplace(std::forward<Args>(args)...);
   }
 
   /// Answers every call with `failure`, but for the doubted ones, which are retried.

@@ -134,14 +134,16 @@ class Batcher {
   }
 
   /// True if this opened a lane. A lane is always ready, paused or with a worker.
-  bool enqueue(std::string_view key, Job job) {
-    auto found = lanes_.find(key);
-    const bool opened = found == lanes_.end();
-    if (opened) {
-      found = lanes_.emplace(key, Lane{std::string(key), {}, {}}).first;
-      ready_.push_back(&found->second);
+  bool enqueue(std::string_view key, Job&& job) {
+    bool opened = false;
+    if (last_lane_ == nullptr || last_lane_->key != key) {
+      auto found = lanes_.find(key);
+      opened = found == lanes_.end();
+      if (opened) found = lanes_.emplace(key, Lane{std::string(key), {}, {}}).first;
+      last_lane_ = &found->second;
     }
-    found->second.waiting.push_back(std::move(job));
+    if (opened) ready_.push_back(last_lane_);
+    last_lane_->waiting.push_back(std::move(job));
     return opened;
   }
 
@@ -243,6 +245,7 @@ class Batcher {
 
   void release(Lane& lane, Clock::duration pause) {
     if (lane.waiting.empty()) {
+      last_lane_ = nullptr;
       lanes_.erase(lanes_.find(lane.key));
     } else if (pause > Clock::duration::zero()) {
       paused_.emplace(Clock::now() + pause, &lane);
@@ -300,6 +303,7 @@ class Batcher {
 
   mutable std::mutex mutex_;
   StringMap<Lane> lanes_;
+  Lane* last_lane_ = nullptr;  // where the last call went, and where a crowd's next one will
   std::deque<Lane*> ready_;
   std::multimap<Deadline, Lane*> paused_;
   Stats stats_;

@@ -71,11 +71,11 @@ Verdict CasWorker::resolve(const Calls& batch, const std::string& key, const Cel
 
 void CasWorker::answer(Calls& batch, const Found& found) {
   for (std::size_t i = 0; i < batch.size(); ++i) {
-    TakeResult result(outcome_for(decided_[i].decision.reason), decided_[i].available);
+    TakeResult& result =
+        batch.answer(i, outcome_for(decided_[i].decision.reason), decided_[i].available);
     if (batch[i].op == Op::take && result.applied()) {
       Receipts::issue(result, batch.key(), batch[i].quantity, found.cell->generation);
     }
-    batch.answer(i, std::move(result));
   }
 }
 

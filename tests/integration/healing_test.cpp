@@ -106,6 +106,7 @@ TEST_CASE_FIXTURE(Shop, "a cache that admits too many oversells nothing, and is 
   CHECK(shop.stats().calls.applied == 2);
   CHECK(both_have("A", 0));
 
+  REQUIRE(eventually([&] { return shop.stats().cache.pending == 0; }));
   REQUIRE(counter.raise_to("A", 100).applied());
   db.run("DELETE FROM stockcas_stock");
   CHECK(shop.sell(fresh("A")).reason() == Reason::not_seeded);
@@ -151,9 +152,10 @@ TEST_CASE_FIXTURE(Shop, "a cell that was raised over a slow commit comes down ag
 TEST_CASE_FIXTURE(Shop, "sales go on while the cache is dead, frozen or off") {
   Server memcached("memcached");
   cache.servers = {memcached.address()};
-  cache.io_timeout = 200ms;
   counter = Counter(cache);
-  Inventory shop = open({{"A", 4}});
+  seed({{"A", 4}});
+  cache.io_timeout = 200ms;
+  Inventory shop = inventory();
   memcached.freeze();
   CHECK(shop.sell(fresh("A")).applied());
   memcached.kill();

@@ -1,13 +1,12 @@
 // A case that the fault run meets only by chance, played step by step.
 
-#include <doctest/doctest.h>
-
 #include <atomic>
 #include <future>
 
 #include <stockcas/inventory.hpp>
 #include <stockcas/seed.hpp>
 
+#include "support/checks.hpp"
 #include "support/database.hpp"
 #include "support/proxy.hpp"
 #include "support/servers.hpp"
@@ -18,9 +17,7 @@ using namespace stockcas;
 TEST_CASE("an order whose retry was told sold out is not sold by a commit still on its way" *
           doctest::test_suite("servers")) {
   support::Database database("mariadb");  // whose COMMIT is always in plain text
-  const CounterOptions cache{.servers = {support::shared_server("memcached")},
-                             .key_prefix = support::unique_name(),
-                             .timeout = 30s};
+  const CounterOptions cache = support::cache_options(support::shared_server("memcached"));
   Counter counter(cache);
   seed(database.options(), counter, {{"A", 0}, {"B", 0}});
   REQUIRE(counter.raise_to("A", 1).applied());  // so that the first attempt is admitted

@@ -196,8 +196,25 @@ TEST_CASE_FIXTURE(Shop, "one SKU's backlog of overdue holds hides none of anothe
     }
   });
   REQUIRE(shop.hold({"last", {{"B", 1}}}, 1h).applied());
-  db.run("UPDATE stockcas_orders SET expires_at = CASE id WHEN 'last' THEN 2 ELSE 1 END");
-  CHECK(shop.sell({"cart", {{"A", 1}, {"B", 1}}}).reason() == Reason::none);
+  const Order cart{"cart", {{"A", 1}, {"B", 1}}};
+  SUBCASE("so an overdue one is found") {
+    db.run("UPDATE stockcas_orders SET expires_at = CASE id WHEN 'last' THEN 2 ELSE 1 END");
+    CHECK(shop.sell(cart).reason() == Reason::none);
+  }
+  SUBCASE("and with none, the refusal does not wait for the backlog") {
+    db.run("UPDATE stockcas_orders SET expires_at = 1 WHERE id <> 'last'");
+    db.lock("A");
+    CHECK(shop.sell(cart).reason() == Reason::insufficient);
+    db.run("ROLLBACK");
+  }
+}
+
+TEST_CASE_FIXTURE(Shop, "a full queue does not keep out the release that it waits for") {
+  sql.max_pending = 1;
+  Inventory shop = open({{"A", 1}});
+  REQUIRE(shop.hold({"unpaid", {{"A", 1}}}, 1h).applied());
+  db.run("UPDATE stockcas_orders SET expires_at = 1");
+  CHECK(shop.sell({"next", {{"A", 1}}}).reason() == Reason::none);
 }
 
 TEST_CASE_FIXTURE(Shop, "each unit is refunded once") {

@@ -113,11 +113,14 @@ TEST_CASE("memcached is reached over IPv6") {
 TEST_CASE("Redis takes a password and a database, and the password is never repeated") {
   const Server server("redis", {"--requirepass", "p@ss"});
   const std::string place = "127.0.0.1:" + std::to_string(server.port());
-  CHECK(Counter({.servers = {"redis://:p%40ss@" + place + "/3"}}).load("A", 1).applied());
-  CHECK(Counter({.servers = {"redis://:p%40ss@" + place}}).peek("A").reason() ==
-        Reason::not_seeded);
-  CHECK(Counter({.servers = {"redis://" + place}}).peek("A").reason() == Reason::misconfigured);
-  const Outcome wrong = Counter({.servers = {"redis://:secret@" + place}}).ping();
+  auto open = [options = cache_options(place)](const std::string& url) mutable {
+    options.servers = {url};
+    return Counter(options);
+  };
+  CHECK(open("redis://:p%40ss@" + place + "/3").load("A", 1).applied());
+  CHECK(open("redis://:p%40ss@" + place).peek("A").reason() == Reason::not_seeded);
+  CHECK(open("redis://" + place).peek("A").reason() == Reason::misconfigured);
+  const Outcome wrong = open("redis://:secret@" + place).ping();
   CHECK(wrong.reason() == Reason::misconfigured);
   CHECK(!contains(wrong.detail(), "secret"));
 }

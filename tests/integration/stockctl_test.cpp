@@ -196,7 +196,8 @@ TEST_CASE_FIXTURE(Operator,
 TEST_CASE_FIXTURE(Operator, "the examples sell") {
   // They use the default key prefix, so they need a server of their own.
   const Server memcached("memcached");
-  cache = {.servers = {memcached.address()}};
+  cache = cache_options(memcached.address());
+  cache.key_prefix = stockcas::CounterOptions().key_prefix;
   counter = stockcas::Counter(cache);
   seed({{"A", 100}});
   const std::string bin = std::filesystem::path(STOCKCTL).parent_path();

@@ -91,15 +91,19 @@ TEST_CASE("a doubted call stays in doubt, whatever fails next") {
 }
 
 TEST_CASE("a back-off pauses the key, not the worker") {
+  Gate both_queued;
   std::vector<std::string> served;
   Queue queue(
       [&](Calls& batch) {
+        both_queued.wait();
         served.push_back(batch.key());
         served.size() == 1 ? batch.retry(Reason::contended) : apply_all(batch);
       },
       {.backoff = {.min = 500ms, .max = 500ms}});
   auto hot = queue.call("hot");
-  CHECK(queue.call("cold").get().applied());
+  auto cold = queue.call("cold");
+  both_queued.open();
+  CHECK(cold.get().applied());
   CHECK(hot.get().applied());
   CHECK(served == std::vector<std::string>{"hot", "cold", "hot"});
 }

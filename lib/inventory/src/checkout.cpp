@@ -68,7 +68,10 @@ Checkout::~Checkout() {
 void Checkout::submit(Command command, bool first_attempt, Deadline deadline, Callback done) {
   {
     std::unique_lock lock(mutex_);
-    if (closing_ || stats_.calls.pending >= options_.max_pending) {
+    // The orders that fill the queue may be waiting for this very hold to be released.
+    const bool full =
+        stats_.calls.pending >= options_.max_pending && command.action != Action::expire;
+    if (closing_ || full) {
       const Outcome refusal = refused(closing_ ? Reason::shutting_down : Reason::overloaded);
       count(stats_.calls, refusal);
       lock.unlock();

@@ -24,7 +24,6 @@ std::vector<std::size_t> turns_of(const std::vector<const Command*>& commands, c
 
 void CommitWorker::serve(Calls& batch) {
   turns_.clear();
-  presumed_new_ = false;
   const auto error =
       session_.attempt([&](sql::Connection& connection) { transact(batch, connection); });
   if (error) return recover(batch, *error);
@@ -49,14 +48,6 @@ bool CommitWorker::divert(Calls& batch) {
   return moved;
 }
 
-/// A crowd's ids are nearly always new, and the primary key stops one that is not, so the round
-/// trip that looks them up can be saved. Rules need it anyway, for buyers or for the exact time.
-bool CommitWorker::may_presume_new(const std::vector<const Command*>& commands,
-                                   const Books& books) const {
-  return commands.size() >= 8 && std::ranges::all_of(commands, &Command::places_order) &&
-         books.rules.empty() && Clock::now() >= wary_until_;
-}
-
 void CommitWorker::transact(Calls& batch, sql::Connection& connection) {
   // A command on an existing order does not say which rows to lock, so look first.
   const std::vector<const Command*> commands = commands_of(batch);
@@ -71,7 +62,7 @@ void CommitWorker::transact(Calls& batch, sql::Connection& connection) {
   for (const OrderSku& line : known_lines_) skus.push_back(line.sku);
   skus = skus_of(commands, std::move(skus));
 
-  Books books = ledger_.read_stock(connection, skus, Lock::yes);
+  StringMap<Quantity> stock = ledger_.lock(connection, skus);
   // While other processes had the lock, more orders for the same rows have queued up.
   const auto is_locked = [&](const auto& line) {
     return std::ranges::binary_search(skus, line.sku);
@@ -79,8 +70,7 @@ void CommitWorker::transact(Calls& batch, sql::Connection& connection) {
   batch.gather_if([&](const SharedCommand& command) {
     return command->places_order() && std::ranges::all_of(command->lines, is_locked);
   });
-  presumed_new_ = may_presume_new(commands_of(batch), books);
-  if (!presumed_new_) ledger_.read_orders(connection, commands_of(batch), books);
+  Books books = ledger_.read(connection, commands_of(batch), skus, std::move(stock));
   for (const std::string& id : order_ids) {
     const auto order = books.orders.find(id);
     if (order != books.orders.end() && !std::ranges::all_of(order->second.lines, is_locked)) {
@@ -94,9 +84,6 @@ void CommitWorker::transact(Calls& batch, sql::Connection& connection) {
   in_turn.reserve(turns_.size());
   for (const std::size_t i : turns_) in_turn.push_back(batch[i].get());
   Plan plan = decide(std::move(books), in_turn);
-  if (presumed_new_ && !std::ranges::all_of(plan.decisions, &Decision::writes)) {
-    throw sql::Error(sql::Fault::duplicate, "an order that was refused may be a replay");
-  }
   if (std::ranges::any_of(plan.decisions, &Decision::writes)) {
     ledger_.commit(connection, plan);
   } else {
@@ -114,11 +101,6 @@ void CommitWorker::recover(Calls& batch, const sql::Error& error) {
         "a commit got no answer, and is being run again: " + failure.detail());
     for (std::size_t i = 0; i < batch.size(); ++i) batch.doubt(i);
     return batch.retry(failure.reason());
-  }
-  if (error.fault == duplicate && presumed_new_) {
-    // The batch runs again at once, with the look-up. Retries come in waves, so keep to that.
-    wary_until_ = Clock::now() + std::chrono::seconds(10);
-    return;
   }
 
   for (std::size_t i = 0; i < batch.size(); ++i) {

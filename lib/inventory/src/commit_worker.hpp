@@ -44,8 +44,6 @@ class CommitWorker final : public CommitBatcher::Worker {
   using Calls = Batch<SharedCommand, CommitResult>;
 
   bool divert(Calls& batch);
-  [[nodiscard]] bool may_presume_new(const std::vector<const Command*>& commands,
-                                     const Books& books) const;
   void transact(Calls& batch, sql::Connection& connection);
   void recover(Calls& batch, const sql::Error& error);
   [[nodiscard]] std::string first_sku(const Command& command) const;
@@ -54,11 +52,9 @@ class CommitWorker final : public CommitBatcher::Worker {
   Recent& busy_;
   const Log log_;
   sql::Session session_;
-  Deadline wary_until_{};  // no id is presumed new before this
 
   // Of the current attempt.
   std::vector<OrderSku> known_lines_;
-  bool presumed_new_ = false;
   std::vector<std::size_t> turns_;  // for each decision, its call in the batch
   std::vector<Decision> decisions_;
 };

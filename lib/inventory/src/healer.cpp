@@ -20,8 +20,8 @@ class Healer::Worker final : public Batcher<Check, Outcome>::Worker {
     const auto error = session_.attempt([&](sql::Connection& connection) {
       // The stock first: what the holds give back reaches the cell by itself.
       stock = healer_.ledger_.stock(connection, skus);
-      if (!any_new) return;
-      healer_.release(healer_.ledger_.overdue(connection, skus));
+      if (!any_new) return;  // later readings only follow the stock
+      healer_.release(healer_.ledger_.overdue_on_each(connection, skus));
       // Each look for overdue holds walks past those of other SKUs, so a backlog is worked off.
       const std::vector<OrderSku> oldest = healer_.ledger_.overdue(connection, {});
       if (oldest.size() >= max_commands) healer_.release(oldest);

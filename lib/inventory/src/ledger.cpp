@@ -1,6 +1,7 @@
 #include "inventory/src/ledger.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "sql/src/session.hpp"
 
@@ -87,18 +88,6 @@ std::vector<std::string> given(std::span<const Command* const> commands,
   return values;
 }
 
-/// The earliest time from which a per-buyer limit counts orders, if there is any limit.
-std::optional<Time> limited_since(const Books& books, std::span<const Command* const> commands) {
-  std::optional<Time> since;
-  const auto consider = [&](const Rules& rules) {
-    if (rules.per_buyer)
-      since = std::min(since.value_or(Time::max()), rules.opens.value_or(Time()));
-  };
-  for (const auto& [sku, rules] : books.rules) consider(rules);
-  for (const Command* command : commands) consider(command->rules);
-  return since;
-}
-
 }  // namespace
 
 std::vector<std::string> skus_of(std::span<const Command* const> commands,
@@ -128,54 +117,55 @@ sql::Statement Ledger::select_orders() const {
       tables_.orders + " o LEFT JOIN " + tables_.movements + " m ON m.order_id = o.id WHERE "};
 }
 
-// With the time in a last column, and a row for it even if there are no rules.
 sql::Statement Ledger::select_rules(std::span<const std::string> skus) const {
-  sql::Statement query{"SELECT r.sku, r.per_buyer, r.opens, r.closes, "};
-  query.append(database_.dialect().clock);
-  query.append(" FROM (SELECT 1 AS n) one LEFT JOIN " + tables_.rules + " r ON r.sku IN ");
-  return query.append_list(skus);
+  sql::Statement query{"SELECT sku, per_buyer, opens, closes FROM " + tables_.rules};
+  return query.append(" WHERE sku IN ").append_list(skus);
 }
 
-Books Ledger::read_stock(sql::Connection& connection, std::span<const std::string> skus,
-                         Lock lock) const {
-  std::vector<sql::Statement> reads{rows_.select(skus, lock), select_rules(skus)};
-  if (lock == Lock::yes) reads.insert(reads.begin(), connection.begin());
-  const std::vector<sql::Result> results = connection.run(reads);
+StringMap<Quantity> Ledger::lock(sql::Connection& connection,
+                                 std::span<const std::string> skus) const {
+  return parse_stock(
+      connection.run(std::array{connection.begin(), rows_.select(skus, Lock::yes)})[1]);
+}
 
-  Books books{.stock = parse_stock(results[results.size() - 2])};
-  for (const sql::Row& row : results.back().rows) {
-    books.now = time_at(row, 4).value_or(Time());
-    if (!row.text(0).empty()) books.rules[row.text(0)] = parse_rules(row);
+Books Ledger::read(sql::Connection& connection, std::span<const Command* const> commands,
+                   std::span<const std::string> skus, StringMap<Quantity> stock) const {
+  enum Read { clock, rules, orders, adjustments, count };
+  std::vector<sql::Statement> reads{
+      {"SELECT " + std::string(connection.dialect().clock)}, select_rules(skus), select_orders()};
+  reads[orders].append("o.id IN ").append_list(given(commands, &Command::order_id));
+  if (const auto ids = given(commands, &Command::adjustment_id); !ids.empty()) {
+    reads.push_back({"SELECT kind, id, content FROM " + tables_.adjustments});
+    reads.back().append(" WHERE kind IN ('refund', 'restock') AND id IN ").append_list(ids);
   }
+  std::vector<sql::Result> results = connection.run(reads);
+  results.resize(count);
+
+  Books books{.now = time_at(results[clock].rows.front(), 0).value_or(Time()),
+              .stock = std::move(stock),
+              .orders = parse_orders(results[orders])};
+  for (const sql::Row& row : results[rules].rows) books.rules[row.text(0)] = parse_rules(row);
+  for (const sql::Row& row : results[adjustments].rows) {
+    books.adjustments[{named<MovementKind>(row.text(0)), row.text(1)}] = row.text(2);
+  }
+  read_buyers(connection, commands, books);
   return books;
 }
 
-void Ledger::read_orders(sql::Connection& connection, std::span<const Command* const> commands,
+void Ledger::read_buyers(sql::Connection& connection, std::span<const Command* const> commands,
                          Books& books) const {
-  std::vector<sql::Statement> reads{{"SELECT " + std::string(connection.dialect().clock)},
-                                    select_orders()};
-  reads.back().append("o.id IN ").append_list(given(commands, &Command::order_id));
-  const std::optional<Time> since = limited_since(books, commands);
-  if (since) {
-    reads.push_back(select_orders());
-    reads.back().append("o.buyer IN ").append_list(given(commands, &Command::buyer));
-    reads.back().append(" AND o.created_at >= ? AND o.state IN ('held', 'sold')", {stored(since)});
-  }
-  const std::vector<std::string> adjustment_ids = given(commands, &Command::adjustment_id);
-  if (!adjustment_ids.empty()) {
-    reads.push_back({"SELECT kind, id, content FROM " + tables_.adjustments});
-    reads.back().append(" WHERE kind IN ('refund', 'restock') AND id IN ");
-    reads.back().append_list(adjustment_ids);
-  }
-  const std::vector<sql::Result> results = connection.run(reads);
+  Time since = Time::max();
+  const auto consider = [&](const Rules& rules) {
+    if (rules.per_buyer) since = std::min(since, rules.opens.value_or(Time()));
+  };
+  for (const auto& [sku, rules] : books.rules) consider(rules);
+  for (const Command* command : commands) consider(command->rules);
+  if (since > books.now) return;
 
-  books.now = time_at(results[0].rows.front(), 0).value_or(Time());
-  books.orders = parse_orders(results[since ? 2 : 1]);
-  if (since) books.orders.merge(parse_orders(results[1]));
-  if (adjustment_ids.empty()) return;
-  for (const sql::Row& row : results.back().rows) {
-    books.adjustments[{named<MovementKind>(row.text(0)), row.text(1)}] = row.text(2);
-  }
+  sql::Statement query = select_orders();
+  query.append("o.buyer IN ").append_list(given(commands, &Command::buyer));
+  query.append(" AND o.created_at >= ? AND o.state IN ('held', 'sold')", {stored(since)});
+  for (auto& [id, order] : parse_orders(connection.run(query))) books.orders[id] = std::move(order);
 }
 
 void Ledger::commit(sql::Connection& connection, const Plan& plan) const {
@@ -264,6 +254,19 @@ std::vector<OrderSku> Ledger::overdue(sql::Connection& connection,
   return lines_of(connection, ids);
 }
 
+std::vector<OrderSku> Ledger::overdue_on_each(sql::Connection& connection,
+                                              std::vector<std::string> skus) const {
+  std::vector<OrderSku> lines;
+  while (!skus.empty()) {
+    const std::vector<OrderSku> page = overdue(connection, skus);
+    lines.insert(lines.end(), page.begin(), page.end());
+    if (page.size() < max_commands) break;
+    // A full page may hide the holds of the SKUs that are not on it.
+    for (const OrderSku& line : page) std::erase(skus, line.sku);
+  }
+  return lines;
+}
+
 StringMap<Quantity> Ledger::stock(sql::Connection& connection,
                                   std::span<const std::string> skus) const {
   return parse_stock(connection.run(rows_.select(skus, Lock::no)));
@@ -276,7 +279,8 @@ std::optional<OrderRecord> Ledger::order(sql::Connection& connection, const std:
 }
 
 Rules Ledger::rules(sql::Connection& connection, const std::string& sku) const {
-  return parse_rules(connection.run(select_rules({&sku, 1})).rows.front());
+  const sql::Result result = connection.run(select_rules({&sku, 1}));
+  return result.rows.empty() ? Rules{} : parse_rules(result.rows.front());
 }
 
 std::vector<Movement> Ledger::history(sql::Connection& connection, const std::string& sku,

@@ -33,12 +33,11 @@ class Ledger {
 
   [[nodiscard]] const sql::Database& database() const { return database_; }
 
-  /// Reads the stock, and then the rules and the time. To lock is to begin a transaction, which
-  /// `commit` or a rollback must end.
-  Books read_stock(sql::Connection& connection, std::span<const std::string> skus, Lock lock) const;
-  /// Adds what else the commands need, and reads the time again.
-  void read_orders(sql::Connection& connection, std::span<const Command* const> commands,
-                   Books& books) const;
+  /// Reads the stock under its row locks, in a transaction that `commit` or a rollback must end.
+  StringMap<Quantity> lock(sql::Connection& connection, std::span<const std::string> skus) const;
+  /// Reads what else the commands need.
+  Books read(sql::Connection& connection, std::span<const Command* const> commands,
+             std::span<const std::string> skus, StringMap<Quantity> stock) const;
   void commit(sql::Connection& connection, const Plan& plan) const;
 
   std::vector<OrderSku> lines_of(sql::Connection& connection,
@@ -46,6 +45,9 @@ class Ledger {
   /// The lines of the holds that have been overdue longest, on these SKUs or (if none) on any.
   std::vector<OrderSku> overdue(sql::Connection& connection,
                                 std::span<const std::string> skus) const;
+  /// The same, with at least one hold for each of the SKUs that has any.
+  std::vector<OrderSku> overdue_on_each(sql::Connection& connection,
+                                        std::vector<std::string> skus) const;
 
   StringMap<Quantity> stock(sql::Connection& connection, std::span<const std::string> skus) const;
   std::optional<OrderRecord> order(sql::Connection& connection, const std::string& id) const;
@@ -56,6 +58,8 @@ class Ledger {
  private:
   [[nodiscard]] sql::Statement select_orders() const;
   [[nodiscard]] sql::Statement select_rules(std::span<const std::string> skus) const;
+  void read_buyers(sql::Connection& connection, std::span<const Command* const> commands,
+                   Books& books) const;
   void write_orders(std::vector<sql::Statement>& writes, const Plan& plan) const;
   void write_movements(std::vector<sql::Statement>& writes, const Plan& plan) const;
 

@@ -10,21 +10,19 @@ void ProbeWorker::serve(Batch<SharedCommand, ProbeResult>& batch) {
   std::vector<OrderSku> overdue;
   Books books;
   const auto error = session_.attempt([&](sql::Connection& connection) {
-    overdue = ledger_.overdue(connection, skus);  // first: a hold released meanwhile shows as stock
+    // The holds first: one that is released meanwhile shows as stock.
+    overdue = ledger_.overdue_on_each(connection, skus);
     // The stock before the orders, or a retry could miss its own order and yet see its units gone.
-    books = ledger_.read_stock(connection, skus, Lock::no);
-    ledger_.read_orders(connection, orders, books);
+    books = ledger_.read(connection, orders, skus, ledger_.stock(connection, skus));
   });
   if (error) return sql::report(*error, batch);
 
   const std::set<std::string_view> returning = healer_.release(overdue);
-  // A full page of overdue holds may hide those of any other SKU, until it has been released.
-  const bool backlog = overdue.size() >= max_commands && !returning.empty();
   auto answers = screen(books, orders);
   for (std::size_t i = 0; i < orders.size(); ++i) {
     if (answers[i] && answers[i]->reason == Reason::insufficient &&
-        (backlog || returning.contains(answers[i]->sku))) {
-      // Not sold out yet. It waits for the units in a lane where it delays no other probe.
+        returning.contains(answers[i]->sku)) {
+      // Not sold out after all. It waits for the units in a lane where it delays no other probe.
       batch.key().empty() ? batch.move(i, "waiting") : batch.postpone(std::chrono::milliseconds(5));
       continue;
     }

@@ -5,7 +5,7 @@
 #include <stockcas/schema.hpp>
 
 #include "schemes.hpp"
-#include "sql/src/connection.hpp"
+#include "sql/src/session.hpp"
 
 namespace stockbench {
 namespace {
@@ -36,10 +36,12 @@ class TableStore : public Store {
   }
 
   void clear() override {
-    const auto connection = connect();
+    sql::Session session(database_, sql::Access::write);
     for (const char* table :
          {"stock", "orders", "movements", "adjustments", "rules", "schema", "sales"}) {
-      connection->run({"DROP TABLE IF EXISTS " + site_.prefix + table});
+      const sql::Statement drop{"DROP TABLE IF EXISTS " + site_.prefix + table};
+      // PostgreSQL's autovacuum can hold a table for longer than the lock timeout.
+      session.insist(patience, [&](sql::Connection& connection) { return connection.run(drop); });
     }
   }
 

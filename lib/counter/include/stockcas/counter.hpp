@@ -33,7 +33,7 @@ struct CounterOptions {
   /// so that there is time left to find out what became of a write.
   std::chrono::milliseconds io_timeout{500};
   Backoff backoff{};
-  std::size_t connections = 4;                      ///< At most, for selling, per server.
+  std::size_t connections = 8;                      ///< For selling, per server. Opened on demand.
   std::size_t max_pending = limits::pending_calls;  ///< Per server.
   Log log{};
 };

@@ -5,8 +5,9 @@ find_package(doctest REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-add_library(test_support STATIC support/database.cpp support/process.cpp support/proxy.cpp
-                                support/servers.cpp support/socket.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/main[.]cpp$")
+add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(test_support PUBLIC stockcas::stockcas)
 target_compile_definitions(test_support PUBLIC SERVER_SCRIPT="${PROJECT_SOURCE_DIR}/tools/server.sh")
@@ -24,16 +25,13 @@ function(add_suite name program suites)
                                           FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
 
-add_executable(unit_tests unit/batcher_test.cpp unit/cell_test.cpp unit/decide_test.cpp
-                          unit/ids_test.cpp unit/routing_test.cpp unit/stock_file_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE test_main stock_file rapidcheck)
 add_suite(unit unit_tests * "RC_PARAMS=seed=1 max_success=300")
 
-add_executable(
-  integration_tests
-  integration/admin_test.cpp integration/counter_test.cpp integration/healing_test.cpp
-  integration/in_flight_test.cpp integration/lost_reply_test.cpp integration/orders_test.cpp
-  integration/own_table_test.cpp integration/servers_test.cpp integration/stock_table_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS integration/*.cpp)
+add_executable(integration_tests ${sources})
 target_link_libraries(integration_tests PRIVATE test_main)
 add_suite(counter_memcached integration_tests counter STOCKCAS_TEST_CACHE=memcached)
 add_suite(counter_redis integration_tests counter STOCKCAS_TEST_CACHE=redis)
@@ -43,13 +41,15 @@ add_suite(sql_postgres integration_tests sql* STOCKCAS_TEST_SQL=postgres)
 add_suite(sql_mariadb integration_tests sql* STOCKCAS_TEST_SQL=mariadb)
 add_suite(memory integration_tests memory)
 
-add_executable(tool_tests integration/stockbench_test.cpp integration/stockctl_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
+add_executable(tool_tests ${sources})
 target_link_libraries(tool_tests PRIVATE test_main nlohmann_json::nlohmann_json)
 target_compile_definitions(tool_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>"
                                               STOCKBENCH="$<TARGET_FILE:stockbench>")
 add_suite(stockctl tool_tests stockctl)
 add_suite(stockbench tool_tests stockbench)
 
+add_subdirectory(compat)
 add_subdirectory(faults)
 
 # What `run.sh --sanitize` builds and runs.

@@ -5,7 +5,7 @@ build_packages=(g++ cmake ninja-build libmemcached-dev libsqlite3-dev libboost-p
   libcsv-dev libcctz-dev libfmt-dev libutf8proc-dev nlohmann-json3-dev)
 driver_packages=(libpq-dev libmariadb-dev libhiredis-dev liburiparser-dev)
 server_packages=("${driver_packages[@]}" memcached postgresql mariadb-server redis-server)
-test_packages=(doctest-dev librapidcheck-dev)
+test_packages=(doctest-dev librapidcheck-dev nutcracker openssl pgbouncer)
 
 # Installs those of the named packages that are missing, after saying which.
 need_packages() {

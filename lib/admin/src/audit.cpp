@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "admin/src/survey.hpp"
+#include "core/src/clock.hpp"
 
 namespace stockcas {
 namespace {

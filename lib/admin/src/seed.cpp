@@ -5,6 +5,8 @@
 
 #include "admin/src/seed_rows.hpp"
 #include "admin/src/survey.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/require.hpp"
 
 namespace stockcas {
 namespace {

@@ -6,6 +6,8 @@
 #include <stockcas/schema.hpp>
 
 #include "admin/src/survey.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/require.hpp"
 
 namespace stockcas::detail {
 namespace {

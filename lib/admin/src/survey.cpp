@@ -3,6 +3,8 @@
 #include <future>
 #include <utility>
 
+#include "core/src/require.hpp"
+
 namespace stockcas::detail {
 namespace {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "core/src/calls.hpp"
+#include "core/src/require.hpp"
 
 namespace stockcas::detail {
 

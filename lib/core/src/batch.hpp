@@ -9,7 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/src/calls.hpp"
+#include <stockcas/outcome.hpp>
+
+#include "core/src/clock.hpp"
 
 namespace stockcas::detail {
 

@@ -13,7 +13,9 @@
 
 #include "core/src/backoff.hpp"
 #include "core/src/batch.hpp"
-#include "core/src/calls.hpp"
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/tally.hpp"
 #include "core/src/text.hpp"
 #include "core/src/threads.hpp"
 

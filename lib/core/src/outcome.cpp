@@ -1,5 +1,9 @@
 #include <stockcas/outcome.hpp>
 
+#include <stockcas/errors.hpp>
+
+#include "core/src/outcomes.hpp"
+
 namespace stockcas {
 
 std::string_view to_string(Effect effect) {
@@ -39,8 +43,32 @@ std::string_view to_string(Reason reason) {
     case Reason::closed: return "closed";
     case Reason::over_limit: return "over_limit";
     case Reason::buyer_required: return "buyer_required";
+    case Reason::too_old: return "too_old";
   }
   return {};
+}
+
+bool Outcome::retryable() const {
+  switch (reason_) {
+    case Reason::contended:
+    case Reason::overloaded:
+    case Reason::timed_out:
+    case Reason::unavailable:
+    case Reason::shutting_down: return true;
+    default: return effect_ == Effect::in_doubt;
+  }
+}
+
+void detail::throw_error(const Outcome& failure) {
+  const std::string message =
+      failure.detail().empty() ? std::string(to_string(failure.reason())) : failure.detail();
+  if (failure.effect() == Effect::in_doubt) throw InDoubtError(message);
+  switch (failure.reason()) {
+    case Reason::misconfigured:
+    case Reason::rejected:
+    case Reason::overflow: throw ConfigError(message);
+    default: throw UnavailableError(message);
+  }
 }
 
 }  // namespace stockcas

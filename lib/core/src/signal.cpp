@@ -9,7 +9,7 @@
 #include <map>
 #include <thread>
 
-#include "core/src/calls.hpp"
+#include "core/src/clock.hpp"
 
 namespace stockcas::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/src/calls.hpp"
+#include "core/src/log.hpp"
 
 namespace stockcas::detail {
 namespace {

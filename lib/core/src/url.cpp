@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "core/src/calls.hpp"
+#include "core/src/require.hpp"
 #include "core/src/text.hpp"
 
 namespace stockcas::detail {

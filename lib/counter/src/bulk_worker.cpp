@@ -1,5 +1,6 @@
 #include "counter/src/bulk_worker.hpp"
 
+#include "core/src/outcomes.hpp"
 #include "counter/src/cell.hpp"
 
 namespace stockcas::detail {

@@ -2,6 +2,10 @@
 
 #include <future>
 
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/require.hpp"
+#include "core/src/tally.hpp"
 #include "counter/src/bulk_worker.hpp"
 #include "counter/src/cas_worker.hpp"
 

@@ -6,7 +6,8 @@
 
 #include <stockcas/counter.hpp>
 
-#include "core/src/calls.hpp"
+#include "core/src/clock.hpp"
+#include "core/src/tally.hpp"
 #include "counter/src/cell.hpp"
 
 namespace stockcas::detail {

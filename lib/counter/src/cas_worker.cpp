@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "core/src/log.hpp"
+#include "core/src/outcomes.hpp"
 #include "counter/src/receipts.hpp"
 
 namespace stockcas::detail {

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <limits>
 
-#include "core/src/calls.hpp"
+#include "core/src/outcomes.hpp"
 #include "core/src/text.hpp"
 
 namespace stockcas::detail {
@@ -117,6 +117,7 @@ CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_
     case Op::take:
       if (cell.quantity < request.quantity) return {Reason::insufficient};
       return set(cell, cell.quantity - request.quantity);
+    case Op::deduct: return set(cell, cell.quantity - std::min(cell.quantity, request.quantity));
     case Op::put_back:
       if (cell.generation != request.generation) return {Reason::stale_receipt};
       return increase(cell, request.quantity);

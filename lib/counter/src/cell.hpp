@@ -47,7 +47,8 @@ Found examine(const std::optional<std::string>& stored);
 /// The outcome for `reason`, with words for the problems that `examine` reports.
 Outcome outcome_for(Reason reason);
 
-enum class Op { take, put_back, restock, peek, load, raise_to, lower_to };
+/// `deduct` is a take that stops at zero instead of being refused.
+enum class Op { take, deduct, put_back, restock, peek, load, raise_to, lower_to };
 
 struct CellRequest {
   Op op = Op::peek;

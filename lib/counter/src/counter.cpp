@@ -1,5 +1,8 @@
 #include <stockcas/counter.hpp>
 
+#include "core/src/clock.hpp"
+#include "core/src/require.hpp"
+#include "core/src/tally.hpp"
 #include "core/src/threads.hpp"
 #include "counter/src/bulk_worker.hpp"
 #include "counter/src/cache.hpp"

@@ -1,6 +1,8 @@
 #include "counter/src/link.hpp"
 
 #include "core/src/backoff.hpp"
+#include "core/src/clock.hpp"
+#include "core/src/log.hpp"
 
 namespace stockcas::detail {
 

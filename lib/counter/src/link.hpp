@@ -9,7 +9,8 @@
 
 #include <stockcas/counter.hpp>
 
-#include "core/src/calls.hpp"
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
 #include "counter/src/cas_store.hpp"
 
 namespace stockcas::detail {

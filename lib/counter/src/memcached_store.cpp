@@ -10,6 +10,8 @@
 static_assert(LIBMEMCACHED_VERSION_HEX >= 0x001001004,
               "libmemcached before 1.1.4 can pair a late reply with the wrong request");
 
+#include "core/src/outcomes.hpp"
+
 namespace stockcas::detail {
 namespace {
 

@@ -4,6 +4,7 @@
 #include <new>
 #include <string_view>
 
+#include "core/src/outcomes.hpp"
 #include "counter/src/cas_store.hpp"
 
 namespace stockcas::detail {

@@ -7,7 +7,7 @@
 
 #include <stockcas/errors.hpp>
 
-#include "core/src/calls.hpp"
+#include "core/src/require.hpp"
 #include "core/src/text.hpp"
 #include "core/src/url.hpp"
 

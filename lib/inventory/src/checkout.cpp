@@ -4,6 +4,9 @@
 #include <limits>
 #include <thread>
 
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/tally.hpp"
 #include "counter/src/receipts.hpp"
 
 namespace stockcas::detail {

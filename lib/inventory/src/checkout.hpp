@@ -7,6 +7,8 @@
 
 #include <stockcas/inventory.hpp>
 
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
 #include "counter/src/cache.hpp"
 #include "inventory/src/commit_worker.hpp"
 #include "inventory/src/healer.hpp"

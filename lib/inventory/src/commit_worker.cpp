@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/src/log.hpp"
+#include "core/src/outcomes.hpp"
+
 namespace stockcas::detail {
 namespace {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/src/calls.hpp"
+#include "core/src/outcomes.hpp"
 
 namespace stockcas::detail {
 namespace {

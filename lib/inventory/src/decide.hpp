@@ -11,6 +11,7 @@
 
 #include <stockcas/orders.hpp>
 
+#include "core/src/outcomes.hpp"
 #include "core/src/text.hpp"
 
 namespace stockcas::detail {

@@ -1,5 +1,9 @@
 #include "inventory/src/healer.hpp"
 
+#include "core/src/clock.hpp"
+#include "core/src/log.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/require.hpp"
 #include "sql/src/session.hpp"
 
 namespace stockcas::detail {

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "core/src/batcher.hpp"
+#include "core/src/outcomes.hpp"
 #include "counter/src/cache.hpp"
 #include "inventory/src/ledger.hpp"
 #include "inventory/src/recent.hpp"

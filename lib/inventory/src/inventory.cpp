@@ -5,6 +5,9 @@
 #include <limits>
 #include <stdexcept>
 
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/require.hpp"
 #include "inventory/src/checkout.hpp"
 #include "sql/src/pool.hpp"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/src/require.hpp"
 #include "sql/src/session.hpp"
 
 namespace stockcas::detail {

@@ -25,6 +25,11 @@ std::string_view to_string(MovementKind kind) {
     case MovementKind::refund: return "refund";
     case MovementKind::restock: return "restock";
     case MovementKind::seed: return "seed";
+    case MovementKind::amend: return "amend";
+    case MovementKind::confirm_late: return "confirm_late";
+    case MovementKind::write_off: return "write_off";
+    case MovementKind::adjust: return "adjust";
+    case MovementKind::count: return "count";
   }
   return {};
 }

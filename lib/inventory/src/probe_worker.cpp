@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/src/outcomes.hpp"
+
 namespace stockcas::detail {
 
 void ProbeWorker::serve(Batch<SharedCommand, ProbeResult>& batch) {

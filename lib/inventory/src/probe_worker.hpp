@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/src/outcomes.hpp"
 #include "inventory/src/commit_worker.hpp"
 #include "inventory/src/healer.hpp"
 

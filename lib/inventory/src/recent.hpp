@@ -3,7 +3,7 @@
 #include <mutex>
 #include <string_view>
 
-#include "core/src/calls.hpp"
+#include "core/src/clock.hpp"
 #include "core/src/text.hpp"
 
 namespace stockcas::detail {

@@ -7,7 +7,9 @@
 
 #include <stockcas/errors.hpp>
 
-#include "core/src/calls.hpp"
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/require.hpp"
 
 namespace stockcas::sql {
 namespace {

@@ -6,7 +6,7 @@
 #include <array>
 #include <new>
 
-#include "core/src/calls.hpp"
+#include "core/src/require.hpp"
 #include "core/src/url.hpp"
 #include "sql/src/connection.hpp"
 

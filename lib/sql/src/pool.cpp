@@ -1,5 +1,6 @@
 #include "sql/src/pool.hpp"
 
+#include "core/src/clock.hpp"
 #include "sql/src/session.hpp"
 
 namespace stockcas::sql {

@@ -5,6 +5,9 @@
 #include <memory>
 
 #include "core/src/batcher.hpp"
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/tally.hpp"
 #include "sql/src/connection.hpp"
 
 namespace stockcas::sql {

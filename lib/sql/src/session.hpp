@@ -5,7 +5,8 @@
 #include <thread>
 
 #include "core/src/backoff.hpp"
-#include "core/src/calls.hpp"
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
 #include "sql/src/connection.hpp"
 
 namespace stockcas::sql {

@@ -4,7 +4,8 @@
 #include <thread>
 
 #include "core/src/backoff.hpp"
-#include "core/src/calls.hpp"
+#include "core/src/clock.hpp"
+#include "core/src/require.hpp"
 #include "sql/src/connection.hpp"
 
 namespace stockcas::sql {

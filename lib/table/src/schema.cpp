@@ -1,5 +1,6 @@
 #include <stockcas/schema.hpp>
 
+#include "core/src/require.hpp"
 #include "sql/src/session.hpp"
 #include "table/src/tables.hpp"
 

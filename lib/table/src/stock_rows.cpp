@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/src/calls.hpp"
+#include "core/src/require.hpp"
 #include "table/src/tables.hpp"
 
 namespace stockcas::detail {

@@ -2,6 +2,10 @@
 
 #include <limits>
 
+#include "core/src/clock.hpp"
+#include "core/src/outcomes.hpp"
+#include "core/src/require.hpp"
+#include "core/src/tally.hpp"
 #include "sql/src/pool.hpp"
 #include "table/src/tables.hpp"
 

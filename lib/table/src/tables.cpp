@@ -1,5 +1,6 @@
 #include "table/src/tables.hpp"
 
+#include "core/src/require.hpp"
 #include "sql/src/session.hpp"
 
 namespace stockcas::detail {

@@ -52,6 +52,7 @@ enum class Reason {
   closed,          ///< The sale has closed.
   over_limit,      ///< The buyer would pass the per-buyer limit.
   buyer_required,  ///< The SKU has a per-buyer limit and the order names no buyer.
+  too_old,         ///< A count is from before the history that `prune` has left.
 };
 
 /// The enumerator's own name, such as "not_applied".
@@ -68,6 +69,10 @@ class [[nodiscard]] Outcome {
   [[nodiscard]] Effect effect() const { return effect_; }
   [[nodiscard]] Reason reason() const { return reason_; }
   [[nodiscard]] bool applied() const { return effect_ == Effect::applied; }
+  /// The answer is not final: the call is in doubt, or met passing trouble. Repeat an Inventory
+  /// call under the same id until this is false. A take has no id, so repeating one that is in
+  /// doubt may take twice.
+  [[nodiscard]] bool retryable() const;
   /// The cause in words, where a server gave one. For people; never holds a password.
   [[nodiscard]] const std::string& detail() const { return detail_; }
 

@@ -104,7 +104,21 @@ struct OrderRecord {
 };
 
 /// This set may grow.
-enum class MovementKind { sell, hold, confirm, cancel, expire, refund, restock, seed };
+enum class MovementKind {
+  sell,
+  hold,
+  confirm,
+  cancel,
+  expire,
+  refund,
+  restock,
+  seed,
+  amend,
+  confirm_late,  ///< An expired hold was sold, and took its units again.
+  write_off,     ///< Follows a `refund` whose units stay out of stock.
+  adjust,
+  count,
+};
 
 /// One entry in a SKU's history. Entries are never changed or deleted.
 struct Movement {

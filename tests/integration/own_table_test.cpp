@@ -241,7 +241,8 @@ TEST_CASE_FIXTURE(Goods, "a running inventory needs no DDL rights") {
   init(sql);
   limit_rights("SELECT, INSERT, UPDATE, DELETE",
                {"goods", "stockcas_orders", "stockcas_movements", "stockcas_adjustments",
-                "stockcas_rules", "stockcas_schema"});
+                "stockcas_rules", "stockcas_schema", "stockcas_settings", "stockcas_events",
+                "stockcas_counts", "stockcas_totals"});
   Inventory shop = inventory();
   CHECK(shop.set_rules("A", {.per_buyer = 2}).applied());
   CHECK(shop.sell({"1", {{"A", 2}}, "x"}).applied());

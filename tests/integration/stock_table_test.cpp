@@ -100,8 +100,8 @@ TEST_CASE_FIXTURE(Shop, "the printed schema is what init makes, and a later one 
   }
   CHECK(!init(sql));
   CHECK(open({{"A", 1}}).sell({"1", {{"A", 1}}}).applied());
-  db.run("UPDATE stockcas_schema SET version = 2");
-  CHECK(contains(thrown<ConfigError>([&] { (void)inventory(); }), "version 2"));
+  db.run("UPDATE stockcas_schema SET version = 3");
+  CHECK(contains(thrown<ConfigError>([&] { (void)inventory(); }), "version 3"));
   CHECK_THROWS_AS(init(sql), ConfigError);
   CHECK_THROWS_AS(seed({{"B", 1}}), ConfigError);
 }

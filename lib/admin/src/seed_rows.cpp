@@ -26,7 +26,7 @@ class Seeder {
         tables_(connection.dialect(), table.table_prefix),
         name_("table " + in_quotes(rows_.name())),
         own_table_(!table.table.empty()),
-        has_ledger_(options.overwrite && has_side_tables(connection, table)) {}
+        has_ledger_(options.overwrite && read_layout_if_related(connection, table).version > 0) {}
 
   SeededRows run(std::span<const Line> stock) && {
     if (!options_.dry_run) connection_.run(connection_.begin());
@@ -114,13 +114,13 @@ class Seeder {
       movements.push_back({line->sku, "seed", sql::Null(), sql::Null(), delta, line->quantity,
                            sql::or_null(row.number(1))});
     }
-    sql::insert(writes, tables_.movements + std::string(SideTables::movement_columns), movements);
+    sql::insert(writes, tables_.movements + std::string(OrderTables::movement_columns), movements);
   }
 
   sql::Connection& connection_;
   const SeedOptions& options_;
   const StockRows rows_;
-  const SideTables tables_;
+  const OrderTables tables_;
   const std::string name_;
   const bool own_table_;
   const bool has_ledger_;
@@ -134,7 +134,7 @@ bool has_stock_table(const sql::Database& database, const TableOptions& table) {
     return false;
   }
   return sql::Session(database, sql::Access::read).insist(table.timeout, [&](auto& connection) {
-    if (table.table.empty()) has_side_tables(connection, table);  // refuses a later schema
+    if (table.table.empty()) read_layout(connection, table);  // refuses a later schema
     return !describe(connection, stock_table_name(table)).empty();
   });
 }

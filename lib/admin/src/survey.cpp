@@ -34,7 +34,7 @@ sql::Result Survey::query(sql::Session& session, const sql::Statement& statement
 bool Survey::has_movements() {
   return session_.insist(options_.timeout, [&](sql::Connection& connection) {
     try {
-      return has_side_tables(connection, options_) &&
+      return read_layout_if_related(connection, options_).version > 0 &&
              !connection.run({"SELECT 1 FROM " + tables_.movements + " LIMIT 1"}).rows.empty();
     } catch (const sql::Error& error) {
       if (error.fault != sql::Fault::denied) throw;

@@ -6,6 +6,7 @@
 
 #include <stockcas/audit.hpp>
 
+#include "ledger/src/layout.hpp"
 #include "sql/src/session.hpp"
 #include "table/src/tables.hpp"
 
@@ -48,7 +49,7 @@ class Survey {
   Counter& counter_;
   const sql::Database database_;
   const StockRows rows_;
-  const SideTables tables_;
+  const OrderTables tables_;
   sql::Session session_;
   const bool has_movements_;
 

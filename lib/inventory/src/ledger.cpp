@@ -108,7 +108,7 @@ Ledger::Ledger(const TableOptions& options)
   require_option(
       sql::Session(database_, sql::Access::read)
           .insist(options.timeout,
-                  [&](auto& connection) { return has_side_tables(connection, options); }),
+                  [&](auto& connection) { return read_layout(connection, options).version > 0; }),
       "the database has no tables for orders; run `stockctl init`");
 }
 
@@ -227,7 +227,7 @@ void Ledger::write_movements(std::vector<sql::Statement>& writes, const Plan& pl
       if (movement.balance && movement.delta != 0) net[movement.sku] += movement.delta;
     }
   }
-  sql::insert(writes, tables_.movements + std::string(SideTables::movement_columns), rows);
+  sql::insert(writes, tables_.movements + std::string(OrderTables::movement_columns), rows);
 
   std::vector<Line> deltas;
   for (const auto& [sku, delta] : net) deltas.push_back({std::string(sku), delta});

@@ -7,6 +7,7 @@
 #include <stockcas/inventory.hpp>
 
 #include "inventory/src/decide.hpp"
+#include "ledger/src/layout.hpp"
 #include "table/src/tables.hpp"
 
 namespace stockcas::detail {
@@ -65,7 +66,7 @@ class Ledger {
 
   sql::Database database_;
   StockRows rows_;
-  SideTables tables_;
+  OrderTables tables_;
 };
 
 }  // namespace stockcas::detail

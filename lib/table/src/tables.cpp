@@ -2,6 +2,7 @@
 
 #include "core/src/require.hpp"
 #include "sql/src/session.hpp"
+#include "table/src/recorded.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -48,29 +49,10 @@ std::string version_column_name(const TableOptions& options) {
 
 StockRows inspect_stock(const sql::Database& database, const TableOptions& options) {
   return sql::Session(database, sql::Access::read).insist(options.timeout, [&](auto& connection) {
-    return StockRows(connection, options);
+    if (!options.table.empty()) return StockRows(connection, options);
+    return StockRows(connection,
+                     choose_table(connection, options, read_recorded_table(connection, options)));
   });
-}
-
-SideTables::SideTables(const sql::Dialect& dialect, const std::string& prefix)
-    : orders(dialect.qualified(prefix + "orders")),
-      movements(dialect.qualified(prefix + "movements")),
-      adjustments(dialect.qualified(prefix + "adjustments")),
-      rules(dialect.qualified(prefix + "rules")),
-      schema(dialect.qualified(prefix + "schema")) {}
-
-bool has_side_tables(sql::Connection& connection, const TableOptions& options) {
-  if (describe(connection, options.table_prefix + "schema").empty()) return false;
-  const SideTables tables(connection.dialect(), options.table_prefix);
-  const auto version =
-      connection.run({"SELECT MAX(version) FROM " + tables.schema}).rows.front().number(0);
-  if (version > schema_version) {
-    throw sql::Error(sql::Fault::misconfigured,
-                     "the database has stockcas schema version " + std::to_string(*version) +
-                         ", newer than this release's " + std::to_string(schema_version) +
-                         "; upgrade stockcas");
-  }
-  return version.has_value();
 }
 
 }  // namespace stockcas::detail

@@ -15,7 +15,8 @@ struct TableOptions {
   /// find passwords in PGPASSWORD, ~/.pgpass, MYSQL_PWD and ~/.my.cnf.
   std::string database = "stock.db";
 
-  /// Your own table, as "table" or "schema.table". Default: ours, `table_prefix` + "stock".
+  /// Your own table, as "table" or "schema.table". Default: the table and columns that `init`
+  /// recorded in the database, or else ours, `table_prefix` + "stock".
   std::string table{};
   std::string sku_column = "sku";  ///< Must be a unique key by itself.
   std::string quantity_column = "available";

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <stockcas/table_options.hpp>
+
+#include "sql/src/connection.hpp"
+
+namespace stockcas::detail {
+
+/// The schema that `init` creates and `upgrade` migrates to. Schema 1 is that of release 1.0.
+inline constexpr int latest_schema = 2;
+
+/// The quoted names of the tables that Inventory keeps beside the stock.
+struct OrderTables {
+  OrderTables(const sql::Dialect& dialect, const std::string& prefix);
+
+  static constexpr std::string_view movement_columns =
+      " (sku, kind, order_id, adjustment_id, delta, balance, created_at)";
+
+  std::string orders, movements, adjustments, rules, schema;
+  std::string settings, events, counts, totals;  // only in schema 2
+};
+
+/// What a database holds.
+struct Layout {
+  TableOptions options;  ///< With the recorded stock table and columns filled in.
+  int version = 0;       ///< Of the schema, or 0 if there are no order tables.
+  bool events = false;
+};
+
+// These throw sql::Error, and must be called outside a transaction.
+
+/// Refuses a later schema, a stock table that the caller forgot to name, and one that the order
+/// tables do not belong to. A missing grant is Fault::denied.
+Layout read_layout(sql::Connection& connection, const TableOptions& options);
+
+/// The same, for a caller that can do without the order tables. If they belong to another stock
+/// table, the version is 0.
+Layout read_layout_if_related(sql::Connection& connection, const TableOptions& options);
+
+/// Only the version. Refuses a later schema.
+int read_schema_version(sql::Connection& connection, const TableOptions& options);
+
+/// Refuses an earlier schema, and names the command that helps. `what` is the subject: "prune".
+void require_latest_schema(const Layout& layout, std::string_view what);
+
+}  // namespace stockcas::detail

@@ -1,1 +1,15 @@
-# What release 1.0 stored, and programs written against it.
+# What release 1.0 stored, and programs written against it. The tests of the stored data are in
+# tests/integration/compat_test.cpp, so that they run on each database.
+
+target_compile_definitions(test_support PUBLIC COMPAT_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+
+add_executable(program_1_0 program_1_0.cpp)
+target_link_libraries(program_1_0 PRIVATE stockcas::stockcas)
+target_compile_options(program_1_0 PRIVATE -O0)
+
+add_executable(compat_tests programs_test.cpp)
+target_link_libraries(compat_tests PRIVATE test_main nlohmann_json::nlohmann_json)
+target_compile_definitions(compat_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>"
+                                                PROGRAM_1_0="$<TARGET_FILE:program_1_0>")
+add_dependencies(compat_tests stockctl program_1_0)
+add_suite(compat compat_tests compat)

@@ -1,15 +1,12 @@
 #include "sql/src/connection.hpp"
 
-#include <poll.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include <stockcas/errors.hpp>
 
-#include "core/src/clock.hpp"
 #include "core/src/outcomes.hpp"
 #include "core/src/require.hpp"
+#include "sql/src/driver.hpp"
 
 namespace stockcas::sql {
 namespace {
@@ -69,11 +66,13 @@ std::chrono::milliseconds Database::lock_timeout() const {
 std::vector<Result> Connection::run(std::span<const Statement> statements) {
   database_.statements_ += statements.size();
   std::vector<Result> results;
-  for (auto first = statements.begin(), last = first; last != statements.end();) {
-    const auto must_change = last++->must_change;
-    if (!must_change && last != statements.end()) continue;
-    std::ranges::move(execute({std::exchange(first, last), last}), std::back_inserter(results));
-    if (must_change && results.back().changed != must_change) {
+  while (!statements.empty()) {
+    const auto checked = std::ranges::find_if(
+        statements, [](const Statement& statement) { return statement.must_change.has_value(); });
+    const std::span part(statements.begin(), checked == statements.end() ? checked : checked + 1);
+    statements = statements.subspan(part.size());
+    std::ranges::move(execute(part), std::back_inserter(results));
+    if (part.back().must_change && results.back().changed != part.back().must_change) {
       throw Error(Fault::rejected, "a trigger or policy kept the stock table from changing");
     }
   }
@@ -91,17 +90,6 @@ std::unique_ptr<Connection> connect(const Database& database, Access access) {
   std::string_view location = database.location();
   throw Error(Fault::misconfigured, "this stockcas was built without a driver for " +
                                         std::string(detail::cut(location, ':')));
-}
-
-bool wait_for_socket(int socket, short events, std::chrono::milliseconds timeout) {
-  const detail::Deadline deadline = detail::Clock::now() + timeout;
-  pollfd watch{socket, events, 0};
-  int ready = 0;
-  while ((ready = poll(&watch, 1, static_cast<int>(timeout.count()))) < 0 && errno == EINTR) {
-    timeout = std::chrono::ceil<std::chrono::milliseconds>(
-        std::max(deadline - detail::Clock::now(), detail::Clock::duration::zero()));
-  }
-  return ready > 0;
 }
 
 }  // namespace stockcas::sql

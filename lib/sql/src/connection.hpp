@@ -77,7 +77,8 @@ class Connection {
   [[nodiscard]] const Dialect& dialect() const { return database_.dialect(); }
   [[nodiscard]] Statement begin() const { return {std::string(dialect().begin)}; }
 
-  /// Runs them in order, in one round trip where the driver can, up to the first error.
+  /// Runs them in order, up to the first error, and returns a result for each. That takes one round
+  /// trip, and one more after each statement with `must_change`.
   std::vector<Result> run(std::span<const Statement> statements);
   Result run(const Statement& statement) { return std::move(run({&statement, 1}).front()); }
 
@@ -96,27 +97,5 @@ class Connection {
 };
 
 std::unique_ptr<Connection> connect(const Database& database, Access access);
-
-// For the drivers.
-
-std::unique_ptr<Connection> connect_sqlite(const Database& database, Access access);
-std::unique_ptr<Connection> connect_postgres(const Database& database);
-std::unique_ptr<Connection> connect_mysql(const Database& database);
-
-/// Waits for `events` on a socket. False if the time ran out.
-bool wait_for_socket(int socket, short events, std::chrono::milliseconds timeout);
-
-/// Prepared statements by their text. Each batch size has its own, so the cache needs a bound.
-template <class Handle>
-struct Prepared {
-  [[nodiscard]] bool full() const { return handles.size() >= 256 || values >= 100'000; }
-  Handle& add(const Statement& statement, Handle handle) {
-    values += statement.values.size();
-    return handles.emplace(statement.text, std::move(handle)).first->second;
-  }
-
-  detail::StringMap<Handle> handles;
-  std::size_t values = 0;
-};
 
 }  // namespace stockcas::sql

@@ -3,44 +3,65 @@
 #include <mysqld_error.h>
 #include <poll.h>
 
-#include <array>
+#include <algorithm>
+#include <cassert>
 #include <new>
 
 #include "core/src/require.hpp"
 #include "core/src/url.hpp"
-#include "sql/src/connection.hpp"
+#include "sql/src/driver.hpp"
 
 namespace stockcas::sql {
 namespace {
 
-using MysqlHandle = std::unique_ptr<MYSQL_STMT, decltype(&mysql_stmt_close)>;
+using ResultSet = std::unique_ptr<MYSQL_RES, decltype(&mysql_free_result)>;
 
+/// The server's memory use grows with a script's length times its number of statements, so a long
+/// run is sent in pieces of about this size.
+constexpr std::size_t max_script_bytes = 1 << 20;
+
+bool connection_is_gone(unsigned code, std::string_view state) {
+  constexpr unsigned mysql_idle_timeout = 4031;
+  return (code >= CR_MIN_ERROR && code <= CR_MAX_ERROR) || state.starts_with("08") ||
+         code == ER_CONNECTION_KILLED || code == mysql_idle_timeout;
+}
+
+/// For an error that a live server reported. `commits` is that of the statement that failed.
 Fault classify(unsigned code, std::string_view state, bool commits) {
   switch (code) {
     case ER_DUP_ENTRY: return Fault::duplicate;
+    case ER_SUBQUERY_NO_1_ROW:  // how a script stops itself when what it assumed is not so
     case ER_LOCK_DEADLOCK:
     case ER_CHECKREAD: return Fault::race;
     case ER_LOCK_WAIT_TIMEOUT: return Fault::busy;
     case ER_RECORD_FILE_FULL:
+    case ER_USER_LIMIT_REACHED:
     case ER_OPTION_PREVENTS_STATEMENT: return Fault::unavailable;
     case ER_TABLEACCESS_DENIED_ERROR: return Fault::denied;
+    case ER_BINLOG_STMT_MODE_AND_ROW_ENGINE:  // binlog_format=STATEMENT
+    case ER_BINLOG_ROW_MODE_AND_STMT_ENGINE:
+    case ER_BINLOG_UNSAFE_AND_STMT_ENGINE:
+    case ER_CANT_UPDATE_USED_TABLE_IN_SF_OR_TRG:
+    case ER_NO_SUCH_USER:  // the definer of a trigger
     case ER_NO_DB_ERROR: return Fault::misconfigured;
     case ER_NO_DEFAULT_FOR_FIELD:
     case ER_CANT_AGGREGATE_2COLLATIONS:
     case ER_CANT_AGGREGATE_3COLLATIONS:
     case ER_CANT_AGGREGATE_NCOLLATIONS:
     case ER_TRUNCATED_WRONG_VALUE_FOR_FIELD:
-    case 3819:                          // MySQL's code for a failed CHECK
-    case 3988: return Fault::rejected;  // and for text that a column's character set lacks
+    case 3819:  // MySQL's code for a failed CHECK
+    case 3854:  // and its two for text that a column's character set lacks
+    case 3988: return Fault::rejected;
     default: break;
   }
-  if (state == "25006") return Fault::unavailable;  // read-only
+  if (state == "25006") return Fault::unavailable;  // a read-only transaction
   if (state == "22003") return Fault::overflow;
   if (state.starts_with("22") || state.starts_with("23") || state.starts_with("45")) {
     return Fault::rejected;
   }
   if (state.starts_with("42")) return Fault::misconfigured;
-  return commits ? Fault::unknown : Fault::lost;
+  // An error that we do not know may have struck after the commit, as a failed binlog write does.
+  return commits ? Fault::unknown : Fault::unavailable;
 }
 
 unsigned whole_seconds(std::chrono::milliseconds time) {
@@ -49,6 +70,9 @@ unsigned whole_seconds(std::chrono::milliseconds time) {
 
 const char* or_default(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
+/// Sends each run as one multi-statement text query. That is the protocol's only way to run several
+/// statements in a round trip and stop at the first error. It also uses none of the server's
+/// prepared statements, of which all applications together may have only so many.
 class Mysql final : public Connection {
  public:
   explicit Mysql(const Database& database) : Connection(database) {
@@ -71,24 +95,36 @@ class Mysql final : public Connection {
     const unsigned tcp =
         MYSQL_PROTOCOL_TCP;  // or "localhost" would mean the socket, whatever the port
     if (url.port && socket.empty()) mysql_options(db(), MYSQL_OPT_PROTOCOL, &tcp);
+    mysql_options(db(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
     mysql_options(db(), MYSQL_READ_DEFAULT_GROUP, "stockcas");
     if (mysql_real_connect(db(), or_default(url.host), or_default(url.user),
                            url.password ? url.password->c_str() : nullptr, or_default(url.path),
                            url.port.value_or(0), or_default(socket),
-                           CLIENT_FOUND_ROWS) == nullptr) {
+                           CLIENT_FOUND_ROWS | CLIENT_MULTI_STATEMENTS) == nullptr) {
       throw Error(Fault::unavailable, std::string("MySQL: ") + mysql_error(db()));
     }
     // An option file may have turned it on, and it would go on outside our transaction.
     mysql_options(db(), MYSQL_OPT_RECONNECT, &off);
 
+    // Escaping is safe only if client and server agree on the character set, and an option file may
+    // have chosen another.
+    if (mysql_character_set_name(db()) != std::string_view("utf8mb4") &&
+        mysql_set_character_set(db(), "utf8mb4") != 0) {
+      fail(false);
+    }
+
     // MySQL cannot time out a silent transaction, only a silent connection.
     const std::string idle = mariadb_connection(db()) ? "idle_transaction_timeout" : "wait_timeout";
-    execute_one({"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"});
-    execute_one(
+    const std::vector<Statement> setup{
+        {"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"},
         {"SET NAMES utf8mb4, autocommit = 1, "
          "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
          "innodb_lock_wait_timeout = " +
-         std::to_string(lock_wait) + ", " + idle + " = " + std::to_string(wait)});
+         std::to_string(lock_wait) + ", " + idle + " = " + std::to_string(wait)},
+        {"SELECT @@max_allowed_packet"}};
+    const Row server = execute(setup).back().rows.at(0);
+    // A packet also holds the command's own byte, and must stay below the limit.
+    max_query_bytes_ = static_cast<std::size_t>(server.number(0).value_or(0)) - 2;
   }
 
   void rollback() override { run({"ROLLBACK"}); }
@@ -100,105 +136,90 @@ class Mysql final : public Connection {
  private:
   [[nodiscard]] MYSQL* db() const { return db_.get(); }
 
-  [[noreturn]] static void fail(MYSQL_STMT* handle, bool commits = false) {
-    throw Error(classify(mysql_stmt_errno(handle), mysql_stmt_sqlstate(handle), commits),
-                std::string("MySQL: ") + mysql_stmt_error(handle));
+  /// `commits` is that of the statement that failed.
+  [[noreturn]] void fail(bool commits) {
+    const unsigned code = mysql_errno(db());
+    const std::string_view state = mysql_sqlstate(db());
+    throw Error(connection_is_gone(code, state) ? if_broken_ : classify(code, state, commits),
+                std::string("MySQL: ") + mysql_error(db()));
   }
 
-  MYSQL_STMT* prepare(const Statement& statement) {
-    if (const auto found = prepared_.handles.find(statement.text);
-        found != prepared_.handles.end()) {
-      return found->second.get();
+  /// REQUIRES: the connection's character set is utf8mb4 on both sides, as the constructor left it.
+  void append_literal(std::string& query, const Value& value) const {
+    if (const auto* text = std::get_if<std::string>(&value)) {
+      assert(mysql_character_set_name(db()) == std::string_view("utf8mb4"));
+      std::string escaped(2 * text->size() + 1, '\0');
+      escaped.resize(mysql_real_escape_string(db(), escaped.data(), text->data(), text->size()));
+      query.append("'").append(escaped).append("'");
+    } else if (const auto* number = std::get_if<std::int64_t>(&value)) {
+      query += std::to_string(*number);
+    } else {
+      query += "NULL";
     }
-    if (prepared_.full()) prepared_ = {};
-    MysqlHandle handle(mysql_stmt_init(db()), mysql_stmt_close);
-    if (!handle) throw std::bad_alloc();
-    if (mysql_stmt_prepare(handle.get(), statement.text.data(), statement.text.size()) != 0) {
-      fail(handle.get());
-    }
-    return prepared_.add(statement, std::move(handle)).get();
   }
 
-  static std::vector<MYSQL_BIND> bind(const std::vector<Value>& values) {
-    std::vector<MYSQL_BIND> binds(values.size());
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      binds[i].buffer_type = MYSQL_TYPE_NULL;
-      if (const auto* number = std::get_if<std::int64_t>(&values[i])) {
-        binds[i].buffer_type = MYSQL_TYPE_LONGLONG;
-        binds[i].buffer = const_cast<std::int64_t*>(number);
-      } else if (const auto* text = std::get_if<std::string>(&values[i])) {
-        binds[i].buffer_type = MYSQL_TYPE_STRING;
-        binds[i].buffer = const_cast<char*>(text->data());
-        binds[i].buffer_length = text->size();
+  [[nodiscard]] std::string render(const Statement& statement) const {
+    std::string query = fill_placeholders(statement.text, [&](std::string& out, std::size_t index) {
+      append_literal(out, statement.values.at(index));
+    });
+    // The server would hang up on it, which would look like a lost connection.
+    if (query.size() > max_query_bytes_) {
+      throw Error(Fault::rejected, "MySQL: a statement of " + std::to_string(query.size()) +
+                                       " bytes does not fit the server's max_allowed_packet");
+    }
+    return query;
+  }
+
+  Result read_result(bool commits) {
+    if (mysql_field_count(db()) == 0) return {{}, mysql_affected_rows(db())};
+    const ResultSet set(mysql_store_result(db()), mysql_free_result);
+    if (!set) fail(commits);
+    Result result;
+    while (MYSQL_ROW values = mysql_fetch_row(set.get())) {
+      const unsigned long* lengths = mysql_fetch_lengths(set.get());
+      auto& fields = result.rows.emplace_back().fields;
+      fields.resize(mysql_num_fields(set.get()));
+      for (std::size_t i = 0; i < fields.size(); ++i) {
+        if (values[i] != nullptr) fields[i].emplace(values[i], lengths[i]);
       }
     }
-    return binds;
+    return result;
   }
 
-  static std::vector<Row> fetch(MYSQL_STMT* handle) {
-    struct Field {
-      std::array<char, 256> text;
-      unsigned long length;
-      my_bool null;
-    };
-    std::vector<Field> fields(mysql_stmt_field_count(handle));
-    std::vector<MYSQL_BIND> binds(fields.size());
-    for (std::size_t i = 0; i < fields.size(); ++i) {
-      binds[i].buffer_type = MYSQL_TYPE_STRING;
-      binds[i].buffer = fields[i].text.data();
-      binds[i].buffer_length = fields[i].text.size();
-      binds[i].length = &fields[i].length;
-      binds[i].is_null = &fields[i].null;
+  /// One round trip. `script` is the text of `statements`.
+  void exchange(const std::string& script, std::span<const Statement> statements,
+                std::vector<Result>& results) {
+    if (std::ranges::any_of(statements, &Statement::commits)) if_broken_ = Fault::unknown;
+    int status = mysql_real_query(db(), script.data(), script.size());
+    for (const Statement& statement : statements) {
+      if (status != 0) fail(statement.commits);
+      results.push_back(read_result(statement.commits));
+      status = mysql_next_result(db());
     }
-    // Stored first: an unbuffered fetch loses the code of an error, such as a lock timeout's.
-    if (mysql_stmt_store_result(handle) != 0) fail(handle);
-    if (mysql_stmt_bind_result(handle, binds.data()) != 0) fail(handle);
-
-    std::vector<Row> rows;
-    for (int code = 0; (code = mysql_stmt_fetch(handle)) != MYSQL_NO_DATA;) {
-      if (code != 0 && code != MYSQL_DATA_TRUNCATED) fail(handle);
-      Row& row = rows.emplace_back();
-      row.fields.resize(fields.size());
-      for (unsigned i = 0; i < fields.size(); ++i) {
-        if (fields[i].null != 0) continue;
-        if (fields[i].length <= fields[i].text.size()) {
-          row.fields[i].emplace(fields[i].text.data(), fields[i].length);
-          continue;
-        }
-        MYSQL_BIND whole = binds[i];
-        whole.buffer = row.fields[i].emplace(fields[i].length, '\0').data();
-        whole.buffer_length = fields[i].length;
-        if (mysql_stmt_fetch_column(handle, &whole, i, 0) != 0) fail(handle);
-      }
-    }
-    return rows;
-  }
-
-  Result execute_one(const Statement& statement) {
-    // BEGIN and some others cannot be prepared.
-    if (statement.values.empty() && !statement.text.starts_with("SELECT")) {
-      if (mysql_real_query(db(), statement.text.data(), statement.text.size()) != 0) {
-        throw Error(classify(mysql_errno(db()), mysql_sqlstate(db()), statement.commits),
-                    std::string("MySQL: ") + mysql_error(db()));
-      }
-      return {{}, mysql_affected_rows(db())};
-    }
-    MYSQL_STMT* handle = prepare(statement);
-    std::vector<MYSQL_BIND> binds = bind(statement.values);
-    if (mysql_stmt_bind_param(handle, binds.data()) != 0) fail(handle);
-    if (mysql_stmt_execute(handle) != 0) fail(handle, statement.commits);
-    if (mysql_stmt_field_count(handle) > 0) return {fetch(handle), 0};
-    return {{}, mysql_stmt_affected_rows(handle)};
+    assert(status == -1 && "a Statement holds one statement");
   }
 
   std::vector<Result> execute(std::span<const Statement> statements) override {
+    if_broken_ = Fault::lost;
+    const std::size_t limit = std::min(max_script_bytes, max_query_bytes_);
     std::vector<Result> results;
-    for (const Statement& statement : statements) results.push_back(execute_one(statement));
+    std::string script;
+    std::size_t first = 0;
+    for (std::size_t i = 0; i < statements.size(); ++i) {
+      const std::string query = render(statements[i]);
+      if (i > first && script.size() + 1 + query.size() > limit) {
+        exchange(std::exchange(script, {}), statements.subspan(first, i - first), results);
+        first = i;
+      }
+      script.append(i > first ? ";" : "").append(query);
+    }
+    exchange(script, statements.subspan(first), results);
     return results;
   }
 
   std::unique_ptr<MYSQL, decltype(&mysql_close)> db_{nullptr, mysql_close};
-  Prepared<MysqlHandle> prepared_;
+  std::size_t max_query_bytes_ = max_script_bytes;
+  Fault if_broken_ = Fault::lost;
 };
 
 }  // namespace

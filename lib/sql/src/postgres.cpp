@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "sql/src/connection.hpp"
+#include "sql/src/driver.hpp"
 
 namespace stockcas::sql {
 namespace {
@@ -23,20 +23,43 @@ Fault classify(std::string_view state) {
   return Fault::rejected;
 }
 
-/// Turns each ? outside quotes into $1, $2, ...
+/// Turns each ? into $1, $2, ...
 std::string numbered(std::string_view text) {
-  std::string result;
-  char quote = 0;
-  int count = 0;
-  for (const char c : text) {
-    if (c == quote) {
-      quote = 0;
-    } else if (quote == 0 && (c == '"' || c == '\'')) {
-      quote = c;
-    }
-    result += c == '?' && quote == 0 ? "$" + std::to_string(++count) : std::string(1, c);
+  return fill_placeholders(text, [](std::string& out, std::size_t index) {
+    out.append("$").append(std::to_string(index + 1));
+  });
+}
+
+/// A query that applies our settings. `local` is an SQL condition: if it is true, they end with the
+/// transaction.
+std::string settings_query(const Database& database, std::string_view local) {
+  const std::vector<std::pair<std::string, std::string>> settings{
+      {"lock_timeout", std::to_string(database.lock_timeout().count())},
+      {"idle_in_transaction_session_timeout", std::to_string(database.io_timeout().count())},
+      // A commit that the standby has not confirmed is reported only by a warning.
+      {"client_min_messages", "warning"},
+      // Every query here is a look-up by index. A plan made while the tables were still empty, as
+      // they are when a sale opens, must not turn into a scan as they fill.
+      {"enable_seqscan", "off"},
+      {"enable_hashjoin", "off"},
+      {"enable_mergejoin", "off"},
+      {"enable_bitmapscan", "off"},
+      {"plan_cache_mode", "force_generic_plan"},
+      {"jit", "off"}};
+  std::string query = "SELECT " + std::string(local);
+  for (const auto& [name, value] : settings) {
+    query.append(", set_config('").append(name).append("', '").append(value).append("', ");
+    query.append(local).append(")");
   }
-  return result;
+  return query;
+}
+
+/// Some statements of these kinds, such as CREATE INDEX CONCURRENTLY, refuse to share a
+/// transaction.
+bool must_run_alone(std::span<const Statement> statements) {
+  const std::string& text = statements.front().text;
+  return statements.size() == 1 &&
+         (text.starts_with("CREATE") || text.starts_with("DROP") || text.starts_with("VACUUM"));
 }
 
 // libpq quotes a URL that it cannot parse, and would take part of a password with a bare @ or / in
@@ -65,6 +88,11 @@ Result to_result(PGresult* reply) {
   return result;
 }
 
+/// Sends each run as one pipeline.
+///
+/// A direct connection has session settings and named statements. Behind a pooler such as
+/// PgBouncer, each transaction may get another server connection, which other applications use
+/// next. So there the statements are unnamed, and each transaction carries its own settings.
 class Postgres final : public Connection {
  public:
   explicit Postgres(const Database& database) : Connection(database) {
@@ -78,38 +106,79 @@ class Postgres final : public Connection {
                                             database.location().c_str(), "UTF8", nullptr};
     db_.reset(PQconnectdbParams(names.data(), values.data(), 1));
     if (PQstatus(db()) != CONNECTION_OK) fail(Fault::unavailable, PQerrorMessage(db()));
-    PQsetNoticeProcessor(
-        db(), [](void*, const char*) {}, nullptr);
+    PQsetNoticeReceiver(db(), on_notice, this);
     PQsetnonblocking(db(), 1);
     PQenterPipelineMode(db());
 
-    const std::vector<std::pair<std::string, std::string>> settings{
-        {"default_transaction_isolation", "read committed"},
-        {"lock_timeout", std::to_string(database.lock_timeout().count())},
-        {"idle_in_transaction_session_timeout", wait},
-        {"tcp_user_timeout", wait},
-        // Every query here is a look-up by index. A plan made while the tables were still empty,
-        // as they are when a sale opens, must not turn into a scan as they fill.
-        {"enable_seqscan", "off"},
-        {"enable_hashjoin", "off"},
-        {"enable_mergejoin", "off"},
-        {"enable_bitmapscan", "off"},
-        {"plan_cache_mode", "force_generic_plan"},
-        {"jit", "off"}};
-    Statement setup{"SELECT 1"};
-    for (const auto& [name, value] : settings) {
-      setup.append(", set_config(?, ?, false)", {name, value});
-    }
-    execute({&setup, 1});
+    // A pooler makes up the process id that it gives its client. One query both finds that out and,
+    // on a direct connection only, makes the settings last.
+    const std::string pooled = "pg_backend_pid() <> " + std::to_string(PQbackendPID(db()));
+    Statement setup{settings_query(database, pooled)};
+    setup.append(", set_config('default_transaction_isolation', 'read committed', " + pooled + ")");
+    setup.append(", set_config('tcp_user_timeout', ?, " + pooled + ")", {wait});
+    pooled_ = exchange({{&setup}}).front().rows.at(0).text(0) == "t";
   }
 
   void rollback() override {
-    if (PQtransactionStatus(db()) != PQTRANS_IDLE) run({"ROLLBACK"});
+    if (idle()) return;
+    if (pooled_ || PQtransactionStatus(db()) != PQTRANS_INERROR) {
+      run(rollback_);
+      return;
+    }
+    // A failed transaction has already let go of its locks, so the reply can be read with that of
+    // the next pipeline. PgBouncer may lose track of pipelines that overlap like this.
+    if_broken_ = Fault::lost;
+    send_unnamed(rollback_);
+    check(PQpipelineSync(db()));
+    rollback_unread_ = true;
   }
 
-  [[nodiscard]] bool stale() const override { return wait_for_socket(PQsocket(db()), POLLIN, {}); }
+  [[nodiscard]] bool stale() const override {
+    while (wait_for_socket(PQsocket(db()), POLLIN, {})) {
+      if (!rollback_unread_ || PQconsumeInput(db()) == 0) return true;
+    }
+    return false;
+  }
 
  private:
+  /// One statement of a pipeline.
+  struct Step {
+    const Statement* statement;
+    bool wanted = true;     // the caller gets its result
+    bool prepares = false;  // it was prepared in this pipeline
+  };
+
+  /// The values of a statement, as libpq takes them.
+  struct Parameters {
+    explicit Parameters(const Statement& statement) {
+      numbers.reserve(statement.values.size());  // so that the pointers into it stay good
+      for (const Value& value : statement.values) {
+        const auto* text = std::get_if<std::string>(&value);
+        if (const auto* number = std::get_if<std::int64_t>(&value)) {
+          text = &numbers.emplace_back(std::to_string(*number));
+        }
+        pointers.push_back(text != nullptr ? text->c_str() : nullptr);
+      }
+    }
+    [[nodiscard]] int count() const { return static_cast<int>(pointers.size()); }
+
+    std::vector<std::string> numbers;
+    std::vector<const char*> pointers;
+  };
+
+  /// If its wait for a synchronous standby is cancelled, a commit warns and then reports success.
+  /// The warning has no code of its own, and its text is translated.
+  static void on_notice(void* self, const PGresult* notice) {
+    const char* source = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
+    if (source != nullptr && source == std::string_view("SyncRepWaitForLSN")) {
+      static_cast<Postgres*>(self)->unreplicated_ = true;
+    }
+  }
+
+  [[nodiscard]] bool idle() const {
+    return rollback_unread_ || PQtransactionStatus(db()) == PQTRANS_IDLE;
+  }
+
   [[nodiscard]] PGconn* db() const { return db_.get(); }
 
   [[noreturn]] static void fail(Fault fault, std::string_view message) {
@@ -121,59 +190,106 @@ class Postgres final : public Connection {
   }
 
   std::vector<Result> execute(std::span<const Statement> statements) override {
-    if_broken_ = Fault::lost;
-    if (prepared_.full() && PQtransactionStatus(db()) == PQTRANS_IDLE) {
-      prepared_ = {};
-      run({"DEALLOCATE ALL"});
+    if (pooled_) return execute_pooled(statements);
+    if (prepared_.full() && idle()) {
+      const Statement deallocate{"DEALLOCATE ALL"};
+      exchange({{&deallocate}});
       prepared_ = {};
     }
-    if (std::ranges::any_of(statements, &Statement::commits)) if_broken_ = Fault::unknown;
+    std::vector<Step> steps;
+    for (const Statement& statement : statements) steps.push_back({&statement});
+    return exchange(std::move(steps));
+  }
 
-    std::vector<bool> is_new;
-    for (const Statement& statement : statements) is_new.push_back(send(statement));
+  /// Puts our settings at the start of each transaction, and a transaction around the statements
+  /// that have none.
+  std::vector<Result> execute_pooled(std::span<const Statement> statements) {
+    if (must_run_alone(statements)) return exchange({{&statements.front()}});
+    enum class Opener { nobody, caller, driver } opener = idle() ? Opener::nobody : Opener::caller;
+    std::vector<Step> steps;
+    for (const Statement& statement : statements) {
+      if (statement.text.starts_with("BEGIN")) {
+        steps.push_back({statement.text == "BEGIN" ? &begin_ : &statement});
+        steps.push_back({&local_settings_, false});
+        opener = Opener::caller;
+        continue;
+      }
+      if (opener == Opener::nobody) {
+        steps.insert(steps.end(), {{&begin_, false}, {&local_settings_, false}});
+        opener = Opener::driver;
+      }
+      steps.push_back({&statement});
+      if (statement.text == "COMMIT" || statement.text == "ROLLBACK") opener = Opener::nobody;
+    }
+    if (opener != Opener::driver) return exchange(std::move(steps));
+
+    steps.push_back({&commit_, false});
+    try {
+      return exchange(std::move(steps));
+    } catch (const Error& error) {
+      // The caller does not know that there is a transaction to end.
+      if (error.fault != Fault::lost && error.fault != Fault::unknown) rollback();
+      throw;
+    }
+  }
+
+  /// One round trip.
+  std::vector<Result> exchange(std::vector<Step> steps) {
+    const bool commits =
+        std::ranges::any_of(steps, [](const Step& step) { return step.statement->commits; });
+    if_broken_ = commits ? Fault::unknown : Fault::lost;
+    unreplicated_ = false;
+    for (Step& step : steps) {
+      if (pooled_) {
+        send_unnamed(*step.statement);
+      } else {
+        step.prepares = send_named(*step.statement);
+      }
+    }
     check(PQpipelineSync(db()));
 
-    // After an error the server skips the rest, but each skipped step still has a reply.
     std::optional<Error> error;
+    if (std::exchange(rollback_unread_, false)) receive_to_sync(error);
+    // After an error the server skips the rest, but each skipped step still has a reply.
     std::vector<Result> results;
-    for (std::size_t i = 0; i < statements.size(); ++i) {
-      if (is_new[i]) {
+    for (const Step& step : steps) {
+      if (step.prepares) {
         receive(error);
-        if (error) prepared_.handles.erase(statements[i].text);
+        if (error) prepared_.handles.erase(step.statement->text);
       }
       const Reply reply = receive(error);
-      if (!error && statements[i].commits &&
+      if (!error && step.statement->commits &&
           PQcmdStatus(reply.get()) == std::string_view("ROLLBACK")) {
         error.emplace(Fault::race, "PostgreSQL: the transaction was rolled back");
       }
-      if (!error) results.push_back(to_result(reply.get()));
+      if (!error && step.wanted) results.push_back(to_result(reply.get()));
     }
-    // A statement outside BEGIN commits only now, and that can fail too.
-    while (PQresultStatus(receive(error).get()) != PGRES_PIPELINE_SYNC) continue;
+    // A statement outside BEGIN commits only here, and that can fail too.
+    receive_to_sync(error);
+    if (unreplicated_) {
+      fail(Fault::unknown, "the commit's wait for the synchronous standby was cancelled");
+    }
     if (error) throw Error(*error);
     return results;
   }
 
+  void send_unnamed(const Statement& statement) {
+    const Parameters parameters(statement);
+    check(PQsendQueryParams(db(), numbered(statement.text).c_str(), parameters.count(), nullptr,
+                            parameters.pointers.data(), nullptr, nullptr, 0));
+  }
+
   /// True if it had to be prepared first.
-  bool send(const Statement& statement) {
+  bool send_named(const Statement& statement) {
     const auto found = prepared_.handles.find(statement.text);
     const bool is_new = found == prepared_.handles.end();
     const std::string& name =
         is_new ? prepared_.add(statement, "s" + std::to_string(++names_)) : found->second;
-    if (is_new)
+    if (is_new) {
       check(PQsendPrepare(db(), name.c_str(), numbered(statement.text).c_str(), 0, nullptr));
-
-    std::vector<std::string> numbers;
-    numbers.reserve(statement.values.size());  // the pointers below must stay good
-    std::vector<const char*> values;
-    for (const Value& value : statement.values) {
-      const auto* text = std::get_if<std::string>(&value);
-      if (const auto* number = std::get_if<std::int64_t>(&value)) {
-        text = &numbers.emplace_back(std::to_string(*number));
-      }
-      values.push_back(text != nullptr ? text->c_str() : nullptr);
     }
-    check(PQsendQueryPrepared(db(), name.c_str(), static_cast<int>(values.size()), values.data(),
+    const Parameters parameters(statement);
+    check(PQsendQueryPrepared(db(), name.c_str(), parameters.count(), parameters.pointers.data(),
                               nullptr, nullptr, 0));
     return is_new;
   }
@@ -209,7 +325,19 @@ class Postgres final : public Connection {
     return reply;
   }
 
+  void receive_to_sync(std::optional<Error>& error) {
+    while (PQresultStatus(receive(error).get()) != PGRES_PIPELINE_SYNC) continue;
+  }
+
+  const Statement begin_{"BEGIN ISOLATION LEVEL READ COMMITTED"};
+  const Statement local_settings_{settings_query(database(), "true")};
+  const Statement commit_{"COMMIT"};
+  const Statement rollback_{"ROLLBACK"};
+
   std::unique_ptr<PGconn, decltype(&PQfinish)> db_{nullptr, PQfinish};
+  bool pooled_ = true;  // until the connection has proved to be direct
+  bool rollback_unread_ = false;
+  bool unreplicated_ = false;
   Prepared<std::string> prepared_;
   std::uint64_t names_ = 0;
   Fault if_broken_ = Fault::lost;

@@ -6,7 +6,7 @@
 #include "core/src/backoff.hpp"
 #include "core/src/clock.hpp"
 #include "core/src/require.hpp"
-#include "sql/src/connection.hpp"
+#include "sql/src/driver.hpp"
 
 namespace stockcas::sql {
 namespace {

@@ -38,7 +38,9 @@ add_suite(counter_redis integration_tests counter STOCKCAS_TEST_CACHE=redis)
 add_suite(servers integration_tests servers)
 add_suite(sql_sqlite integration_tests sql STOCKCAS_TEST_SQL=sqlite)
 add_suite(sql_postgres integration_tests sql* STOCKCAS_TEST_SQL=postgres)
+add_suite(sql_pgbouncer integration_tests sql* STOCKCAS_TEST_SQL=pgbouncer)
 add_suite(sql_mariadb integration_tests sql* STOCKCAS_TEST_SQL=mariadb)
+add_suite(drivers integration_tests drivers)
 add_suite(memory integration_tests memory)
 
 file(GLOB sources CONFIGURE_DEPENDS tools/*.cpp)
@@ -55,7 +57,7 @@ add_subdirectory(faults)
 # What `run.sh --sanitize` builds and runs.
 add_custom_target(library_tests DEPENDS unit_tests integration_tests)
 set_property(TEST unit counter_memcached counter_redis sql_sqlite PROPERTY LABELS thread address)
-set_property(TEST servers sql_postgres sql_mariadb PROPERTY LABELS address)
+set_property(TEST servers drivers sql_postgres sql_mariadb PROPERTY LABELS address)
 
 # Always compiled, so that they cannot rot. Only fuzz.sh, with Clang, links them.
 foreach(parser address cell stock_file)

@@ -42,7 +42,11 @@ inline std::string back_end(const char* variable, const char* fallback) {
   return kind != nullptr ? kind : fallback;
 }
 inline std::string cache_kind() { return back_end("STOCKCAS_TEST_CACHE", "memcached"); }
-inline std::string sql_kind() { return back_end("STOCKCAS_TEST_SQL", "sqlite"); }
+/// The shared PostgreSQL server is reached through PgBouncer.
+inline bool through_pgbouncer() { return back_end("STOCKCAS_TEST_SQL", "") == "pgbouncer"; }
+inline std::string sql_kind() {
+  return through_pgbouncer() ? "postgres" : back_end("STOCKCAS_TEST_SQL", "sqlite");
+}
 
 /// A key prefix of the test's own, and patience enough for a busy machine.
 inline stockcas::CounterOptions cache_options(std::string server = shared_server(cache_kind())) {

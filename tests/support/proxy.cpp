@@ -36,6 +36,7 @@ void Proxy::accept() {
   while (true) {
     Socket client = listener_.accept();
     if (!client.valid()) return;
+    ++accepted_;
     connections_.remove_if([](const Connection& connection) { return connection.ended == 2; });
     Socket server = Socket::connect(host, port);
     if (!server.valid()) continue;
@@ -48,6 +49,7 @@ void Proxy::accept() {
 void Proxy::forward_requests(Connection& connection) {
   for (std::string request; !(request = connection.client.receive()).empty();) {
     if (connection.fate != Fate::pass) continue;
+    if (connection.answered.exchange(false)) ++round_trips_;
     std::unique_lock lock(mutex_);
     const Script script = script_;
     lock.unlock();
@@ -61,6 +63,7 @@ void Proxy::forward_requests(Connection& connection) {
 
 void Proxy::forward_replies(Connection& connection) {
   for (std::string reply; !(reply = connection.server.receive()).empty();) {
+    connection.answered = true;
     const Fate fate = connection.fate;
     if (fate == Fate::pass) connection.client.send(reply);
     if (fate == Fate::tear_reply) connection.client.send(reply.substr(0, reply.size() / 2));

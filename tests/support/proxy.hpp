@@ -37,6 +37,11 @@ class Proxy {
   void script(Script script);
   /// Runs `script` for the next request that contains `word`, and passes all others.
   void once(std::string word, std::function<Fate()> script);
+  /// How often, so far and on all connections, a client has spoken first or after a reply. A
+  /// request that arrives in several pieces counts once. Logging in counts too, so warm up first.
+  [[nodiscard]] int round_trips() const { return round_trips_; }
+  /// How many connections it has accepted.
+  [[nodiscard]] int connections() const { return accepted_; }
 
  private:
   struct Connection {
@@ -46,6 +51,7 @@ class Proxy {
     Socket client;
     Socket server;
     std::atomic<Fate> fate{Fate::pass};
+    std::atomic<bool> answered{true};  // the server spoke last
     std::atomic<int> ended{0};
     std::jthread requests{};
     std::jthread replies{};
@@ -59,6 +65,8 @@ class Proxy {
   const Socket listener_ = Socket::listen();
   std::mutex mutex_;
   Script script_;
+  std::atomic<int> round_trips_{0};
+  std::atomic<int> accepted_{0};
   std::list<Connection> connections_;  // the acceptor's, until it ends
   std::thread acceptor_;
 };

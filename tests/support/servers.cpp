@@ -35,13 +35,17 @@ Server::~Server() { kill(); }
 
 std::string Server::address() const {
   const std::string place = "127.0.0.1:" + std::to_string(port_);
-  if (kind_ == "postgres") return "postgresql://postgres@" + place + "/postgres";
+  if (speaks_postgres()) return "postgresql://postgres@" + place + "/postgres";
   if (kind_ == "mariadb") return "mysql://root@" + place + "/mysql";
   return kind_ == "redis" ? "redis://" + place : place;
 }
 
+bool Server::speaks_postgres() const {
+  return kind_ == "postgres" || kind_ == "standby" || kind_ == "pgbouncer";
+}
+
 bool Server::answers() const {
-  if (kind_ != "postgres" && kind_ != "mariadb") {
+  if (!speaks_postgres() && kind_ != "mariadb") {
     return Socket::connect("127.0.0.1", std::to_string(port_)).valid();
   }
   const stockcas::sql::Database database(address(), std::chrono::seconds(5));
@@ -62,7 +66,7 @@ void Server::start() {
 void Server::kill() {
   if (!process_) return;
   // SIGQUIT crashes all of PostgreSQL; SIGKILL would leave its children running.
-  process_->signal(kind_ == "postgres" ? SIGQUIT : SIGKILL);
+  process_->signal(kind_ == "postgres" || kind_ == "standby" ? SIGQUIT : SIGKILL);
   thaw();
   process_->wait();
   process_.reset();
@@ -76,11 +80,47 @@ void Server::restart() {
 void Server::freeze() { process_->freeze(); }
 void Server::thaw() { process_->signal(SIGCONT); }
 
+stockcas::sql::Result Server::run(const std::string& sql) const {
+  const stockcas::sql::Database database(address(), std::chrono::seconds(60));
+  return connect(database, stockcas::sql::Access::write)->run({sql});
+}
+
+void Server::make_synchronous() const {
+  run("ALTER SYSTEM SET synchronous_standby_names = '*'");
+  run("SELECT pg_reload_conf()");
+  const bool synchronous = eventually([&] {
+    return !run("SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'").rows.empty();
+  });
+  if (!synchronous) throw std::runtime_error("no standby became synchronous");
+  // Commits start to wait when the checkpointer has read the setting, which it does before this.
+  run("CHECKPOINT");
+}
+
+void Server::promote() const {
+  run("ALTER SYSTEM RESET synchronous_standby_names");
+  run("SELECT pg_reload_conf()");
+  if (run("SELECT pg_promote()").rows.at(0).text(0) != "t") {
+    throw std::runtime_error("the standby was not promoted:\n" + read_file(dir_ / "log"));
+  }
+}
+
+void Server::demote() {
+  kill();
+  write_file(dir_ / "files/data/standby.signal", "");
+  std::filesystem::permissions(dir_ / "files/data/standby.signal", std::filesystem::perms(0666));
+  start();
+}
+
 std::string shared_server(const std::string& kind) {
+  static std::map<std::string, Server> servers;
+  const char* suite = std::getenv("STOCKCAS_TEST_SQL");
+  if (kind == "postgres" && suite != nullptr && suite == std::string_view("pgbouncer")) {
+    const std::vector port{std::to_string(servers.try_emplace(kind, kind).first->second.port())};
+    return servers.try_emplace(suite, suite, port).first->second.address();
+  }
   std::string variable = "STOCKCAS_TEST_";
   for (const char c : kind) variable += static_cast<char>(c - 'a' + 'A');
   if (const char* external = std::getenv(variable.c_str())) return external;
-  static std::map<std::string, Server> servers;
   return servers.try_emplace(kind, kind).first->second.address();
 }
 

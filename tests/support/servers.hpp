@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "sql/src/statement.hpp"
 #include "support/process.hpp"
 
 namespace support {
@@ -16,7 +17,8 @@ std::uint16_t free_port();
 /// A server of the test's own, on loopback. Throws if it is not installed or does not start.
 class Server {
  public:
-  /// `kind` is "memcached", "redis", "postgres" or "mariadb".
+  /// `kind` is "memcached", "redis", "postgres" or "mariadb". It may also be "standby" or
+  /// "pgbouncer", whose first argument is the port of a PostgreSQL server.
   explicit Server(std::string kind, std::vector<std::string> arguments = {});
   ~Server();
 
@@ -32,7 +34,17 @@ class Server {
   void freeze();
   void thaw();
 
+  /// Runs one statement on a SQL server, on a connection of its own.
+  stockcas::sql::Result run(const std::string& sql) const;
+  /// Makes this PostgreSQL server's commits wait for a standby. Returns once they do.
+  void make_synchronous() const;
+  /// Makes this standby a primary whose commits wait for nobody. Returns once it takes writes.
+  void promote() const;
+  /// Restarts this PostgreSQL server as a read-only standby that follows nobody.
+  void demote();
+
  private:
+  [[nodiscard]] bool speaks_postgres() const;
   [[nodiscard]] bool answers() const;
 
   std::string kind_;
@@ -44,6 +56,7 @@ class Server {
 
 /// The address of a server that all tests of this process share, and so must neither stop nor
 /// flush. It is the one in STOCKCAS_TEST_MEMCACHED, _REDIS, _POSTGRES or _MARIADB, if that is set.
+/// With STOCKCAS_TEST_SQL=pgbouncer, the address for "postgres" is that of a PgBouncer before it.
 std::string shared_server(const std::string& kind);
 
 /// `address` with its host and port replaced by a loopback port, such as a proxy's.

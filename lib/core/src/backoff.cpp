@@ -12,8 +12,7 @@ using std::chrono::microseconds;
 std::uint64_t random_bits() {
   thread_local std::mt19937_64 generator = [] {
     std::random_device device;
-    std::seed_seq seed{device(), device(), device(), device()};
-    return std::mt19937_64(seed);
+    return std::mt19937_64(std::uint64_t{device()} << 32 | device());
   }();
   return generator();
 }

@@ -11,12 +11,16 @@
 
 #include <stockcas/outcome.hpp>
 
-#include "core/src/clock.hpp"
+#include "core/src/dispatcher.hpp"
 
 namespace stockcas::detail {
 
 template <class Request, class Result>
 class Batcher;
+
+// Batcher's batch shares its name with Dispatcher's, and has no Key.
+template <class Key, class Request, class Result = void>
+class Batch;
 
 /// One call, from `submit` to its answer.
 template <class Request, class Result>
@@ -43,7 +47,7 @@ struct Lane {
 /// The timer may answer a call at any moment. Until `seal` it says "not applied", so nothing may
 /// be written before that. Calls left unanswered go back to the front of the lane.
 template <class Request, class Result>
-class Batch {
+class Batch<Request, Result, void> {
  public:
   [[nodiscard]] const std::string& key() const { return lane_.key; }
   [[nodiscard]] std::size_t size() const { return lane_.running.size(); }
@@ -101,6 +105,7 @@ class Batch {
 
   /// Backs off before the next attempt. A call that runs out of time meanwhile is told `reason`.
   void retry(Reason reason) { retry_reason_ = reason; }
+  void retry(const Outcome& failure) { retry(failure.reason()); }
   /// Waits this long before the next attempt, though nothing went wrong.
   void postpone(Clock::duration pause) { pause_ = pause; }
   /// Sends an unanswered call to another lane.

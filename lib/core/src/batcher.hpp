@@ -21,16 +21,7 @@
 
 namespace stockcas::detail {
 
-/// How long pending calls are still served once destruction has begun.
-inline constexpr std::chrono::seconds shutdown_grace{1};
-
-struct BatcherOptions {
-  std::size_t workers = 1;
-  std::size_t max_pending = limits::pending_calls;
-  std::size_t max_batch = limits::pending_calls;
-  Backoff backoff{};
-  Log log{};
-};
+using BatcherOptions = DispatcherOptions;
 
 /// Queues calls by key, and hands each key's queue to one worker as a batch.
 ///

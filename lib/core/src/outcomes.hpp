@@ -1,5 +1,6 @@
 #pragma once
 
+#include <new>
 #include <string>
 #include <utility>
 
@@ -11,6 +12,27 @@ inline Outcome applied() { return {Effect::applied, Reason::none}; }
 
 inline Outcome refused(Reason reason, std::string detail = {}) {
   return {Effect::not_applied, reason, std::move(detail)};
+}
+
+/// The text is short enough to need no memory itself.
+inline Outcome out_of_memory() { return refused(Reason::unavailable, "out of memory"); }
+
+/// Runs `step`. False if it threw std::bad_alloc.
+template <class Step>
+bool try_to_allocate(Step step) {
+  try {
+    step();
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
+/// An outcome with the detail of `cause`, if there is one and there is memory to copy it.
+inline Outcome restate(Effect effect, Reason reason, const Outcome* cause) {
+  std::string detail;
+  if (cause != nullptr) try_to_allocate([&] { detail = cause->detail(); });
+  return {effect, reason, std::move(detail)};
 }
 
 /// For functions that report failure by exception: throws the Error that fits `failure`.

@@ -6,8 +6,8 @@
 
 #include <array>
 #include <climits>
-#include <map>
 #include <thread>
+#include <utility>
 
 #include "core/src/clock.hpp"
 
@@ -29,7 +29,8 @@ void ring(Bell& bell, std::uint32_t mask) {
 }
 
 thread_local bool waking_together = false;
-thread_local std::map<Bell*, std::uint32_t> masks_to_ring;
+thread_local bool any_to_ring = false;
+thread_local std::array<std::uint32_t, bells.size()> masks_to_ring;
 
 }  // namespace
 
@@ -66,15 +67,18 @@ void Signal::raise() {
   const std::uint32_t ticket = ticket_;
   if (state_.exchange(raised) != sleeping) return;
   if (!waking_together) return ring(bell_for(ticket), bit_for(ticket));
-  masks_to_ring[&bell_for(ticket)] |= bit_for(ticket);
+  masks_to_ring[ticket / 32 % bells.size()] |= bit_for(ticket);
+  any_to_ring = true;
 }
 
 WakeTogether::WakeTogether() { waking_together = true; }
 
 WakeTogether::~WakeTogether() {
   waking_together = false;
-  for (const auto& [bell, mask] : masks_to_ring) ring(*bell, mask);
-  masks_to_ring.clear();
+  if (!std::exchange(any_to_ring, false)) return;
+  for (std::size_t i = 0; i < bells.size(); ++i) {
+    if (masks_to_ring[i] != 0) ring(bells[i], std::exchange(masks_to_ring[i], 0));
+  }
 }
 
 }  // namespace stockcas::detail

@@ -1,11 +1,5 @@
 #pragma once
 
-#include <stockcas/outcome.hpp>
-#include <stockcas/stats.hpp>
+// Only lib/inventory includes this. It goes with batcher.hpp.
 
-namespace stockcas::detail {
-
-void count(Stats& stats, const Outcome& outcome);
-void add(Stats& total, const Stats& part);
-
-}  // namespace stockcas::detail
+#include "core/src/admission.hpp"

@@ -3,17 +3,14 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <deque>
 #include <stdexcept>
 #include <string>
-
-#include "core/src/log.hpp"
 
 namespace stockcas::detail {
 namespace {
 
 thread_local bool on_library_thread = false;
-thread_local std::deque<std::function<void()>>* inline_callbacks = nullptr;
+thread_local InlineCallbacks* inline_callbacks = nullptr;
 
 // 1 in the first process, and one more in each generation of children. Cheaper than getpid().
 std::atomic<unsigned> fork_depth{1};
@@ -43,27 +40,30 @@ std::thread start_thread(std::function<void()> body) {
   });
 }
 
-void log_callback_exception(const Log& sink) noexcept {
-  try {
-    throw;
-  } catch (const std::exception& error) {
-    log(sink, LogLevel::warning, std::string("a callback threw: ") + error.what());
-  } catch (...) {
-    log(sink, LogLevel::warning, "a callback threw");
-  }
+Outcome current_failure(std::string_view context) noexcept {
+  Outcome failure = out_of_memory();
+  try_to_allocate([&] {
+    try {
+      throw;
+    } catch (const std::bad_alloc&) {
+      throw;
+    } catch (const std::exception& error) {
+      failure = refused(Reason::unavailable, std::string(context) + ": " + error.what());
+    } catch (...) {
+      failure = refused(Reason::unavailable, std::string(context));
+    }
+  });
+  return failure;
 }
 
-void run_inline(std::function<void()> callback) {
-  if (inline_callbacks != nullptr) {
-    inline_callbacks->push_back(std::move(callback));
-    return;
-  }
-  std::deque<std::function<void()>> queue;
-  queue.push_back(std::move(callback));
-  inline_callbacks = &queue;
-  for (; !queue.empty(); queue.pop_front()) queue.front()();
+InlineCallbacks::InlineCallbacks() { inline_callbacks = this; }
+
+InlineCallbacks::~InlineCallbacks() {
+  for (; !deferred.empty(); deferred.pop_front()) deferred.front()();
   inline_callbacks = nullptr;
 }
+
+InlineCallbacks* InlineCallbacks::current() { return inline_callbacks; }
 
 void require_may_block() {
   if (on_library_thread || inline_callbacks != nullptr) {

@@ -5,14 +5,19 @@
 #include <atomic>
 #include <exception>
 #include <functional>
+#include <list>
 #include <mutex>
 #include <optional>
 #include <stdexcept>
+#include <string_view>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include <stockcas/options.hpp>
 
+#include "core/src/log.hpp"
+#include "core/src/outcomes.hpp"
 #include "core/src/signal.hpp"
 
 namespace stockcas::detail {
@@ -31,8 +36,8 @@ inline std::unique_lock<std::mutex> lock_briefly(std::mutex& mutex) {
   return std::unique_lock(mutex);
 }
 
-/// Logs the exception being handled.
-void log_callback_exception(const Log& sink) noexcept;
+/// The exception being handled, as the answer `unavailable`. Its detail starts with `context`.
+Outcome current_failure(std::string_view context) noexcept;
 
 /// Calls `done`. If it throws, its neighbours in the batch still get their answers.
 template <class Result>
@@ -41,13 +46,36 @@ void deliver(const std::function<void(Result)>& done, std::type_identity_t<Resul
   try {
     done(std::move(result));
   } catch (...) {
-    log_callback_exception(sink);
+    log(sink, LogLevel::warning, current_failure("a callback threw").detail());
   }
 }
 
+/// Lives while `run_inline` runs a callback, and at its end runs those started meanwhile.
+struct InlineCallbacks {
+  InlineCallbacks();
+  ~InlineCallbacks();
+  InlineCallbacks(const InlineCallbacks&) = delete;
+  InlineCallbacks& operator=(const InlineCallbacks&) = delete;
+
+  /// This thread's, or null.
+  static InlineCallbacks* current();
+
+  std::list<std::function<void()>> deferred;
+};
+
 /// Runs a callback on the caller's own thread. One started from inside another runs after it, so
 /// a callback that answers a refusal by calling again loops instead of overflowing the stack.
-void run_inline(std::function<void()> callback);
+/// REQUIRES: `callback` does not throw.
+template <class Callback>
+void run_inline(Callback callback) {
+  InlineCallbacks* outer = InlineCallbacks::current();
+  if (outer == nullptr) {
+    const InlineCallbacks scope;
+    callback();
+  } else if (!try_to_allocate([&] { outer->deferred.emplace_back(std::move(callback)); })) {
+    callback();
+  }
+}
 
 /// Throws std::logic_error inside a callback, where waiting could deadlock.
 void require_may_block();
@@ -64,6 +92,36 @@ Result wait_for(Start&& start) {
   });
   signal.wait();
   return std::move(*answer);
+}
+
+/// The same for `count` calls at once: `start(i, done)` begins call `i`. If it throws, the calls
+/// already begun are waited for first.
+template <class Result, class Start>
+std::vector<Result> wait_for_all(std::size_t count, Start&& start) {
+  require_may_block();
+  struct {
+    std::vector<std::optional<Result>> answers;
+    std::atomic<std::size_t> missing;
+    Signal signal;
+  } all{std::vector<std::optional<Result>>(count), count, {}};
+  std::vector<Result> results;
+  results.reserve(count);
+
+  std::size_t begun = 0;
+  try {
+    for (; begun < count; ++begun) {
+      start(begun, [&all, i = begun](Result&& result) {
+        all.answers[i] = std::move(result);
+        if (--all.missing == 0) all.signal.raise();
+      });
+    }
+  } catch (...) {
+    if ((all.missing -= count - begun) > 0) all.signal.wait();
+    throw;
+  }
+  if (count > 0) all.signal.wait();
+  for (std::optional<Result>& answer : all.answers) results.push_back(std::move(*answer));
+  return results;
 }
 
 /// Notices that an object's threads and sockets belong to the parent of this process.

@@ -1,12 +1,11 @@
 #include "counter/src/cache.hpp"
 
-#include <future>
-
 #include "core/src/clock.hpp"
 #include "core/src/outcomes.hpp"
 #include "core/src/require.hpp"
-#include "core/src/tally.hpp"
-#include "counter/src/bulk_worker.hpp"
+#include "core/src/task_runner.hpp"
+#include "core/src/text.hpp"
+#include "counter/src/bulk.hpp"
 #include "counter/src/cas_worker.hpp"
 
 namespace stockcas::detail {
@@ -19,24 +18,21 @@ struct Cache::Node {
                .backoff = options.backoff,
                .log = options.log},
               [this] { return std::make_unique<CasWorker>(server); }),
-        bulk({.max_pending = options.max_pending, .max_batch = 1},
-             [this] { return std::make_unique<BulkWorker>(server); }) {}
+        bulk({.max_pending = options.max_pending, .log = options.log},
+             [this] { return Link(server); }) {}
 
-  std::future<BulkResult> start(BulkRequest request, Deadline deadline) {
-    const auto promise = std::make_shared<std::promise<BulkResult>>();
-    std::future<BulkResult> future = promise->get_future();
-    if (const auto failure = server.fail_fast()) {
-      promise->set_value(BulkResult(*failure));
-    } else {
-      bulk.submit("", std::move(request), deadline,
-                  [promise](BulkResult result) { promise->set_value(std::move(result)); });
-    }
-    return future;
+  void start(BulkRequest request, Deadline deadline, std::function<void(BulkResult)> done) {
+    if (const auto failure = server.fail_fast()) return bulk.refuse(*failure, std::move(done));
+    bulk.submit(
+        [request = std::move(request)](Link& link, const auto& may_write) {
+          return run_bulk(request, link, may_write);
+        },
+        deadline, std::move(done));
   }
 
   Server server;
-  CasBatcher cells;
-  BulkBatcher bulk;
+  CellDispatcher cells;
+  TaskRunner<Link, BulkResult> bulk;
 };
 
 Cache::Cache(CounterOptions options) : options_(std::move(options)) {
@@ -79,7 +75,6 @@ void Cache::submit(std::string_view sku, const CellRequest& request, Deadline de
 
 std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view> skus,
                                     std::span<const Quantity> quantities, Deadline deadline) {
-  require_may_block();
   std::vector<BulkRequest> requests(nodes_.size(), {.op = op});
   std::vector<std::vector<std::size_t>> positions(nodes_.size());
   for (std::size_t i = 0; i < skus.size(); ++i) {
@@ -89,15 +84,13 @@ std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view>
     if (op == BulkOp::load) requests[node].quantities.push_back(quantities[i]);
   }
 
-  std::vector<std::pair<std::size_t, std::future<BulkResult>>> started;
-  for (std::size_t node = 0; node < nodes_.size(); ++node) {
-    if (positions[node].empty()) continue;
-    started.emplace_back(node, nodes_[node]->start(std::move(requests[node]), deadline));
-  }
-
   std::vector<StockResult> results(skus.size());
-  for (auto& [node, future] : started) {
-    BulkResult result = future.get();
+  auto answers = wait_for_all<BulkResult>(nodes_.size(), [&](std::size_t node, auto done) {
+    if (positions[node].empty()) return done(BulkResult(applied()));
+    nodes_[node]->start(std::move(requests[node]), deadline, done);
+  });
+  for (std::size_t node = 0; node < nodes_.size(); ++node) {
+    BulkResult& result = answers[node];
     for (std::size_t i = 0; i < positions[node].size(); ++i) {
       results[positions[node][i]] =
           result.each.empty() ? StockResult(result) : std::move(result.each[i]);
@@ -107,14 +100,12 @@ std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view>
 }
 
 Outcome Cache::ping(Deadline deadline) {
-  require_may_block();
-  std::vector<std::future<BulkResult>> started;
-  for (const auto& node : nodes_) {
+  const auto answers = wait_for_all<BulkResult>(nodes_.size(), [&](std::size_t node, auto done) {
     // No SKU has this key: '.' is not in base64url.
-    started.push_back(node->start({BulkOp::ping, {options_.key_prefix + "~.ping"}}, deadline));
-  }
-  for (std::size_t i = 0; i < started.size(); ++i) {
-    const BulkResult result = started[i].get();
+    nodes_[node]->start({BulkOp::ping, {options_.key_prefix + "~.ping"}}, deadline, done);
+  });
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    const BulkResult& result = answers[i];
     if (result.applied()) continue;
     return refused(result.reason(), result.detail().empty()
                                         ? nodes_[i]->server.describe("no answer in time")

@@ -7,7 +7,6 @@
 #include <stockcas/counter.hpp>
 
 #include "core/src/clock.hpp"
-#include "core/src/tally.hpp"
 #include "counter/src/cell.hpp"
 
 namespace stockcas::detail {

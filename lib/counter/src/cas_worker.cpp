@@ -28,7 +28,7 @@ void CasWorker::serve(Calls& batch) {
   stamp(cell, server_.writer());
   switch (link_.write(key, stored, to_text(cell))) {
     case Write::stored: return answer(batch, found);
-    case Write::conflict: return batch.retry(Reason::contended);
+    case Write::conflict: return batch.retry(refused(Reason::contended));
     case Write::no_room:
       return batch.fail(refused(Reason::unavailable, server_.describe(no_room_message)));
     case Write::unknown: break;
@@ -36,7 +36,7 @@ void CasWorker::serve(Calls& batch) {
 
   const Verdict verdict = resolve(batch, key, cell);
   if (verdict == Verdict::applied) return answer(batch, found);
-  if (verdict == Verdict::not_applied) return batch.retry(Reason::contended);
+  if (verdict == Verdict::not_applied) return batch.retry(refused(Reason::contended));
 
   server_.retire_writer();
   const Outcome doubt(Effect::in_doubt, Reason::unavailable,

@@ -4,25 +4,25 @@
 
 #include <stockcas/counter.hpp>
 
-#include "core/src/batcher.hpp"
+#include "core/src/dispatcher.hpp"
 #include "counter/src/cell.hpp"
 #include "counter/src/link.hpp"
 
 namespace stockcas::detail {
 
-using CasBatcher = Batcher<CellRequest, TakeResult>;
+using CellDispatcher = Dispatcher<std::string, CellRequest, TakeResult>;
 
 /// The gets/cas loop. One attempt reads a SKU's cell, decides every call that waits for it, and
 /// writes once.
-class CasWorker final : public CasBatcher::Worker {
+class CasWorker final : public CellDispatcher::Worker {
  public:
+  using Calls = CellDispatcher::Calls;
+
   explicit CasWorker(Server& server) : server_(server), link_(server) {}
 
-  void serve(Batch<CellRequest, TakeResult>& batch) override;
+  void serve(Calls& batch) override;
 
  private:
-  using Calls = Batch<CellRequest, TakeResult>;
-
   struct Decided {
     CellDecision decision;
     std::optional<Quantity> available;

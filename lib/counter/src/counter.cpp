@@ -2,9 +2,8 @@
 
 #include "core/src/clock.hpp"
 #include "core/src/require.hpp"
-#include "core/src/tally.hpp"
 #include "core/src/threads.hpp"
-#include "counter/src/bulk_worker.hpp"
+#include "counter/src/bulk.hpp"
 #include "counter/src/cache.hpp"
 #include "counter/src/receipts.hpp"
 

@@ -52,12 +52,14 @@ class Link {
  public:
   explicit Link(Server& server) : server_(server) {}
 
+  [[nodiscard]] Server& server() const { return server_; }
+
   /// Runs `exchange`, which must be safe to repeat, on a live connection. If it fails, returns
   /// the answer for the calls that were waiting.
   template <class Exchange>
   std::optional<Outcome> run(Exchange exchange) {
     while (true) {
-      // An old connection may only have gone stale. It takes a new one to convict the server.
+      // A reused connection may be stale. Reconnect once before marking the server down.
       const bool fresh = !store_;
       try {
         if (fresh) store_ = server_.connect();

@@ -1,14 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <memory>
 
-#include "core/src/batcher.hpp"
-#include "core/src/clock.hpp"
-#include "core/src/outcomes.hpp"
-#include "core/src/tally.hpp"
-#include "sql/src/connection.hpp"
+#include "core/src/task_runner.hpp"
+#include "sql/src/session.hpp"
 
 namespace stockcas::sql {
 
@@ -20,7 +16,7 @@ class Pool {
   /// told "not applied". A task may outlive its call, so it must own all that it uses.
   using Task = std::function<StockResult(Connection&, const std::function<void()>& before_write)>;
 
-  Pool(const Database& database, Access access, detail::BatcherOptions options);
+  Pool(const Database& database, Access access, detail::DispatcherOptions options);
 
   /// Blocks.
   StockResult run(Task task, detail::Deadline deadline);
@@ -48,8 +44,9 @@ class Pool {
   [[nodiscard]] Stats stats() const { return tasks_.stats(); }
 
  private:
-  std::atomic<std::uint64_t> next_lane_{0};
-  detail::Batcher<Task, StockResult> tasks_;
+  using Runner = detail::TaskRunner<Session, StockResult>;
+
+  Runner tasks_;
 };
 
 }  // namespace stockcas::sql

@@ -66,7 +66,7 @@ class Session {
 /// Ends a batch's failed attempt: with a retry if that may help, and otherwise with answers.
 template <class Batch>
 void report(const Error& error, Batch& batch) {
-  error.transient() ? batch.retry(error.outcome().reason()) : batch.fail(error.outcome());
+  error.transient() ? batch.retry(error.outcome()) : batch.fail(error.outcome());
 }
 
 }  // namespace stockcas::sql

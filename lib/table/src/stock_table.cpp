@@ -5,7 +5,6 @@
 #include "core/src/clock.hpp"
 #include "core/src/outcomes.hpp"
 #include "core/src/require.hpp"
-#include "core/src/tally.hpp"
 #include "sql/src/pool.hpp"
 #include "table/src/tables.hpp"
 
@@ -105,7 +104,12 @@ struct StockTable::Impl {
   const Guard guard;
   const sql::Database database = detail::database_for(options);
   const StockRows rows = detail::inspect_stock(database, options);
-  sql::Pool pool{database, sql::Access::write, detail::queue_options(options)};
+  sql::Pool pool{database,
+                 sql::Access::write,
+                 {.workers = options.connections,
+                  .max_pending = options.max_pending,
+                  .backoff = options.backoff,
+                  .log = options.log}};
 };
 
 void StockTable::Close::operator()(Impl* impl) const {

@@ -36,6 +36,13 @@ struct CounterOptions {
   std::size_t connections = 8;                      ///< For selling, per server. Opened on demand.
   std::size_t max_pending = limits::pending_calls;  ///< Per server.
   Log log{};
+  /// The most spare units of one SKU that this process may hold. A write for a busy SKU then takes
+  /// some along, and later takes are answered from them with no round trip. They shrink to nothing
+  /// as stock runs out, and go back within about 100 ms, or at destruction.
+  ///
+  /// The price: `available()` is approximate, another process may briefly hear `insufficient`, and
+  /// a process that is killed hides its spare units until the cell is repaired.
+  Quantity take_ahead = 0;
 };
 
 /// Proof of an applied take. Put it back at most once.

@@ -1,5 +1,6 @@
-#include "counter/src/bulk_worker.hpp"
+#include "counter/src/bulk.hpp"
 
+#include "core/src/backoff.hpp"
 #include "core/src/outcomes.hpp"
 #include "counter/src/cell.hpp"
 
@@ -52,16 +53,16 @@ void ping(CasStore& store, const std::string& key) {
 
 }  // namespace
 
-void BulkWorker::serve(Batch<BulkRequest, BulkResult>& batch) {
-  const BulkOp op = batch[0].op;
-  if (op == BulkOp::load || op == BulkOp::erase) batch.seal();
-  if (batch.size() == 0) return;
-
-  const BulkRequest& request = batch[0];
+BulkResult run_bulk(const BulkRequest& request, Link& link,
+                    const std::function<bool()>& may_write) {
+  const BulkOp op = request.op;
+  if ((op == BulkOp::load || op == BulkOp::erase) && !may_write()) {
+    return BulkResult(refused(Reason::timed_out));
+  }
   BulkResult result(applied());
   bool wrote = false;
   const std::uint64_t generation = random_bits();  // once, so that a repeat knows its own cells
-  const auto failure = link_.run([&](CasStore& store) {
+  const auto failure = link.run([&](CasStore& store) {
     if (op == BulkOp::peek) {
       result.each = peek(store, request);
     } else if (op == BulkOp::ping) {
@@ -70,14 +71,14 @@ void BulkWorker::serve(Batch<BulkRequest, BulkResult>& batch) {
       store.read(request.keys.front());  // so that a dead server is no cause for doubt
       wrote = true;
       if (op == BulkOp::erase) store.erase(request.keys.front());
-      if (op == BulkOp::load) result.each = load(store, request, server_, generation);
+      if (op == BulkOp::load) result.each = load(store, request, link.server(), generation);
     }
   });
   if (failure) {
     result = BulkResult(
         {wrote ? Effect::in_doubt : Effect::not_applied, failure->reason(), failure->detail()});
   }
-  batch.answer(0, std::move(result));
+  return result;
 }
 
 }  // namespace stockcas::detail

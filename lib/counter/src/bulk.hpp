@@ -1,9 +1,10 @@
 #pragma once
 
-#include <span>
+// The calls that need no cas. They run one at a time, on a connection that no sale waits for.
+
+#include <functional>
 #include <vector>
 
-#include "core/src/batcher.hpp"
 #include "counter/src/link.hpp"
 
 namespace stockcas::detail {
@@ -21,18 +22,7 @@ struct BulkResult : Outcome {
   std::vector<StockResult> each;  // an applied peek or load: one for each key
 };
 
-using BulkBatcher = Batcher<BulkRequest, BulkResult>;
-
-/// The calls that need no cas, one at a time, on a connection that no sale waits for.
-class BulkWorker final : public BulkBatcher::Worker {
- public:
-  explicit BulkWorker(Server& server) : server_(server), link_(server) {}
-
-  void serve(Batch<BulkRequest, BulkResult>& batch) override;
-
- private:
-  Server& server_;
-  Link link_;
-};
+/// Changes no stock unless `may_write` returns true.
+BulkResult run_bulk(const BulkRequest& request, Link& link, const std::function<bool()>& may_write);
 
 }  // namespace stockcas::detail

@@ -5,7 +5,7 @@
 #include <set>
 #include <sstream>
 
-#include "stockctl/stock_file.hpp"
+#include "stockctl/stock_file/stock_file.hpp"
 
 namespace {
 

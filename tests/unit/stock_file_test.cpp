@@ -1,4 +1,4 @@
-#include "stockctl/stock_file.hpp"
+#include "stockctl/stock_file/stock_file.hpp"
 
 #include <doctest/doctest.h>
 

@@ -2,11 +2,7 @@ stockcas_find_driver(csv REQUIRED)
 stockcas_find_driver(cctz REQUIRED)
 stockcas_find_driver(utf8proc REQUIRED)
 
-# A library of its own, for the tests and the fuzzer.
-add_library(stock_file STATIC stock_file.cpp stock_file_header.cpp stock_file_rows.cpp
-                              stock_file_tally.cpp stock_file_text.cpp stock_file_values.cpp)
-target_include_directories(stock_file PUBLIC ..)
-target_link_libraries(stock_file PUBLIC stockcas::counter fmt::fmt PRIVATE stockcas::driver_csv)
+add_subdirectory(stock_file)
 
 add_executable(stockctl arguments.cpp audit.cpp commands.cpp help.cpp json.cpp main.cpp orders.cpp
                         output.cpp seed.cpp values.cpp)

@@ -8,7 +8,7 @@
 #include <stockcas/seed.hpp>
 
 #include "stockctl/output.hpp"
-#include "stockctl/stock_file.hpp"
+#include "stockctl/stock_file/stock_file.hpp"
 #include "stockctl/values.hpp"
 
 namespace stockctl {

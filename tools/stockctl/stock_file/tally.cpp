@@ -1,10 +1,10 @@
-#include "stockctl/stock_file_tally.hpp"
+#include "stockctl/stock_file/tally.hpp"
 
 #include <functional>
 #include <limits>
 #include <string>
 
-#include "stockctl/stock_file.hpp"
+#include "stockctl/stock_file/stock_file.hpp"
 
 namespace stockctl {
 

@@ -1,4 +1,4 @@
-#include "stockctl/stock_file_header.hpp"
+#include "stockctl/stock_file/header.hpp"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include <span>
 #include <stdexcept>
 
-#include "stockctl/stock_file_text.hpp"
+#include "stockctl/stock_file/text.hpp"
 
 namespace stockctl {
 namespace {

@@ -1,4 +1,4 @@
-#include "stockctl/stock_file_rows.hpp"
+#include "stockctl/stock_file/rows.hpp"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <new>
 #include <stdexcept>
 
-#include "stockctl/stock_file.hpp"
-#include "stockctl/stock_file_text.hpp"
+#include "stockctl/stock_file/stock_file.hpp"
+#include "stockctl/stock_file/text.hpp"
 
 namespace stockctl {
 namespace {

@@ -1,4 +1,4 @@
-#include "stockctl/stock_file_values.hpp"
+#include "stockctl/stock_file/values.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "stockctl/stock_file_text.hpp"
+#include "stockctl/stock_file/text.hpp"
 
 namespace stockctl {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <string_view>
 
-#include "stockctl/stock_file.hpp"
-#include "stockctl/stock_file_rows.hpp"
+#include "stockctl/stock_file/rows.hpp"
+#include "stockctl/stock_file/stock_file.hpp"
 
 namespace stockctl {
 

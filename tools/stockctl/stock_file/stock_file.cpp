@@ -1,4 +1,4 @@
-#include "stockctl/stock_file.hpp"
+#include "stockctl/stock_file/stock_file.hpp"
 
 #include <fmt/format.h>
 
@@ -7,11 +7,11 @@
 #include <unordered_set>
 #include <utility>
 
-#include "stockctl/stock_file_header.hpp"
-#include "stockctl/stock_file_rows.hpp"
-#include "stockctl/stock_file_tally.hpp"
-#include "stockctl/stock_file_text.hpp"
-#include "stockctl/stock_file_values.hpp"
+#include "stockctl/stock_file/header.hpp"
+#include "stockctl/stock_file/rows.hpp"
+#include "stockctl/stock_file/tally.hpp"
+#include "stockctl/stock_file/text.hpp"
+#include "stockctl/stock_file/values.hpp"
 
 namespace stockctl {
 namespace {

@@ -1,4 +1,4 @@
-#include "stockctl/stock_file_text.hpp"
+#include "stockctl/stock_file/text.hpp"
 
 #include <fmt/format.h>
 #include <iconv.h>
@@ -11,7 +11,7 @@
 #include <stockcas/ids.hpp>
 #include <stockcas/limits.hpp>
 
-#include "stockctl/stock_file.hpp"
+#include "stockctl/stock_file/stock_file.hpp"
 
 namespace stockctl {
 namespace {

@@ -35,6 +35,7 @@ void check_file(const stockctl::StockFile& file, const stockctl::StockFileOption
   }
   check_notes(file.skipped);
   check_notes(file.refused);
+  for (const auto& warning : file.warnings) check_message(warning.text);
 }
 
 }  // namespace
@@ -42,11 +43,15 @@ void check_file(const stockctl::StockFile& file, const stockctl::StockFileOption
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   if (size == 0) return 0;
   const auto flag = [&](int bit) { return (data[0] >> bit & 1) != 0; };
-  const stockctl::StockFileOptions options{.encoding = flag(0) ? "GBK" : "UTF-8",
-                                           .sku_header = flag(1) ? "a" : "",
-                                           .quantity_header = flag(2) ? "b" : "",
-                                           .sum_duplicates = flag(3),
-                                           .skip_invalid = flag(4)};
+  const bool by_position = flag(6);
+  const stockctl::StockFileOptions options{
+      .encoding = flag(0) ? "GBK" : "UTF-8",
+      .sku_header = flag(1) ? (by_position ? "1" : "a") : "",
+      .quantity_header = flag(2) ? (by_position ? "2" : "b") : "",
+      .sum_duplicates = flag(3),
+      .skip_invalid = flag(4),
+      .decimal_mark = flag(7) && flag(0) ? ',' : '\0',
+      .negative_as_zero = flag(7)};
   // A ready header lets a run with no corpus reach the rows.
   std::istringstream input((flag(5) ? "sku,qty,note\n" : "") + std::string(data + 1, data + size));
   try {

@@ -83,7 +83,7 @@ TEST_CASE("other encodings are read only when named") {
   std::string utf16;
   for (const char c : "sku\tqty\r\nLAMP\t40\r\n0072\t0"s) utf16 += {c, '\0'};
   CHECK(stock_of("\xFF\xFE" + utf16, {.encoding = "UTF-16"}) == lamp_and_bulb);
-  check_refused(utf16, {"--encoding UTF-16", "--encoding GBK"});
+  check_refused(utf16, {"--encoding UTF-16", "--encoding GBK", "--encoding WINDOWS-1252"});
 }
 
 TEST_CASE("the last letter of a file survives a decoder that waits for accents") {
@@ -91,8 +91,8 @@ TEST_CASE("the last letter of a file survives a decoder that waits for accents")
 }
 
 TEST_CASE("a workbook is refused with advice to save it as CSV") {
-  check_refused("PK\x03\x04 sheet", {"workbook", "CSV"});
-  check_refused("\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1", {"workbook", "CSV"});
+  check_refused("PK\x03\x04 sheet", {"workbook", "CSV", "ssconvert"});
+  check_refused("\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1", {"workbook", "CSV", "ssconvert"});
 }
 
 TEST_CASE("options name the columns") {
@@ -131,12 +131,108 @@ TEST_CASE("the headers of the columns that were read are reported") {
 }
 
 TEST_CASE("one decimal comma makes every thousands comma in the file ambiguous") {
-  for (const std::string decimal : {"500,00", "2,5", "0,750", "-1,5", "1.200,00"}) {
+  for (const std::string decimal : {"500,00", "2,5", "-1,5", "1.200,00"}) {
     const std::string text = "sku,qty\nA,\"5,000\"\nB,\"" + decimal + "\"\nC,\"1,200\"\n";
     check_refused(text, {"line 2: quantity '5,000' of 'A' is ambiguous", "line 4"});
   }
   CHECK(stock_of("sku,qty,price\nA,\"5,000\",\"2,5\"\nB,\"1,200,000\",1\n") ==
         Stock{{"A", 5'000}, {"B", 1'200'000}});
+}
+
+TEST_CASE("other values in the column settle what a mark means") {
+  for (const auto& [rows, units] : {std::pair{"A,8.000\nB,0.000", 8},
+                                    {"A,8.000\nB,4100.000", 8},
+                                    {"A,\"8,000\"\nB,\"0,000\"", 8}}) {
+    const std::string text = rows;
+    CAPTURE(text);
+    CHECK(stock_of("sku,qty\n" + text).at(0).quantity == units);
+  }
+  for (const auto& [rows, units] : {std::pair{"A;8,000\nB;0,000", 8},
+                                    {"A;8.000\nB;12,00", 8'000},
+                                    {"A;8.000\nB;1.000.000", 8'000},
+                                    {"A;8,000\nB;12.00", 8'000}}) {
+    const std::string text = rows;
+    CAPTURE(text);
+    CHECK(stock_of("sku;qty\n" + text).at(0).quantity == units);
+  }
+  check_refused("sku;qty\nA;8.000\nB;1.0\nC;1,0\n", {"line 2", "ambiguous", "--decimal-mark"});
+  check_refused("sku;qty;price\nA;8.000;9.50\n", {"line 2", "ambiguous", "--decimal-mark"});
+}
+
+TEST_CASE("an option gives the decimal mark when no value settles it") {
+  CHECK(stock_of("sku;qty\nA;8.000\n", {.decimal_mark = '.'}) == Stock{{"A", 8}});
+  CHECK(stock_of("sku;qty\nA;8.000\n", {.decimal_mark = ','}) == Stock{{"A", 8'000}});
+  CHECK(stock_of(with_quantity("8,000"), {.decimal_mark = ','}) == Stock{{"LAMP", 8}});
+  check_refused("sku;qty\nA;8,00\n", {"line 2", "decimal mark"}, {.decimal_mark = '.'});
+}
+
+TEST_CASE("a listing's number is not taken for the SKU when another header mentions one") {
+  const std::string text = "Item number,Own label (SKU),Qty\n551,LAMP,40\n552,0072,0\n";
+  check_refused(text, {"'Item number', 'Own label (SKU)'", "--sku-header"});
+  CHECK(stock_of(text, {.sku_header = "own label (sku)"}) == lamp_and_bulb);
+  CHECK(stock_of("SKU,Parent SKU,Reference,Qty\nLAMP,L,a,40\n0072,L,b,0\n") == lamp_and_bulb);
+}
+
+TEST_CASE("German, French, Spanish and Japanese headers and footers are known") {
+  for (const auto& [header, footer] : {std::pair{"Art.-Nr.;Bestand (Stk.)", "Summe"},
+                                       {"RÉFÉRENCE;QUANTITÉ", "Total général"},
+                                       {"Code article;Qte", "Sous-total"},
+                                       {"Co\u0301digo;Existencias", "Totales"},
+                                       {"商品コード;在庫数", "合計"},
+                                       {"商品ｺｰﾄﾞ;在庫（個）", "総計"}}) {
+    CHECK(stock_of(header + "\nLAMP;40\n0072;0\n"s + footer + ";40\n") == lamp_and_bulb);
+  }
+  check_refused("Artikelnr;Menge;Freier Bestand\nA;6;2\n", {"could be in any of"});
+}
+
+TEST_CASE("a column can be given by its position") {
+  CHECK(stock_of("Lights\n,qty\nLAMP,40\n0072,0\n", {.sku_header = "1"}) == lamp_and_bulb);
+  CHECK(stock_of("sku,\nLAMP,40\n0072,0\n", {.quantity_header = "2"}) == lamp_and_bulb);
+  CHECK(stock_of("sku,x,2\nLAMP,1,40\n0072,1,0\n", {.quantity_header = "2"}) == lamp_and_bulb);
+  check_refused("sku,qty,qty\nA,1,2\n", {"--quantity-header 2 or 3"});
+  check_refused("sku,qty\nA,1\n", {"no quantity column '3'"}, {.quantity_header = "3"});
+
+  const StockFileOptions positions{.sku_header = "1", .quantity_header = "2"};
+  for (const std::string text : {"LAMP,40\n0072,0\n", "LAMP;40,00\n0072;0,00\n",
+                                 "Lights,\nWhat,Left\nLAMP,40\nWhat,Left\n0072,0\n"}) {
+    CAPTURE(text);
+    CHECK(stock_of(text, positions) == lamp_and_bulb);
+  }
+  CHECK(stock_of("2,1\n", positions) == Stock{{"2", 1}});
+  check_refused("A,2 boxes\nB,some\n", {"line 1", "line 2"}, positions);
+}
+
+TEST_CASE("the likely columns are listed however wide the file is") {
+  std::string header = "sku";
+  for (int i = 0; i < 60; ++i) header += ",Extra " + std::to_string(i);
+  check_refused(header + ",Stock at depot\nA\n", {"'Stock at depot' and 61 more"});
+}
+
+TEST_CASE("the apostrophe that marks text is dropped, and any other is kept") {
+  CHECK(stock_of("sku,qty\n'0072,'3\n'-X,1\n'90s-TEE,2\n") ==
+        Stock{{"0072", 3}, {"-X", 1}, {"'90s-TEE", 2}});
+  check_refused("sku,qty\nA,'-3\n", {"line 2", "negative", "--negative-as-zero"});
+}
+
+TEST_CASE("an oversold SKU reads as zero on request, after its rows are added up") {
+  const StockFile file = read("sku,qty\nLAMP,-2\n0072,'-3\nLAMP,42\n",
+                              {.sum_duplicates = true, .negative_as_zero = true});
+  CHECK(file.stock == lamp_and_bulb);
+  CHECK(lines_of(file.warnings) == LineNumbers{2});
+}
+
+TEST_CASE("rows that are read but may be wrong give one warning for each kind") {
+  const StockFile lists = read("sku,qty\nA,1\n\"B-S,B-L\",2\n\"C-S,C-L\",2\n");
+  CHECK(lists.stock.size() == 3);
+  REQUIRE(lines_of(lists.warnings) == LineNumbers{3});
+  CHECK(lists.warnings[0].text.starts_with("'B-S,B-L' is read as one SKU"));
+  CHECK(lists.warnings[0].text.ends_with("(2 rows are like this)"));
+
+  const StockFile splits = read("sku,qty,note\nA,1,200\nB,3,500\n");
+  CHECK(splits.stock == Stock{{"A", 1}, {"B", 3}});
+  REQUIRE(lines_of(splits.warnings) == LineNumbers{2});
+  CHECK(splits.warnings[0].text.find("'1,200'") != std::string::npos);
+  CHECK(read("sku,qty,price\nA,1,200\nB,3,9.50\n").warnings.empty());
 }
 
 TEST_CASE("a quantity that may run on into a column without numbers is ambiguous") {
@@ -195,8 +291,9 @@ TEST_CASE("any other quantity is refused with its line, value and reason") {
 }
 
 TEST_CASE("codes that a spreadsheet damaged are refused, and look-alikes are kept") {
-  for (const std::string sku : {"4.00638E+12", "4,00638E+12", "4e+12", "#N/A", "'0072",
-                                "6,921,230,000,000", "######", "#SPILL!", "NULL", "\\N"}) {
+  for (const std::string sku :
+       {"4.00638E+12", "4,00638E+12", "4e+12", "#N/A", "(null)", "<NULL>", "(blank)", "NaN",
+        "6,921,230,000,000", "######", "#SPILL!", "NULL", "\\N"}) {
     check_refused("sku;qty\n" + sku + ";1\n", {"line 2", sku});
   }
   CHECK(stock_of("sku,qty\n12E3,1\n2E-10,1\n1.50,1\nTotal Care,1\n#12,1\n102.638.500,1\n").size() ==

@@ -3,44 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <charconv>
 #include <optional>
 #include <span>
 #include <stdexcept>
 
+#include "stockctl/stock_file/names.hpp"
 #include "stockctl/stock_file/text.hpp"
+#include "stockctl/stock_file/values.hpp"
 
 namespace stockctl {
 namespace {
 
 constexpr std::size_t header_lines = 100;  // how far down a header may be
 
-// All names are folded(). docs/stock-files.md lists them.
-// clang-format off
-constexpr auto sku_names = std::to_array<std::string_view>({
-    "sku", "skucode", "skuid", "itemsku", "productsku", "sellersku", "variantsku",
-    "code", "itemcode", "productcode", "stockcode", "itemno", "itemnumber", "partnumber",
-    "编码", "sku编码", "商品编码", "商品编号", "商家编码", "产品编码", "物料编码", "货号"});
-constexpr auto quantity_names = std::to_array<std::string_view>({
-    "quantity", "qty", "count", "account", "units",
-    "stock", "instock", "stocklevel", "stockqty", "stockquantity",
-    "available", "availableqty", "availablequantity", "availablestock", "qtyavailable",
-    "availabletosell", "qtyavail", "freestock",
-    "quantityavailable", "onhand", "qtyonhand", "quantityonhand",
-    "inventory", "inventoryqty", "inventoryquantity", "variantinventoryqty",
-    "数量", "库存", "库存数", "库存量", "库存数量", "可用数", "可用数量", "可用库存", "可售库存",
-    "可用量", "可售数", "可售数量"});
-// Those of quantity_names that often mean something else: a ledger, a pack size, yes or no.
-constexpr auto weak_names = std::to_array<std::string_view>({
-    "account", "units", "count", "instock"});
-constexpr auto quantity_hints = std::to_array<std::string_view>({
-    "qty", "quantity", "stock", "avail", "库存", "数量"});
-// Only remarks that leave the meaning alone: "Qty (reserved)" and "Stock (cases)" are not stock.
-constexpr auto remarks = std::to_array<std::string_view>({
-    "", "noteditable", "pcs", "units", "each", "ea", "件", "个"});
-// clang-format on
-
 using Columns = std::vector<std::size_t>;
+using NameTest = bool (*)(std::string_view);
 
 template <typename Predicate>
 Columns columns_where(const Row& row, Predicate matches) {
@@ -51,23 +29,28 @@ Columns columns_where(const Row& row, Predicate matches) {
   return columns;
 }
 
-bool is_among(std::string_view key, std::span<const std::string_view> names) {
-  return std::ranges::any_of(names, [&](std::string_view name) {
-    return key.starts_with(name) &&
-           std::ranges::find(remarks, key.substr(name.size())) != remarks.end();
-  });
+/// The column that an option such as "--sku-header 1" gives by its position.
+std::optional<std::size_t> position_in(std::string_view option) {
+  std::size_t position = 0;
+  const char* end = option.data() + option.size();
+  if (std::from_chars(option.data(), end, position).ptr != end || position == 0) return {};
+  return position - 1;
 }
 
-Columns columns_named(const Row& row, std::string_view chosen,
-                      std::span<const std::string_view> usual) {
-  if (chosen.empty()) {
-    return columns_where(row, [&](auto name) { return is_among(folded(name), usual); });
-  }
+bool both_by_position(const StockFileOptions& options) {
+  return position_in(options.sku_header) && position_in(options.quantity_header);
+}
+
+Columns columns_named(const Row& row, std::string_view chosen, NameTest is_usual) {
+  if (chosen.empty()) return columns_where(row, is_usual);
   // The exact spelling comes first, so that an option can tell "Qty" from "QTY".
-  Columns exact = columns_where(row, [&](auto name) { return name == chosen; });
-  const std::string key = folded(chosen);
-  if (!exact.empty() || key.empty()) return exact;
-  return columns_where(row, [&](auto name) { return folded(name) == key; });
+  Columns found = columns_where(row, [&](auto name) { return name == chosen; });
+  if (const std::string key = folded(chosen); found.empty() && !key.empty()) {
+    found = columns_where(row, [&](auto name) { return folded(name) == key; });
+  }
+  const auto position = position_in(chosen);
+  if (found.empty() && position && *position < row.cells.size()) found = {*position};
+  return found;
 }
 
 /// A row that may be the header.
@@ -81,28 +64,49 @@ struct Candidate {
 };
 
 Candidate candidate(const Row& row, char delimiter, const StockFileOptions& options) {
-  Candidate found{row, delimiter, columns_named(row, options.sku_header, sku_names),
-                  columns_named(row, options.quantity_header, quantity_names)};
+  Candidate found{row, delimiter, {}, {}};
+  const auto sku = position_in(options.sku_header);
+  const auto quantity = position_in(options.quantity_header);
+  if (sku && quantity) {
+    // No name marks the header, so the first row that fills the quantity column starts the table.
+    if (*sku < row.cells.size()) found.skus = {*sku};
+    if (!row.value(*quantity).empty()) found.quantities = {*quantity};
+  } else {
+    found.skus = columns_named(row, options.sku_header, names_sku);
+    found.quantities = columns_named(row, options.quantity_header, names_quantity);
+  }
   // A column that an option has claimed is no candidate for the other part.
   if (!options.sku_header.empty()) {
     for (const auto column : found.skus) std::erase(found.quantities, column);
-  } else {
-    for (const auto column : found.quantities) std::erase(found.skus, column);
+    return found;
+  }
+  for (const auto column : found.quantities) std::erase(found.skus, column);
+  if (std::ranges::any_of(found.skus, [&](auto at) { return mentions_sku(row.value(at)); })) {
+    std::erase_if(found.skus, [&](auto at) { return yields_to_sku(row.value(at)); });
   }
   return found;
 }
 
-/// The columns that may hold the quantity. A weak name does not win over one that hints at stock.
+/// The columns that may hold the SKU. "Item number" does not win over "Custom label (SKU)".
+Columns sku_choices(const Candidate& header, const StockFileOptions& options) {
+  if (!options.sku_header.empty() || header.skus.size() != 1 ||
+      mentions_sku(header.row.value(header.skus.front()))) {
+    return header.skus;
+  }
+  Columns choices =
+      columns_where(header.row, [](auto name) { return names_sku(name) || mentions_sku(name); });
+  for (const auto column : header.quantities) std::erase(choices, column);
+  return choices;
+}
+
+/// The columns that may hold the quantity. "Units" does not win over "Closing stock".
 Columns quantity_choices(const Candidate& header, const StockFileOptions& options) {
-  const auto is_weak = [](auto name) { return is_among(folded(name), weak_names); };
   if (!options.quantity_header.empty() || header.quantities.size() != 1 ||
-      !is_weak(header.row.value(header.quantities.front()))) {
+      !is_weak_quantity_name(header.row.value(header.quantities.front()))) {
     return header.quantities;
   }
-  Columns choices = columns_where(header.row, [&](auto name) {
-    const auto in_name = [key = folded(name)](auto hint) { return key.find(hint) != key.npos; };
-    return is_weak(name) || std::ranges::any_of(quantity_hints, in_name);
-  });
+  Columns choices = columns_where(
+      header.row, [](auto name) { return names_quantity(name) || mentions_quantity(name); });
   for (const auto column : header.skus) std::erase(choices, column);  // "Stock code"
   return choices;
 }
@@ -114,15 +118,17 @@ bool is_better(const Candidate& a, const Candidate& b) {
   return a.row.filled_width() > b.row.filled_width();
 }
 
-std::string_view possible_delimiters(std::string_view text) {
+/// Of several that give a header on the same line, the first wins.
+std::string_view possible_delimiters(std::string_view text, const StockFileOptions& options) {
   const std::string_view first_line = text.substr(0, text.find_first_of("\r\n"));
-  const bool declared = first_line.size() == 5 && first_line.starts_with("sep=");  // Excel's way
-  return declared ? first_line.substr(4) : ",;\t";
+  if (first_line.size() == 5 && first_line.starts_with("sep=")) return first_line.substr(4);
+  // With no names to go by, commas come last: they would also split the row "LAMP;40,00".
+  return both_by_position(options) ? "\t;," : ",;\t";
 }
 
 Candidate best_candidate(std::string_view text, const StockFileOptions& options) {
   Candidate best;
-  const std::string_view delimiters = possible_delimiters(text);
+  const std::string_view delimiters = possible_delimiters(text, options);
   std::size_t failures = 0;
   for (const char delimiter : delimiters) {
     try {
@@ -142,33 +148,52 @@ Candidate best_candidate(std::string_view text, const StockFileOptions& options)
 }
 
 std::string list_of(const Row& row, const Columns& columns) {
-  constexpr std::size_t most = 20;
   std::string list;
-  for (const auto column : std::span(columns).first(std::min(columns.size(), most))) {
-    list += (list.empty() ? "" : ", ") + quote(row.value(column));
-  }
-  return columns.size() > most ? list + ", ..." : list;
+  for (const auto column : columns) list += (list.empty() ? "" : ", ") + quote(row.value(column));
+  return list;
 }
 
-std::string list_of(const Row& row) {
-  return list_of(row, columns_where(row, [](auto name) { return !name.empty(); }));
+/// The row's names for a message. A wide row is cut short, but the likely names are all kept.
+std::string names_in(const Row& row, NameTest is_likely) {
+  constexpr std::size_t enough = 12;
+  const Columns named = columns_where(row, [](auto name) { return !name.empty(); });
+  if (named.size() <= enough) return list_of(row, named);
+  Columns shown = columns_where(row, is_likely);
+  if (shown.empty()) shown.assign(named.begin(), named.begin() + enough);
+  const std::size_t others = named.size() - shown.size();
+  return list_of(row, shown) + (others > 0 ? fmt::format(" and {} more", others) : "");
 }
 
-std::size_t only_column(const Row& row, const Columns& columns, std::string_view kind,
-                        std::string_view option, std::string_view chosen) {
+/// One of the two columns that a file needs.
+struct Wanted {
+  std::string_view kind;
+  std::string_view option;
+  std::string_view chosen;
+  NameTest is_likely;
+};
+
+std::size_t only_column(const Row& row, const Columns& columns, const Wanted& wanted) {
   if (columns.size() == 1) return columns.front();
   if (columns.empty()) {
     throw std::invalid_argument(
-        fmt::format("line {}: no {} column{} among {}; name it with {}", row.line, kind,
-                    chosen.empty() ? "" : " " + quote(chosen), list_of(row), option));
+        fmt::format("line {}: no {} column{} among {}; give its name, or its position from 1, "
+                    "with {}",
+                    row.line, wanted.kind, wanted.chosen.empty() ? "" : " " + quote(wanted.chosen),
+                    names_in(row, wanted.is_likely), wanted.option));
   }
   const bool same_name = row.value(columns[0]) == row.value(columns[1]);
-  throw std::invalid_argument(fmt::format(
-      "line {}: the {} could be in any of {}; {}choose one with {}", row.line, kind,
-      list_of(row, columns), same_name ? "give them different names and " : "", option));
+  throw std::invalid_argument(
+      fmt::format("line {}: the {} could be in any of {}; choose one with {}{}", row.line,
+                  wanted.kind, list_of(row, columns), wanted.option,
+                  same_name ? fmt::format(" {} or {}", columns[0] + 1, columns[1] + 1) : ""));
 }
 
 }  // namespace
+
+std::string Header::label(std::size_t column) const {
+  const std::string_view name = row.value(column);
+  return name.empty() ? std::to_string(column + 1) : stockcas::printable(name);
+}
 
 Header find_header(std::string_view text, const StockFileOptions& options) {
   const Candidate best = best_candidate(text, options);
@@ -179,18 +204,32 @@ Header find_header(std::string_view text, const StockFileOptions& options) {
                     header_lines));
   }
   if (best.kinds_found() == 0) {
+    const auto is_likely = [](std::string_view name) {
+      return mentions_code(name) || mentions_quantity(name);
+    };
     throw std::invalid_argument(fmt::format(
-        "no header found (line {} has {}); add a first line such as 'sku,quantity', or name the "
-        "columns with --sku-header and --quantity-header",
-        best.row.line, list_of(best.row)));
+        "no header found (line {} has {}); give the columns' names, or their positions from 1, "
+        "with --sku-header and --quantity-header",
+        best.row.line, names_in(best.row, is_likely)));
   }
-  return {best.row, best.delimiter,
-          only_column(best.row, best.skus, "SKU", "--sku-header", options.sku_header),
-          only_column(best.row, quantity_choices(best, options), "quantity", "--quantity-header",
-                      options.quantity_header)};
+  Header header{
+      best.row, best.delimiter,
+      only_column(best.row, sku_choices(best, options),
+                  {"SKU", "--sku-header", options.sku_header, mentions_code}),
+      only_column(best.row, quantity_choices(best, options),
+                  {"quantity", "--quantity-header", options.quantity_header, mentions_quantity})};
+  header.width =
+      std::max({best.row.filled_width(), header.sku_column + 1, header.quantity_column + 1});
+  if (both_by_position(options) && starts_like_number(best.row.value(header.quantity_column))) {
+    // The table starts with stock, so an empty row above the file stands in for its header.
+    header.width = best.row.cells.size();
+    header.row = {.cells = std::vector<std::string>(header.width)};
+  }
+  return header;
 }
 
 bool repeats_header(const Row& row, const Header& header, const StockFileOptions& options) {
+  if (both_by_position(options)) return row.cells == header.row.cells;
   const Candidate other = candidate(row, header.delimiter, options);
   if (other.kinds_found() < 2) return false;
   if (other.skus == Columns{header.sku_column} &&

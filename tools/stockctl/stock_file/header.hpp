@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 #include "stockctl/stock_file/rows.hpp"
@@ -10,10 +11,14 @@ namespace stockctl {
 
 /// The row that names the columns, and what it says about the other rows.
 struct Header {
-  Row row;
+  Row row;  // on line 0, and empty, if the file has no header
   char delimiter = ',';
   std::size_t sku_column = 0;
   std::size_t quantity_column = 0;
+  std::size_t width = 0;  // how many columns a row may fill
+
+  /// The column's name, safe to print, or its position if it has none.
+  [[nodiscard]] std::string label(std::size_t column) const;
 };
 
 /// The first row that names both a SKU column and a quantity column, under any delimiter. Throws

@@ -1,14 +1,15 @@
 #include "stockctl/stock_file/stock_file.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <limits>
 #include <unordered_set>
 #include <utility>
 
 #include "stockctl/stock_file/header.hpp"
 #include "stockctl/stock_file/rows.hpp"
+#include "stockctl/stock_file/survey.hpp"
 #include "stockctl/stock_file/tally.hpp"
 #include "stockctl/stock_file/text.hpp"
 #include "stockctl/stock_file/values.hpp"
@@ -16,64 +17,35 @@
 namespace stockctl {
 namespace {
 
-bool looks_like_stock(const Row& row, const Header& header) {
-  return row.filled_width() <= header.row.cells.size() && !row.value(header.sku_column).empty() &&
-         !parse_quantity_cell(row.value(header.quantity_column), header.delimiter).problem;
-}
-
-// A stray quote that a later one happens to close (6") is valid CSV, yet takes whole rows for text.
-bool swallows_rows(const Row& row, const Header& header) {
-  if (row.last_line == row.line) return false;
-  const auto is_stock = [&](const Row& part) { return looks_like_stock(part, header); };
-  return std::ranges::count_if(split_at_line_breaks(row, header.delimiter), is_stock) > 1;
-}
-
-// An unquoted delimiter (1,200) moves the later cells right. The one pushed out may be empty, so an
-// empty surplus is harmless only where there is no third column.
-bool overflows(const Row& row, std::size_t header_cells, std::size_t header_names) {
-  return row.filled_width() > header_names || (row.cells.size() > header_cells && header_names > 2);
-}
-
-/// What the rows of a comma-separated file, taken together, say about a comma in a quantity.
-struct Commas {
-  bool decimal = false;    // some quantity has a decimal comma, so "5,000" may be 5
-  bool may_split = false;  // the next column is not one of numbers, so 1,200 may be one value
-};
-
-Commas survey_commas(std::string_view text, const Header& header) {
-  Commas commas;
-  if (header.delimiter != ',') return commas;
-  const std::size_t next_column = header.quantity_column + 1;
-  bool numbers = false;
-  bool others = false;
-  RowReader rows(text, header.delimiter);
-  while (const Row* row = rows.next()) {
-    if (row->line <= header.row.line) continue;
-    const std::string_view quantity = row->value(header.quantity_column);
-    const std::string_view next = row->value(next_column);
-    commas.decimal |= has_decimal_comma(quantity);
-    // The rows in doubt are no evidence, so a column of nothing but three-digit prices passes.
-    if (numbers || may_be_split_number(quantity, next)) continue;
-    numbers = is_number(next);
-    others = others || (looks_like_stock(*row, header) && !is_total(row->value(header.sku_column)));
+/// Rows of one kind that are read, but may be wrong. One warning stands for them all.
+class Doubt {
+ public:
+  template <class Describe>
+  void add(const Row& row, Describe describe) {
+    if (rows_++ == 0) first_ = {row.line, describe()};
   }
-  commas.may_split = others && !numbers && next_column != header.sku_column;
-  return commas;
-}
+
+  void report(std::vector<RowNote>& warnings) const {
+    if (rows_ == 0) return;
+    warnings.push_back(first_);
+    if (rows_ > 1) warnings.back().text += fmt::format(" ({} rows are like this)", rows_);
+  }
+
+ private:
+  std::size_t rows_ = 0;
+  RowNote first_;
+};
 
 /// Decides what becomes of each row.
 class Collector {
  public:
-  Collector(const Header& header, Commas commas, const StockFileOptions& options)
-      : header_(header),
-        commas_(commas),
-        options_(options),
-        header_names_(header.row.filled_width()) {}
+  Collector(const Header& header, Notation notation, const StockFileOptions& options)
+      : header_(header), notation_(notation), options_(options) {}
 
   void add(const Row& row) {
     if (row.line > header_.row.line) {
       add_below_header(row);
-    } else if (row.line < header_.row.line && looks_like_stock(row, header_)) {
+    } else if (row.line < header_.row.line && looks_like_stock(row)) {
       // Sorting a sheet can move its header down among the rows.
       refuse(row, fmt::format("the row looks like stock, but is above the header on line {}; move "
                               "it or remove it",
@@ -90,19 +62,45 @@ class Collector {
                                                         : "the file has no usable rows; " +
                                                               describe(file_.skipped.front()));
     }
-    file_.sku_header = stockcas::printable(header_.row.value(header_.sku_column));
-    file_.quantity_header = stockcas::printable(header_.row.value(header_.quantity_column));
+    for (stockcas::Line& line : file_.stock) {
+      line.quantity = std::max<stockcas::Quantity>(line.quantity, 0);
+    }
+    for (const Doubt* doubt : {&lists_, &splits_, &negatives_}) doubt->report(file_.warnings);
+    file_.sku_header = header_.label(header_.sku_column);
+    file_.quantity_header = header_.label(header_.quantity_column);
     return std::move(file_);
   }
 
  private:
+  [[nodiscard]] bool looks_like_stock(const Row& row) const {
+    return row.filled_width() <= header_.row.cells.size() &&
+           !row.value(header_.sku_column).empty() &&
+           !parse_quantity_cell(row.value(header_.quantity_column), notation_.mark).problem;
+  }
+
+  // A stray quote that a later one happens to close (6") is valid CSV, but it turns the rows
+  // between the two into the text of one cell.
+  [[nodiscard]] bool swallows_rows(const Row& row) const {
+    if (row.last_line == row.line) return false;
+    const auto is_stock = [&](const Row& part) { return looks_like_stock(part); };
+    return std::ranges::count_if(split_at_line_breaks(row, header_.delimiter), is_stock) > 1;
+  }
+
+  // An unquoted delimiter (1,200) moves the later cells to the right. The cell that it pushes out
+  // may be empty, so an empty extra cell is harmless only if the file has just two columns.
+  [[nodiscard]] bool overflows(const Row& row) const {
+    return row.filled_width() > header_.width ||
+           (row.cells.size() > header_.row.cells.size() && header_.width > 2);
+  }
+
   void add_below_header(const Row& row) {
     const std::string_view sku = row.value(header_.sku_column);
     const std::string_view cell = row.value(header_.quantity_column);
     const std::string_view next = row.value(header_.quantity_column + 1);
-    const auto [units, problem] = parse_quantity_cell(cell, header_.delimiter, commas_.decimal);
+    const auto [units, problem] = parse_quantity_cell(cell, notation_.mark);
+    const bool may_be_split = may_be_split_number(cell, next);
 
-    if (swallows_rows(row, header_)) {
+    if (swallows_rows(row)) {
       refuse(row, fmt::format("a quote runs on to line {} and encloses what look like rows; remove "
                               "the quote or the line breaks",
                               row.last_line));
@@ -110,12 +108,12 @@ class Collector {
       skip(row, "the row repeats the header");
     } else if (is_total(sku)) {
       skip(row, fmt::format("{} is a total, not a SKU", quote(sku)));
-    } else if (overflows(row, header_.row.cells.size(), header_names_)) {
+    } else if (overflows(row)) {
       refuse(row,
              fmt::format("the row {} has {} fields, but the header names {}; put quotes around a "
                          "value that contains {}, or name every column",
                          quote(fmt::to_string(fmt::join(row.cells, {&header_.delimiter, 1}))),
-                         row.cells.size(), header_names_, quote({&header_.delimiter, 1})));
+                         row.cells.size(), header_.width, quote({&header_.delimiter, 1})));
     } else if (sku.empty()) {
       skip(row, "the row has no SKU");
     } else if (problem && tracks_no_stock(cell)) {
@@ -125,26 +123,51 @@ class Collector {
       refuse(row, fmt::format("SKU {} {}", quote(sku), *bad_sku));
     } else if (problem) {
       refuse(row, fmt::format("quantity {} of {} {}", quote(cell), quote(sku), *problem));
-    } else if (commas_.may_split && may_be_split_number(cell, next)) {
+    } else if (units < 0 && !options_.negative_as_zero) {
+      refuse(row, fmt::format("quantity {} of {} is negative; --negative-as-zero reads it as 0",
+                              quote(cell), quote(sku)));
+    } else if (may_be_split && notation_.split == Notation::Split::likely) {
       refuse(row, fmt::format("quantity '{0},{1}' of {2} is ambiguous: its comma may separate "
                               "thousands or fields; write {0}{1} or {0}.0,{1}",
                               cell, next, quote(sku)));
     } else {
       count(row, sku, units);
+      note_doubts(row, units, may_be_split && notation_.split == Notation::Split::possible);
+    }
+  }
+
+  void note_doubts(const Row& row, stockcas::Quantity units, bool may_be_split) {
+    const std::string_view sku = row.value(header_.sku_column);
+    if (sku.find(',') != sku.npos) {
+      lists_.add(row, [&] {
+        return fmt::format("{} is read as one SKU; if it is a list, give each SKU a row of its own",
+                           quote(sku));
+      });
+    }
+    if (may_be_split) {
+      splits_.add(row, [&] {
+        return fmt::format(
+            "the quantity of {0} is read as {1}; if '{1},{2}' is one number, write {1}{2}",
+            quote(sku), units, row.value(header_.quantity_column + 1));
+      });
+    }
+    if (units < 0) {
+      negatives_.add(row, [&] { return fmt::format("{} is oversold by {}", quote(sku), -units); });
     }
   }
 
   void count(const Row& row, std::string_view sku, stockcas::Quantity units) {
     const Tally::Entry entry = tally_.find_or_add(sku, row.line);
+    stockcas::Quantity sum = 0;
     if (entry.first_line != row.line && !options_.sum_duplicates) {
       refuse(row, fmt::format("SKU {} is also on line {}; keep one row, or add them up with "
                               "--sum-duplicates",
                               quote(sku), entry.first_line));
-    } else if (units > std::numeric_limits<stockcas::Quantity>::max() - entry.units) {
+    } else if (__builtin_add_overflow(entry.units, units, &sum)) {
       refuse(row, fmt::format("the sum for {}, from line {} on, is too large", quote(sku),
                               entry.first_line));
     } else {
-      entry.units += units;
+      entry.units = sum;
     }
   }
 
@@ -172,11 +195,13 @@ class Collector {
   }
 
   const Header& header_;
-  const Commas commas_;
+  const Notation notation_;
   const StockFileOptions& options_;
-  const std::size_t header_names_;
   Tally tally_;
   std::unordered_set<std::string> spoiled_;
+  Doubt lists_;
+  Doubt splits_;
+  Doubt negatives_;
   StockFile file_;
 };
 
@@ -185,7 +210,7 @@ class Collector {
 StockFile read_stock_file(std::istream& input, const StockFileOptions& options) {
   const std::string text = read_text(input, options.encoding);
   const Header header = find_header(text, options);
-  Collector collector(header, survey_commas(text, header), options);
+  Collector collector(header, survey_notation(text, header, options), options);
   RowReader rows(text, header.delimiter);
   while (const Row* row = rows.next()) collector.add(*row);
   return std::move(collector).finish();

@@ -1,5 +1,9 @@
 #pragma once
 
+// Reads a CSV export of stock. The steps, in order: text decodes the file, rows splits it, header
+// finds the two columns by their names, survey learns how the file writes numbers, and stock_file
+// judges each row by its values and adds it to the tally.
+
 #include <cstddef>
 #include <istream>
 #include <stdexcept>
@@ -18,10 +22,12 @@ inline constexpr std::size_t max_notes = 2'000'000;
 
 struct StockFileOptions {
   std::string encoding = "UTF-8";  // any name that iconv knows
-  std::string sku_header{};        // empty: found by its usual names
+  std::string sku_header{};        // a name, or a position from 1; empty: a usual name
   std::string quantity_header{};
   bool sum_duplicates = false;
   bool skip_invalid = false;
+  char decimal_mark = 0;          // '.' or ','; 0: whichever the quantities show
+  bool negative_as_zero = false;  // applies after the rows of a SKU are added up
 };
 
 /// Something about one row. The text is safe to print.
@@ -34,6 +40,7 @@ struct StockFile {
   std::vector<stockcas::Line> stock;  // valid, distinct SKUs, in the file's order
   std::vector<RowNote> skipped;       // no SKU, no tracked stock, or invalid under skip_invalid
   std::vector<RowNote> refused;       // if there are any, `stock` must not be used
+  std::vector<RowNote> warnings;      // the first row of each kind that was read, but may be wrong
   std::string sku_header;             // of the columns that were read; safe to print
   std::string quantity_header;
 };

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 #include <iconv.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <memory>
 #include <stdexcept>
 
@@ -75,10 +77,11 @@ std::string decode(std::string bytes, const std::string& encoding) {
   const std::string_view decoded(buffer.get(), out);
   const std::string_view text = decoded.substr(0, decoded.find('\0'));
   if (unread > 0 || decoded.size() - text.size() > end_mark.size()) {
-    throw std::invalid_argument(
-        fmt::format("the file is not {} text; name its encoding (such as --encoding UTF-16 or "
-                    "--encoding GBK), or save it as CSV UTF-8",
-                    stockcas::printable(encoding)));
+    throw std::invalid_argument(fmt::format(
+        "the file is not {} text; save it as CSV UTF-8, or name its encoding, such as "
+        "--encoding WINDOWS-1252 (Western Europe and the Americas), --encoding GBK (Chinese), "
+        "--encoding CP932 (Japanese) or --encoding UTF-16",
+        stockcas::printable(encoding)));
   }
   std::string().swap(bytes);  // two copies of a large file are enough
   return std::string(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
@@ -103,14 +106,24 @@ std::size_t trailing_blank(std::string_view text) {
   return 0;
 }
 
-// "?" is not among it: WooCommerce's "In stock?" holds yes or no, not a quantity.
-std::size_t leading_punctuation(std::string_view text) {
-  constexpr std::string_view narrow = "_-.:*#()[]";
-  if (is_visible_ascii(text.front())) return narrow.find(text.front()) != narrow.npos ? 1 : 0;
-  for (const std::string_view wide : {"（", "）", "："}) {
-    if (text.starts_with(wide)) return wide.size();
-  }
-  return 0;
+/// `text` without its accents, capitals, wide forms and invisible characters.
+std::string plain_letters(std::string_view text) {
+  constexpr int steps = UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD |
+                        UTF8PROC_STRIPMARK | UTF8PROC_IGNORE;
+  utf8proc_uint8_t* mapped = nullptr;
+  const auto size = utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                 static_cast<utf8proc_ssize_t>(text.size()), &mapped,
+                                 static_cast<utf8proc_option_t>(steps));
+  const std::unique_ptr<void, decltype(&std::free)> owner(mapped, std::free);
+  if (size == UTF8PROC_ERROR_NOMEM) throw std::bad_alloc();
+  return size < 0 ? std::string(text) : std::string(mapped, mapped + size);
+}
+
+// Exporters put an apostrophe before whatever a spreadsheet would turn into a number or a formula.
+// Before anything else it is part of the text, as in '90s-TEE.
+bool has_text_marker(std::string_view cell) {
+  if (cell.size() < 2 || cell.front() != '\'') return false;
+  return cell.find_first_of("=+-@") == 1 || cell.find_first_not_of("0123456789.,-", 1) == cell.npos;
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -124,25 +137,28 @@ std::string_view trimmed(std::string_view text) {
 std::string read_text(std::istream& input, const std::string& encoding) {
   std::string bytes = read_bytes(input);
   if (is_workbook(bytes)) {
-    throw std::invalid_argument("the file is a workbook or an archive; save the sheet as CSV");
+    throw std::invalid_argument(
+        "the file is a workbook or an archive; save the sheet as CSV, or convert it with: "
+        "ssconvert FILE stock.csv (from the package gnumeric)");
   }
   return decode(std::move(bytes), encoding);
 }
 
 std::string_view cell_value(std::string_view cell) {
   cell = trimmed(cell);
+  if (has_text_marker(cell)) return cell.substr(1);
   const bool wrapped = cell.size() >= 3 && cell.starts_with("=\"") && cell.ends_with('"');
   return wrapped ? trimmed(cell.substr(2, cell.size() - 3)) : cell;
 }
 
 std::string folded(std::string_view label) {
-  std::string key;
-  while (!label.empty()) {
-    const std::size_t ignored = std::max(leading_blank(label), leading_punctuation(label));
-    const char c = label.front();
-    if (ignored == 0) key += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-    label.remove_prefix(std::max<std::size_t>(ignored, 1));
-  }
+  // Every SKU is folded, to tell it from a footer. Most are ASCII, which needs no Unicode tables.
+  std::string key =
+      std::ranges::all_of(label, is_visible_ascii) ? std::string(label) : plain_letters(label);
+  for (char& c : key) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  // "?" stays: WooCommerce's "In stock?" holds yes or no, not a quantity.
+  constexpr std::string_view ignored = " \t\r\n_-.:*#()[]";
+  std::erase_if(key, [&](char c) { return ignored.find(c) != ignored.npos; });
   return key;
 }
 

@@ -10,10 +10,11 @@ namespace stockctl {
 /// large, is a workbook, or is not text in `encoding`.
 std::string read_text(std::istream& input, const std::string& encoding);
 
-/// A cell without the white space around it, visible or not, and without Excel's ="..." wrapper.
+/// A cell without the white space around it, visible or not, and without the ="..." or the leading
+/// apostrophe that tells a spreadsheet to keep it as text.
 std::string_view cell_value(std::string_view cell);
 
-/// A header or a label without its letter case, spaces and punctuation: "Stock_Qty:" is "stockqty".
+/// A label without its capitals, accents, spaces and punctuation: "Qté_Stock:" is "qtestock".
 std::string folded(std::string_view label);
 
 /// The user's text for a message: in quotes, safe to print, and cut short if it is long.

@@ -19,13 +19,18 @@ constexpr auto group_marks = std::to_array<std::string_view>({
     ",", ".", " ", "'", "\u00A0", "\u2009", "\u2019", "\u202F"});
 constexpr auto spreadsheet_errors = std::to_array<std::string_view>({
     "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"});
-constexpr auto database_nulls = std::to_array<std::string_view>({"NULL", "null", "\\N"});
-// These two are folded().
+constexpr auto missing_values = std::to_array<std::string_view>({
+    "NULL", "Null", "null", "\\N", "NaN", "nan", "undefined", "N/A", "n/a"});
+// The rest are folded().
+constexpr auto missing_in_brackets = std::to_array<std::string_view>({
+    "null", "none", "blank", "empty", "na", "n/a"});
 constexpr auto untracked_labels = std::to_array<std::string_view>({
     "notstocked", "nottracked", "untracked", "parent", "n/a"});
 constexpr auto total_labels = std::to_array<std::string_view>({
     "total", "totals", "subtotal", "grandtotal", "overalltotal", "totalitems", "totalqty",
-    "totalquantity", "totalstock", "totalunits", "合计", "总计", "小计", "总数"});
+    "totalquantity", "totalstock", "totalunits", "summe", "gesamt", "gesamtsumme", "gesamtergebnis",
+    "zwischensumme", "totaux", "soustotal", "totalgeneral", "totales", "sumatotal",
+    "合计", "总计", "小计", "总数", "合計", "総計", "小計"});
 // clang-format on
 
 bool contains(std::span<const std::string_view> list, std::string_view text) {
@@ -88,35 +93,41 @@ bool is_scientific(std::string_view text) {
   return (fraction || plus) && is_digits(text);
 }
 
+bool marks_missing_value(std::string_view text) {
+  const bool bracketed = text.size() > 2 && text.find_first_of("([<") == 0 &&
+                         text.find_last_of(")]>") == text.size() - 1;
+  return bracketed ? contains(missing_in_brackets, folded(text.substr(1, text.size() - 2)))
+                   : contains(missing_values, text);
+}
+
 }  // namespace
 
-ParsedQuantity parse_quantity_cell(std::string_view text, char delimiter, bool decimal_commas) {
+ParsedQuantity parse_quantity_cell(std::string_view text, DecimalMark mark) {
   const bool minus = take_sign(text);
-
-  const auto with_point = read_number(text, ".");
-  const auto with_comma = read_number(text, ",");
+  auto with_point = read_number(text, ".");
+  auto with_comma = read_number(text, ",");
   if (!with_point && !with_comma) return {.problem = "is not a plain number; write it like 1200"};
-  const Number& number = with_point ? *with_point : *with_comma;
 
-  // Where commas group digits, "1200,000" may be a badly grouped 1,200,000.
-  const bool comma_groups = delimiter == ',' && text.find(',') != npos;
-  const bool ambiguous =
-      with_point && with_comma
-          ? with_point->whole != with_comma->whole && (!comma_groups || decimal_commas)
-          : comma_groups && number.fraction.size() == 3 && text.find('.') == npos;
-  if (ambiguous) {
-    return {
-        .problem =
-            "is ambiguous: its mark may separate thousands or decimals; write it without the mark"};
+  const bool comma_groups = mark == DecimalMark::comma_groups && text.find(',') != npos;
+  if (mark == DecimalMark::comma) with_point.reset();
+  if (mark == DecimalMark::point || (comma_groups && with_point)) with_comma.reset();
+  if (!with_point && !with_comma) {
+    return {.problem = "does not have the file's decimal mark; check it, or give --decimal-mark"};
+  }
+  if ((with_point && with_comma && with_point->whole != with_comma->whole) ||
+      (comma_groups && may_be_badly_grouped(text))) {
+    return {.problem =
+                "is ambiguous: its mark may separate thousands or decimals; say which mark "
+                "starts the decimals with --decimal-mark . or --decimal-mark ,"};
   }
 
+  const Number& number = with_point ? *with_point : *with_comma;
   stockcas::Quantity units = 0;
   const auto parsed =
       std::from_chars(number.whole.data(), number.whole.data() + number.whole.size(), units);
-  if (minus && text.find_first_of("123456789") != npos) return {.problem = "is negative"};
   if (number.fraction.find_first_not_of('0') != npos) return {.problem = "is not a whole number"};
   if (parsed.ec != std::errc()) return {.problem = "is too large"};
-  return {.units = units};
+  return {.units = minus ? -units : units};
 }
 
 bool is_number(std::string_view text) {
@@ -124,9 +135,23 @@ bool is_number(std::string_view text) {
   return read_number(text, ".") || read_number(text, ",");
 }
 
-bool has_decimal_comma(std::string_view text) {
+bool starts_like_number(std::string_view text) {
   take_sign(text);
-  return text.find(',') != npos && !read_number(text, ".") && read_number(text, ",");
+  return !take_digits(text).empty();
+}
+
+DecimalMark only_possible_mark(std::string_view text) {
+  if (text.find_first_of(".,") == npos) return DecimalMark::unknown;
+  take_sign(text);
+  const bool point = read_number(text, ".").has_value();
+  const bool comma = read_number(text, ",").has_value();
+  if (point == comma) return DecimalMark::unknown;
+  return point ? DecimalMark::point : DecimalMark::comma;
+}
+
+bool may_be_badly_grouped(std::string_view text) {
+  take_sign(text);
+  return take_digits(text).size() > 3 && take(text, ",") && text.size() == 3 && is_digits(text);
 }
 
 bool may_be_split_number(std::string_view left, std::string_view right) {
@@ -139,7 +164,7 @@ bool tracks_no_stock(std::string_view quantity) {
 
 bool is_total(std::string_view sku) {
   const std::string label = folded(sku.substr(0, sku.find('(')));  // "Total (3 items)"
-  // So short a label must stand as a word: "S-UM" and "SUM(XL)" are codes.
+  // A label this short counts only as a word of its own, because "S-UM" and "SUM(XL)" are codes.
   if (label == "sum") return sku.substr(0, sku.find_first_of(" :")).size() == label.size();
   return contains(total_labels, label);
 }
@@ -156,10 +181,7 @@ std::optional<std::string_view> sku_problem(std::string_view sku) {
     return "is what a spreadsheet shows in too narrow a column; widen it and export again";
   }
   if (contains(spreadsheet_errors, sku)) return "is a spreadsheet's error value";
-  if (contains(database_nulls, sku)) return "is a database's mark for a missing value";
-  if (sku.starts_with('\'') && is_digits(sku.substr(1))) {
-    return "starts with the apostrophe that marks text in a spreadsheet; remove it";
-  }
+  if (marks_missing_value(sku)) return "is what an export writes for a missing value";
   return stockcas::id_problem(sku);
 }
 

@@ -7,22 +7,33 @@
 
 namespace stockctl {
 
-struct ParsedQuantity {
-  stockcas::Quantity units = 0;
-  std::optional<std::string_view> problem{};  // "is negative", ...; then `units` means nothing
+/// How a file writes its quantities. It decides whether 7.000 is seven or seven thousand.
+enum class DecimalMark {
+  unknown,       // a value that can be read both ways is refused
+  comma_groups,  // likewise, except that "1,200" is 1200, as is usual in a comma-separated file
+  point,
+  comma,
 };
 
-/// Reads a whole number in its usual spellings. Only in a comma-separated file is "1,200" taken
-/// for 1200, since the other delimiters are common where the comma is a decimal mark, and only if
-/// the file has no `decimal_commas`.
-ParsedQuantity parse_quantity_cell(std::string_view text, char delimiter,
-                                   bool decimal_commas = false);
+struct ParsedQuantity {
+  stockcas::Quantity units = 0;               // may be negative
+  std::optional<std::string_view> problem{};  // "is too large", ...; then `units` means nothing
+};
+
+/// Reads a whole number in its usual spellings.
+ParsedQuantity parse_quantity_cell(std::string_view text, DecimalMark mark);
 
 /// Whether `text` is a number in any spelling, whole or not.
 bool is_number(std::string_view text);
 
-/// Whether `text` is a number whose comma can only be a decimal mark ("2,5", "0,750").
-bool has_decimal_comma(std::string_view text);
+/// Whether `text` starts with a digit, or with a sign and a digit.
+bool starts_like_number(std::string_view text);
+
+/// The decimal mark without which `text` is no number: a point for "0.000" and for "1,200,000".
+DecimalMark only_possible_mark(std::string_view text);
+
+/// Whether `text` is like "1200,000", which may be 1,200,000 with a comma missing.
+bool may_be_badly_grouped(std::string_view text);
 
 /// Whether two neighbouring cells may be the halves of an unquoted 1,200.
 bool may_be_split_number(std::string_view left, std::string_view right);

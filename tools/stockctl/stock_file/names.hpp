@@ -1,0 +1,24 @@
+#pragma once
+
+// What exports call their columns. Names are compared in their folded() form.
+
+#include <string_view>
+
+namespace stockctl {
+
+bool names_sku(std::string_view header);
+bool names_quantity(std::string_view header);
+
+/// Whether a SKU name loses to a header that says "SKU" outright, as "Reference" does.
+bool yields_to_sku(std::string_view header);
+/// Whether a quantity name often means something else: a ledger, a pack size, or yes and no.
+bool is_weak_quantity_name(std::string_view header);
+
+/// Whether a header contains "SKU".
+bool mentions_sku(std::string_view header);
+/// Whether a header contains a word such as "code" or "item".
+bool mentions_code(std::string_view header);
+/// Whether a header contains a word such as "stock" or "qty".
+bool mentions_quantity(std::string_view header);
+
+}  // namespace stockctl

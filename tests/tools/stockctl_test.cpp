@@ -1,39 +1,10 @@
-// stockctl and the examples, as programs.
+// What all of stockctl's commands share: settings, errors, exit codes, help and stock files.
 
 #include <filesystem>
 
-#include "support/shop.hpp"
+#include "stockctl_fixture.hpp"
 
 using namespace support;
-using Words = std::vector<std::string>;
-
-namespace {
-
-struct Operator : Shop {
-  Output stockctl(const Words& words, const std::string& input = {}) {
-    Words command{"env", "-i", "STOCKCTL_CACHE=" + cache.servers[0], "STOCKCTL_DB=" + db.location(),
-                  "STOCKCTL_KEY_PREFIX=" + cache.key_prefix};
-    command.insert(command.end(), environment.begin(), environment.end());
-    command.emplace_back(STOCKCTL);
-    command.insert(command.end(), words.begin(), words.end());
-    return run(command, input);
-  }
-
-  void check_error(const Words& words, int code, const std::string& cause) {
-    const Output output = stockctl(words);
-    CAPTURE(output.err);
-    CHECK(output.code == code);
-    CHECK(contains(output.err, cause));
-    CHECK(std::ranges::count(output.err, '\n') == 1);
-    CHECK(!contains(output.out + output.err, "secret"));
-    CHECK(!contains(output.err, "\x1b"));
-  }
-
-  Words environment;
-  TempDir dir;
-};
-
-}  // namespace
 
 TEST_SUITE_BEGIN("stockctl");
 
@@ -193,27 +164,91 @@ TEST_CASE_FIXTURE(Operator,
   CHECK(complete("stockctl audit --l") == "--lower-only\n");
 }
 
-TEST_CASE_FIXTURE(Operator, "the examples sell") {
-  // They use the default key prefix, so they need a server of their own.
-  const Server memcached("memcached");
-  cache = cache_options(memcached.address());
-  cache.key_prefix = stockcas::CounterOptions().key_prefix;
-  counter = stockcas::Counter(cache);
-  seed({{"A", 100}});
-  const std::string bin = std::filesystem::path(STOCKCTL).parent_path();
-  const Words checkout{bin + "/checkout", memcached.address(), db.location(), "order-1", "A"};
-  CHECK(run(checkout).out == "charged for order-1\nsold order-1\n");
-  CHECK(run(checkout).out == "sold order-1\n");
-  REQUIRE(inventory().hold({"late", {{"A", 1}}, "buyer-7"}, std::chrono::hours(1)).applied());
-  db.run("UPDATE stockcas_orders SET expires_at = 1 WHERE id = 'late'");
-  CHECK(
-      run({checkout[0], checkout[1], checkout[2], "late", "A"}).out.starts_with("paid back late"));
-  REQUIRE(both_have("A", 99));
-  CHECK(run({bin + "/flash_sale", memcached.address(), db.location()}).code == 0);
-  CHECK(both_have("A", 0));
-  CHECK(run({bin + "/own_sql", memcached.address()}).out == "3 sold to 10 buyers\n");
-  REQUIRE(counter.load("B", 300).applied());
-  CHECK(run({bin + "/asio", memcached.address(), "B"}).out.starts_with("300 of 1000 admitted"));
+TEST_CASE_FIXTURE(Operator, "a refusal says why in words, with the number that matters") {
+  seed({{"A", 3}});
+  check_error({"sell", "--order", "1", "A=4"}, 1, "insufficient for 'A': only 3 units left");
+  ok({"rules", "A", "--per-buyer", "2", "--opens", "2150-01-02T03:04:05Z"});
+  const Words order{"sell", "--order", "1", "--buyer", "x", "A=3"};
+  check_error(order, 1, "not_open for 'A': the sale opens at 2150-01-02T03:04:05.000Z");
+  ok({"rules", "A", "--opens", "none"});
+  check_error(order, 1, "over_limit for 'A': one buyer may have at most 2 units");
+  check_error({"sell", "--order", "1", "A=1"}, 1, "buyer_required for 'A': it has a limit of 2");
+  ok({"rules", "A", "--per-buyer", "none"});
+  ok(order);
+  check_error({"refund", "1", "--id", "r", "A=4"}, 1, "the order has 3 units left to refund");
+  ok({"rules", "A", "--closes", "2001-01-01T00:00:00Z"});
+  check_error({"sell", "--order", "2", "A=1"}, 1, "the sale closed at 2001-01-01T00:00:00.000Z");
+}
+
+TEST_CASE_FIXTURE(Operator, "a mistyped order or SKU is pointed out") {
+  REQUIRE(open({{"A", 3}}).hold({"1", {{"A", 1}}}, std::chrono::hours(1)).applied());
+  check_error({"cancel", "l"}, 0, "no such order");
+  check_error({"show", "A", "a"}, 0, "unknown SKU 'a'");
+  CHECK(stockctl({"cancel", "1"}).err.empty());
+}
+
+TEST_CASE_FIXTURE(Operator, "a bare seed prints only its summary") {
+  seed({{"A", 3}, {"B", 4}});
+  CHECK(ok({"seed"}) == "0 created, 0 overwritten, 2 kept; 0 cache cells loaded\n");
+  CHECK(std::ranges::count(ok({"seed", "--json"}), '\n') == 3);
+}
+
+TEST_CASE_FIXTURE(Operator, "durations take units, and times take now") {
+  using namespace std::chrono_literals;
+  stockcas::Inventory inventory = open({{"A", 9}});
+  for (const auto& [ttl, length] : {std::pair<std::string, std::chrono::seconds>{"90", 90s},
+                                    {"15m", 15min},
+                                    {"1.5h", 90min},
+                                    {"2d", 48h}}) {
+    ok({"hold", "--order", ttl, "--ttl", ttl, "A=1"});
+    const stockcas::OrderRecord order = inventory.order(ttl).value_or(stockcas::OrderRecord());
+    CHECK(order.expires_at == order.created_at + length);
+  }
+  check_error({"extend", "90", "--ttl", "2w"}, 2, "15m");
+  const auto before = std::chrono::system_clock::now() - 1ms;
+  ok({"rules", "A", "--closes", "now"});
+  CHECK(inventory.rules("A").closes > before);
+  CHECK(inventory.rules("A").closes <= std::chrono::system_clock::now());
+}
+
+TEST_CASE_FIXTURE(Operator, "a change whose output is lost still exits with what it did") {
+  seed({{"A", 10}});
+  const std::string pipe = dir / "pipe";
+  int left = 10;
+  // The last one leaves stdout on a pipe that nobody reads any more.
+  for (const std::string& redirect :
+       Words{"exec >/dev/full", "exec >&-",
+             "mkfifo " + pipe + "; exec 3<>" + pipe + " >" + pipe + " 3<&-"}) {
+    CAPTURE(redirect);
+    shell_setup = redirect;
+    check_error({"sell", "--order", std::to_string(left), "A=1"}, 0, "succeeded, but could not");
+    CHECK(db.available("A") == --left);
+  }
+  shell_setup = "exec >/dev/full";
+  check_error({"seed", "B=1"}, 0, "succeeded");
+  check_error({"rules", "B", "--per-buyer", "1"}, 0, "succeeded");
+  check_error({"audit", "--repair"}, 0, "succeeded");
+  for (const Words& reads : {Words{"show"}, {"rules", "B"}, {"seed", "C=1", "--dry-run"}}) {
+    check_error(reads, 2, "could not write");
+  }
+}
+
+TEST_CASE_FIXTURE(Operator, "running out of memory on a file says so, and what to do") {
+  write_file(dir / "huge.csv", "sku,qty\n");
+  std::filesystem::resize_file(dir / "huge.csv", 250 << 20);
+  shell_setup = "ulimit -v 200000";
+  check_error({"seed", dir / "huge.csv"}, 2, "out of memory while reading the file");
+}
+
+TEST_CASE_FIXTURE(Operator, "the options for a stock file reach its reader") {
+  const Output seeded =
+      stockctl({"seed", "-", "--sku-header", "1", "--decimal-mark", ",", "--negative-as-zero"},
+               ";Bestand\nA;2.000\nB;-4\n");
+  CHECK(contains(seeded.err, "line 3: warning: 'B' is oversold by 4"));
+  CHECK((both_have("A", 2000) && both_have("B", 0)));
+  check_error({"seed", "-", "--decimal-mark", "dot"}, 2, "--decimal-mark takes");
+  check_error({"seed", "A=1", "--negative-as-zero"}, 2, "needs a stock file");
+  CHECK(contains(stockctl({"seed", "-"}, "sku,qty\nC,x\n").err, "--skip-invalid"));
 }
 
 TEST_SUITE_END();

@@ -4,8 +4,8 @@ stockcas_find_driver(utf8proc REQUIRED)
 
 add_subdirectory(stock_file)
 
-add_executable(stockctl arguments.cpp audit.cpp commands.cpp help.cpp json.cpp main.cpp orders.cpp
-                        output.cpp seed.cpp values.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(stockctl ${sources})
 target_compile_definitions(stockctl PRIVATE STOCKCAS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   stockctl PRIVATE stockcas::stockcas stock_file Boost::program_options

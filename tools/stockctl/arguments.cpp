@@ -68,7 +68,7 @@ void take(const po::parsed_options& parsed, Arguments& arguments) {
 }
 
 void read_command_line(std::span<char*> words, Arguments& arguments) {
-  // Every command's options at once: the command itself may come after any of them.
+  // The command may come after its options, so the parser must know those of every command.
   po::options_description all;
   describe(all, global_options());
   for (const Command& command : commands()) describe(all, command.options);

@@ -118,8 +118,8 @@ void print_summary(const AuditReport& report, bool json) {
 
 void print_metrics(const AuditReport& report) {
   const auto gauge = [](std::string_view name, std::string_view help) {
-    print_raw(fmt::format("# HELP stockcas_audit_{0} {1}\n# TYPE stockcas_audit_{0} gauge\n", name,
-                          help));
+    print_text(fmt::format("# HELP stockcas_audit_{0} {1}\n# TYPE stockcas_audit_{0} gauge\n", name,
+                           help));
   };
   gauge("skus", "SKUs by status, before any repair.");
   for (const AuditStatus status : statuses) {
@@ -135,12 +135,7 @@ void print_metrics(const AuditReport& report) {
 
 /// The same audit of the same servers, with --repair.
 std::string repair_command(const Arguments& arguments) {
-  std::string command = shell_quoted(arguments.program);
-  for (const Option& option : global_options()) {
-    if (!arguments.typed.contains(option.name) || option.value.empty()) continue;
-    command += fmt::format(" --{} {}", option.name,
-                           shell_quoted(without_password(arguments.get(option.name))));
-  }
+  std::string command = same_stockctl(arguments);
   command += arguments.has("lower-only") ? " audit --repair --lower-only" : " audit --repair";
   if (arguments.typed.contains("settle")) command += " --settle " + arguments.get("settle");
   const auto dashed = [](const std::string& sku) { return sku.starts_with('-'); };
@@ -156,10 +151,12 @@ Exit run_show(const Arguments& arguments) {
   stockcas::Counter counter(cache_options(arguments));
   Table table({"SKU", "SQL", "CACHE", "HELD", "SOLD"});
   Outages outages;
+  std::vector<std::string> unknown;
   Progress progress("reading");
   stockcas::show(
       table_options(arguments), counter, arguments.operands, [&](const StockLevel& level) {
         progress.step();
+        if (!level.sql && !arguments.operands.empty()) unknown.push_back(level.sku);
         const stockcas::LedgerTotals ledger = level.ledger.value_or(stockcas::LedgerTotals());
         const bool unreadable =
             outages.note(level) || level.cache.reason() == stockcas::Reason::corrupt;
@@ -175,6 +172,8 @@ Exit run_show(const Arguments& arguments) {
              ledger.held, ledger.sold});
       });
   table.flush();
+  for (const std::string& sku : unknown)
+    warn("unknown SKU '" + sku + "': the stock table has no quantity for it");
   return outages.report();
 }
 
@@ -211,7 +210,11 @@ Exit run_audit(const Arguments& arguments) {
   };
   const AuditReport report = stockcas::audit(table_options(arguments), counter, options);
   table.flush();
-  metrics ? print_metrics(report) : print_summary(report, json);
+  if (metrics) {
+    print_metrics(report);
+  } else {
+    print_summary(report, json);
+  }
 
   if (report.skipped > 0) {
     warn("passed over " + count_of(report.skipped, "row") +

@@ -1,8 +1,32 @@
 #include "stockctl/commands.hpp"
 
+#include <algorithm>
 #include <limits>
 
 namespace stockctl {
+namespace {
+
+bool never(const Arguments& /*arguments*/) { return false; }
+
+bool unless_previewing(const Arguments& arguments) {
+  return !arguments.has("dry-run") && !arguments.has("print-sql");
+}
+
+bool when_repairing(const Arguments& arguments) {
+  return arguments.has("repair") && unless_previewing(arguments);
+}
+
+bool when_given_a_rule(const Arguments& arguments) {
+  return std::ranges::any_of(arguments.command->options,
+                             [&](const Option& option) { return arguments.has(option.name); });
+}
+
+std::vector<Option> with_file_options(std::vector<Option> options) {
+  options.insert(options.end(), stock_file_options().begin(), stock_file_options().end());
+  return options;
+}
+
+}  // namespace
 
 std::span<const Option> global_options() {
   static const std::vector<Option> options{
@@ -15,10 +39,22 @@ std::span<const Option> global_options() {
       {"sku-column", "NAME", "its SKU column", "sku"},
       {"quantity-column", "NAME", "its column of available units", "available"},
       {"version-column", "NAME", "its version column, if it has one"},
-      {"timeout", "SECONDS",
-       "for each step, such as 2.5 or 500ms; a silent cache gets a fifth of it", "10"},
+      {"timeout", "DURATION", "the time for each step; a silent cache gets a fifth of it", "10"},
       {"json", "", "print JSON Lines"},
       {"config", "FILE", "read these options from lines such as: db = stock.db"},
+  };
+  return options;
+}
+
+std::span<const Option> stock_file_options() {
+  static const std::vector<Option> options{
+      {"encoding", "NAME", "the file's encoding, such as WINDOWS-1252 or GBK, if it is not UTF-8"},
+      {"sku-header", "NAME", "the file's SKU column: its header, or its position from 1"},
+      {"quantity-header", "NAME", "the file's quantity column: its header, or its position from 1"},
+      {"decimal-mark", "MARK", "'.' if 7.000 means seven, ',' if it means seven thousand"},
+      {"negative-as-zero", "", "read an oversold SKU as 0 instead of refusing the file"},
+      {"sum-duplicates", "", "add up the file's rows for the same SKU"},
+      {"skip-invalid", "", "skip bad rows instead of refusing the file"},
   };
   return options;
 }
@@ -27,7 +63,7 @@ std::span<const Command> commands() {
   constexpr std::size_t any = std::numeric_limits<std::size_t>::max();
   constexpr Option order{"order", "ID", "the order's id; repeating it is safe"};
   constexpr Option buyer{"buyer", "ID", "who buys, for per-buyer limits"};
-  constexpr Option ttl{"ttl", "SECONDS", "how long the hold lasts from now"};
+  constexpr Option ttl{"ttl", "DURATION", "how long the hold lasts from now"};
   static const std::vector<Command> all{
       {"init",
        "[--print-sql]",
@@ -38,25 +74,18 @@ std::span<const Command> commands() {
        {{"print-sql", "", "print the SQL for a DBA instead of running it"}},
        0,
        0,
-       run_init},
-      {"seed",
-       "[FILE | - | SKU=QTY...]",
-       "Write stock to SQL and load the cache",
+       run_init,
+       unless_previewing},
+      {"seed", "[FILE | - | SKU=QTY...]", "Write stock to SQL and load the cache",
        "Reads a CSV file, standard input (-) or pairs. A SKU that exists keeps its quantity, so "
        "seeding twice brings no sold stock back. With no stock given, loads missing cells from "
        "SQL.",
        "stockctl seed stock.csv",
-       {{"overwrite", "", "give existing SKUs the new quantity (refused over holds)"},
-        {"create", "", "allow adding rows to a table of your own"},
-        {"dry-run", "", "show old and new quantities, and change nothing"},
-        {"encoding", "NAME", "the file's encoding, such as GBK or UTF-16, if it is not UTF-8"},
-        {"sku-header", "NAME", "the header of the file's SKU column"},
-        {"quantity-header", "NAME", "the header of the file's quantity column"},
-        {"sum-duplicates", "", "add up the file's rows for the same SKU"},
-        {"skip-invalid", "", "skip bad rows instead of refusing the file"}},
-       0,
-       any,
-       run_seed},
+       with_file_options(
+           {{"overwrite", "", "give existing SKUs the new quantity (refused over holds)"},
+            {"create", "", "allow adding rows to a table of your own"},
+            {"dry-run", "", "show old and new quantities, and change nothing"}}),
+       0, any, run_seed, unless_previewing},
       {"audit",
        "[SKU...]",
        "Compare the cache with SQL",
@@ -70,11 +99,12 @@ std::span<const Command> commands() {
         {"dry-run", "", "with --repair: show old and new quantities, and change nothing"},
         {"fail-on", "LIST", "the statuses that exit with 1, or none",
          "missing,low,high,corrupt,negative"},
-        {"settle", "SECONDS", "how long a gap must stand still to count as drift", "1"},
+        {"settle", "DURATION", "how long a gap must stand still to count as drift", "1"},
         {"prometheus", "", "print metrics for the node exporter's textfile collector"}},
        0,
        any,
-       run_audit},
+       run_audit,
+       when_repairing},
       {"show",
        "[SKU...]",
        "List the stock in SQL and in the cache",
@@ -83,7 +113,8 @@ std::span<const Command> commands() {
        {},
        0,
        any,
-       run_show},
+       run_show,
+       never},
       {"sell",
        "--order ID [--buyer ID] SKU=QTY...",
        "Sell a cart, all or nothing",
@@ -92,16 +123,18 @@ std::span<const Command> commands() {
        {order, buyer},
        1,
        any,
-       run_sell},
+       run_sell,
+       unless_previewing},
       {"hold",
-       "--order ID [--buyer ID] --ttl SECONDS SKU=QTY...",
+       "--order ID [--buyer ID] --ttl DURATION SKU=QTY...",
        "Set a cart aside until it is paid",
        "The units come back unless the hold is confirmed in time.",
-       "stockctl hold --order 1002 --ttl 900 PHONE-128=1",
+       "stockctl hold --order 1002 --ttl 15m PHONE-128=1",
        {order, buyer, ttl},
        1,
        any,
-       run_hold},
+       run_hold,
+       unless_previewing},
       {"confirm",
        "ID",
        "Sell a hold",
@@ -110,16 +143,18 @@ std::span<const Command> commands() {
        {},
        1,
        1,
-       run_confirm},
+       run_confirm,
+       unless_previewing},
       {"extend",
-       "ID --ttl SECONDS",
+       "ID --ttl DURATION",
        "Make a hold last longer",
        "Never shortens a hold.",
-       "stockctl extend 1002 --ttl 600",
+       "stockctl extend 1002 --ttl 30m",
        {ttl},
        1,
        1,
-       run_extend},
+       run_extend,
+       unless_previewing},
       {"cancel",
        "ID",
        "Release a hold",
@@ -129,7 +164,8 @@ std::span<const Command> commands() {
        {},
        1,
        1,
-       run_cancel},
+       run_cancel,
+       unless_previewing},
       {"expire",
        "",
        "Release every overdue hold",
@@ -138,7 +174,8 @@ std::span<const Command> commands() {
        {},
        0,
        0,
-       run_expire},
+       run_expire,
+       unless_previewing},
       {"refund",
        "ID [--id REFUND_ID SKU=QTY...]",
        "Return a sold order, or part of it, to stock",
@@ -147,7 +184,8 @@ std::span<const Command> commands() {
        {{"id", "REFUND_ID", "the id of a partial refund; repeating it is safe"}},
        1,
        any,
-       run_refund},
+       run_refund,
+       unless_previewing},
       {"restock",
        "--id ID SKU=QTY...",
        "Add units to seeded SKUs",
@@ -156,7 +194,8 @@ std::span<const Command> commands() {
        {{"id", "ID", "the delivery's id; repeating it is safe"}},
        1,
        any,
-       run_restock},
+       run_restock,
+       unless_previewing},
       {"order",
        "ID",
        "Show an order",
@@ -165,7 +204,8 @@ std::span<const Command> commands() {
        {},
        1,
        1,
-       run_order},
+       run_order,
+       never},
       {"history",
        "SKU",
        "List a SKU's movements",
@@ -174,11 +214,12 @@ std::span<const Command> commands() {
        {},
        1,
        1,
-       run_history},
+       run_history,
+       never},
       {"rules",
        "SKU [--per-buyer N] [--opens TIME] [--closes TIME] [--clear]",
        "Show or change who may buy a SKU, and when",
-       "Rules that are not named stay as they are. A TIME is RFC 3339, with an offset.",
+       "Rules that are not named stay as they are. The value none removes one rule.",
        "stockctl rules PHONE-128 --per-buyer 2 --opens 2030-11-11T00:00:00+08:00",
        {{"per-buyer", "N", "the units that one buyer may buy since the opening"},
         {"opens", "TIME", "the first moment of the sale"},
@@ -186,7 +227,8 @@ std::span<const Command> commands() {
         {"clear", "", "remove all rules first"}},
        1,
        1,
-       run_rules},
+       run_rules,
+       when_given_a_rule},
       {"completion",
        "",
        "Print the bash completion script",
@@ -195,7 +237,8 @@ std::span<const Command> commands() {
        {},
        0,
        0,
-       run_completion},
+       run_completion,
+       never},
       {"man",
        "",
        "Print the man page",
@@ -204,7 +247,8 @@ std::span<const Command> commands() {
        {},
        0,
        0,
-       run_man},
+       run_man,
+       never},
   };
   return all;
 }

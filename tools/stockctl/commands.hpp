@@ -13,7 +13,7 @@
 
 namespace stockctl {
 
-/// Of several, the highest wins.
+/// The exit codes, from 0. If several apply, the highest wins.
 enum class Exit { done, refused, bad_input, unavailable, in_doubt };
 
 struct Option {
@@ -35,9 +35,12 @@ struct Command {
   std::size_t min_operands;
   std::size_t max_operands;
   Exit (*run)(const Arguments&);
+  /// Whether this use of the command may change SQL or the cache.
+  bool (*writes)(const Arguments&);
 };
 
 std::span<const Option> global_options();
+std::span<const Option> stock_file_options();
 std::span<const Command> commands();
 
 struct Arguments {

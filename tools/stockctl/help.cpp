@@ -12,9 +12,13 @@ constexpr std::string_view tagline =
     "seed, audit and sell stock that is kept in SQL behind a cache";
 constexpr std::string_view settings =
     "Global options go before or after the command. Each can also come from the environment "
-    "(STOCKCTL_CACHE, STOCKCTL_KEY_PREFIX, ...) or, failing that, from the --config file.";
+    "(STOCKCTL_CACHE, STOCKCTL_KEY_PREFIX, ...) or, failing that, from the --config file. A "
+    "DURATION is a "
+    "number of seconds, or has a unit: 500ms, 15m, 2h, 30d. A TIME is now, or RFC 3339 with an "
+    "offset: 2030-11-11T00:00:00+08:00.";
 constexpr std::string_view exit_codes =
-    "0 done, clean or fully repaired; 1 refused, or drift found; 2 bad usage or input; "
+    "0 done, clean or fully repaired; 1 refused, or drift found; 2 bad usage or input, and nothing "
+    "was changed; "
     "3 a server is unavailable; 4 in doubt, so run the same command again.";
 
 std::string heading(const Option& option) {
@@ -26,14 +30,15 @@ std::string explanation(const Option& option) {
   return fmt::format("{} (default {})", option.help, option.fallback);
 }
 
-/// For a line that already holds `indent` characters.
+/// Wraps `text` at 80 columns. Its first line is taken to hold `indent` characters already.
 std::string wrapped(std::string_view text, std::size_t indent = 0) {
   std::istringstream words{std::string(text)};
   std::string result;
   std::size_t column = indent;
   for (std::string word; words >> word; column += word.size()) {
     if (column + 1 + word.size() > 80) {
-      result.append("\n").append(column = indent, ' ');
+      result.append("\n").append(indent, ' ');
+      column = indent;
     } else if (!result.empty()) {
       result += ' ';
       ++column;
@@ -94,17 +99,17 @@ std::string help_text(const Command* command) {
 }
 
 Exit run_man(const Arguments& /*arguments*/) {
-  print_raw(
+  print_text(
       fmt::format(".TH STOCKCTL 1 \"\" \"stockcas {}\"\n.nh\n.ad l\n.SH NAME\nstockctl \\- {}\n"
                   ".SH SYNOPSIS\n.B stockctl\n.I COMMAND\n[\\fIOPTION\\fR...]\n.SH COMMANDS\n",
                   STOCKCAS_VERSION, tagline));
   for (const Command& command : commands()) {
-    print_raw(fmt::format(".SS {} {}\n{}. {}\n{}.PP\nExample:\n.B {}\n", command.name,
-                          roff(command.usage), command.summary, roff(command.details),
-                          roff(command.options), roff(command.example)));
+    print_text(fmt::format(".SS {} {}\n{}. {}\n{}.PP\nExample:\n.B {}\n", command.name,
+                           roff(command.usage), command.summary, roff(command.details),
+                           roff(command.options), roff(command.example)));
   }
-  print_raw(fmt::format(".SH GLOBAL OPTIONS\n{}\n{}.SH EXIT STATUS\n{}\n", roff(settings),
-                        roff(global_options()), exit_codes));
+  print_text(fmt::format(".SH GLOBAL OPTIONS\n{}\n{}.SH EXIT STATUS\n{}\n", roff(settings),
+                         roff(global_options()), exit_codes));
   return Exit::done;
 }
 
@@ -118,7 +123,7 @@ Exit run_completion(const Arguments& /*arguments*/) {
                          names(command.options));
     with_value += names(command.options, true);
   }
-  print_raw(
+  print_text(
       fmt::format(R"(# bash completion for stockctl. Where it offers nothing, bash offers files.
 _stockctl() {{
   local current=${{COMP_WORDS[COMP_CWORD]}} command='' options='' i

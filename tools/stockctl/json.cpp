@@ -1,4 +1,4 @@
-// Apart from output.cpp because the library is slow to compile.
+// This is kept apart from output.cpp because the JSON library is slow to compile.
 
 #include <nlohmann/json.hpp>
 
@@ -16,7 +16,11 @@ void print_json(std::string_view type, const Fields& fields) {
     if (const auto* number = std::get_if<std::int64_t>(&value.held)) field = *number;
     if (const auto* text = std::get_if<std::string>(&value.held)) field = *text;
   }
-  print_raw(line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+  constexpr auto replace = nlohmann::json::error_handler_t::replace;
+  std::string text = line.dump(-1, ' ', false, replace);
+  // JSON's own escapes keep the value whole, and keep a direction override off the terminal.
+  if (stockcas::printable(text) != text) text = line.dump(-1, ' ', true, replace);
+  print_text(text + '\n');
 }
 
 }  // namespace stockctl

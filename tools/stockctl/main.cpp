@@ -1,5 +1,9 @@
-#include <cstdio>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <iostream>
+#include <new>
 
 #include <stockcas/errors.hpp>
 
@@ -9,33 +13,75 @@
 namespace stockctl {
 namespace {
 
-Exit dispatch(const Arguments& arguments) {
+/// If the caller closed a standard stream, the next socket would take its number and receive our
+/// output. This fills the gap with a descriptor that refuses writes.
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+Exit print_help(const Arguments& arguments) {
   if (arguments.has("version")) {
     print_line("stockctl " STOCKCAS_VERSION);
   } else if (arguments.has("help")) {
-    print_raw(help_text(arguments.command));
-  } else if (arguments.command == nullptr) {
+    print_text(help_text(arguments.command));
+  } else {
     std::cerr << help_text(nullptr);
     return Exit::bad_input;
-  } else {
-    return arguments.command->run(arguments);
   }
   return Exit::done;
 }
 
-Exit run(std::span<char*> words) {
+/// For a command that only reads, the output is the whole result, so losing it is a failure.
+Exit run_reader(const Arguments& arguments, Exit (*run)(const Arguments&)) {
+  const Exit exit = run(arguments);
+  if (flush_output()) return exit;
+  warn("could not write to standard output");
+  return std::max(exit, Exit::bad_input);
+}
+
+/// For a command that writes, the exit code says what became of the change, and nothing else.
+Exit run_writer(const Arguments& arguments) {
+  // A closed pipe or a full file must not kill the command half-way through its work.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
-    const Exit exit = dispatch(parse_arguments(words));
-    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return exit;
-    warn("could not write to standard output");
-    return std::max(exit, Exit::bad_input);
+    const Exit exit = arguments.command->run(arguments);
+    if (!flush_output()) {
+      warn(exit == Exit::done ? "the command succeeded, but could not write to standard output"
+                              : "could not write to standard output");
+    }
+    return exit;
+  } catch (const std::bad_alloc&) {
+    warn(
+        "ran out of memory, and the work may be partly done; run the same command again with "
+        "more memory, which finishes it");
+    return Exit::in_doubt;
+  }
+}
+
+Exit dispatch(const Arguments& arguments) {
+  const Command* command = arguments.command;
+  if (command == nullptr || arguments.has("help") || arguments.has("version")) {
+    return run_reader(arguments, print_help);
+  }
+  return command->writes(arguments) ? run_writer(arguments) : run_reader(arguments, command->run);
+}
+
+Exit run_stockctl(std::span<char*> words) {
+  reserve_standard_streams();
+  try {
+    return dispatch(parse_arguments(words));
   } catch (const stockcas::InDoubtError& error) {
-    warn(std::string("the commit got no answer; run the same command again (") + error.what() +
-         ")");
+    warn(std::string("in doubt, so run the same command again: ") + error.what());
     return Exit::in_doubt;
   } catch (const stockcas::UnavailableError& error) {
     warn(error.what());
     return Exit::unavailable;
+  } catch (const std::bad_alloc&) {
+    warn("ran out of memory; name fewer SKUs, or allow stockctl more memory");
+    return Exit::bad_input;
   } catch (const std::exception& error) {
     warn(error.what());
     return Exit::bad_input;
@@ -46,5 +92,5 @@ Exit run(std::span<char*> words) {
 }  // namespace stockctl
 
 int main(int argc, char** argv) {
-  return static_cast<int>(stockctl::run({argv, static_cast<std::size_t>(argc)}));
+  return static_cast<int>(stockctl::run_stockctl({argv, static_cast<std::size_t>(argc)}));
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cassert>
 #include <cstdio>
 #include <cstdlib>
 
@@ -39,24 +40,38 @@ std::string coloured(const std::string& text, Tone tone) {
                      text);
 }
 
-/// Of valid UTF-8, in terminal columns.
+/// The width of `text` in terminal columns.
+/// REQUIRES: `text` is valid UTF-8, as printable() makes it.
 std::size_t width_of(std::string_view text) {
   std::size_t width = 0;
   while (!text.empty()) {
     utf8proc_int32_t code = 0;
     const auto bytes = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
                                         static_cast<utf8proc_ssize_t>(text.size()), &code);
+    assert(bytes > 0);
     width += static_cast<std::size_t>(utf8proc_charwidth(code));
     text.remove_prefix(static_cast<std::size_t>(bytes));
   }
   return width;
 }
 
-}  // namespace
-
 void print_raw(std::string_view text) {
   clear_progress();
   std::fwrite(text.data(), 1, text.size(), stdout);
+}
+
+}  // namespace
+
+Value::Value(std::chrono::system_clock::time_point time) : held(format_time(time)) {}
+
+void print_text(std::string_view text) {
+  static const bool terminal = isatty(STDOUT_FILENO) != 0;
+  if (!terminal) return print_raw(text);
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    print_line(line);
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
 }
 
 void print_line(std::string_view text) { print_raw(stockcas::printable(text) + '\n'); }
@@ -67,6 +82,8 @@ void warn(std::string_view text) {
   const std::string line = "stockctl: " + stockcas::printable(without_password(std::string(text)));
   std::fputs((line + '\n').c_str(), stderr);
 }
+
+bool flush_output() { return std::fflush(stdout) == 0 && std::ferror(stdout) == 0; }
 
 std::string count_of(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");

@@ -16,7 +16,7 @@
 
 namespace stockctl {
 
-/// Nothing is null in JSON, and a dash in a table.
+/// One field of the output. An absent value is null in JSON, and a dash in a table.
 struct Value {
   Value() = default;
   Value(bool flag) : held(flag) {}
@@ -25,6 +25,7 @@ struct Value {
   Value(std::string_view text) : held(std::string(text)) {}
   Value(const std::string& text) : held(text) {}
   Value(const char* text) : held(std::string(text)) {}
+  Value(std::chrono::system_clock::time_point time);
   template <class T>
   Value(const std::optional<T>& maybe) : Value(maybe ? Value(*maybe) : Value()) {}
 
@@ -37,9 +38,11 @@ using Fields = std::vector<std::pair<std::string_view, Value>>;
 
 void print_json(std::string_view type, const Fields& fields);
 void print_line(std::string_view text);
-/// For text that is safe as it is.
-void print_raw(std::string_view text);
+/// Prints lines that a program may read. They are left exact, unless stdout is a terminal.
+void print_text(std::string_view text);
 void warn(std::string_view text);
+/// Whether everything that was printed so far has been written.
+bool flush_output();
 
 /// "1 SKU", "2 SKUs".
 std::string count_of(std::size_t count, std::string_view noun);

@@ -1,52 +1,21 @@
 // init and seed.
 
-#include <filesystem>
-#include <fstream>
-#include <iostream>
-
 #include <stockcas/schema.hpp>
 #include <stockcas/seed.hpp>
 
 #include "stockctl/output.hpp"
-#include "stockctl/stock_file/stock_file.hpp"
+#include "stockctl/stock_input.hpp"
 #include "stockctl/values.hpp"
 
 namespace stockctl {
 namespace {
 
-using stockcas::Line;
 using stockcas::SeedAction;
 
-/// Of each kind of row, a table shows only so many. JSON and a dry run show all.
+/// The table shows this many SKUs for each action. JSON and a dry run show them all.
 constexpr std::size_t rows_shown = 50;
 
-bool names_a_file(const Arguments& arguments) {
-  if (arguments.operands.size() != 1) return false;
-  const std::string& operand = arguments.operands.front();
-  std::error_code unreadable;
-  return operand.find('=') == operand.npos || std::filesystem::exists(operand, unreadable);
-}
-
-StockFile read_stock(const Arguments& arguments) {
-  const StockFileOptions options{
-      .encoding = arguments.has("encoding") ? arguments.get("encoding") : "UTF-8",
-      .sku_header = arguments.get_or_empty("sku-header"),
-      .quantity_header = arguments.get_or_empty("quantity-header"),
-      .sum_duplicates = arguments.has("sum-duplicates"),
-      .skip_invalid = arguments.has("skip-invalid")};
-  const std::string& path = arguments.operands.front();
-  std::ifstream opened = path == "-" ? std::ifstream() : open_file(path);
-  StockFile file = read_stock_file(path == "-" ? std::cin : opened, options);
-
-  for (const RowNote& note : file.refused) warn(fmt::format("line {}: {}", note.line, note.text));
-  if (!file.refused.empty())
-    refuse("{} refused; nothing was changed", count_of(file.refused.size(), "row"));
-  for (const RowNote& note : file.skipped)
-    warn(fmt::format("line {}: skipped: {}", note.line, note.text));
-  return file;
-}
-
-void print_summary(const stockcas::SeedReport& report, const Arguments& arguments) {
+void print_seed_summary(const stockcas::SeedReport& report, const Arguments& arguments) {
   const bool dry_run = arguments.has("dry-run");
   if (arguments.has("json")) {
     return print_json("summary", {{"created", report.created},
@@ -69,30 +38,30 @@ Exit run_init(const Arguments& arguments) {
   const bool json = arguments.has("json");
   if (arguments.has("print-sql")) {
     const std::string sql = stockcas::schema_sql(table_options(arguments));
-    json ? print_json("schema", {{"sql", sql}}) : print_raw(sql);
+    if (json) {
+      print_json("schema", {{"sql", sql}});
+    } else {
+      print_text(sql);
+    }
   } else {
     const bool created = stockcas::init(table_options(arguments));
-    json ? print_json("summary", {{"created", created}})
-         : print_line(created ? "created the tables" : "the tables are there already");
+    if (json) {
+      print_json("summary", {{"created", created}});
+    } else {
+      print_line(created ? "created the tables" : "the tables are there already");
+    }
   }
   return Exit::done;
 }
 
 Exit run_seed(const Arguments& arguments) {
-  const bool from_file = names_a_file(arguments);
   const bool from_sql = arguments.operands.empty();
-  for (const char* name :
-       {"encoding", "sku-header", "quantity-header", "sum-duplicates", "skip-invalid"}) {
-    if (arguments.has(name) && !from_file) refuse("--{} needs a stock file", name);
-  }
   for (const char* name : {"overwrite", "create"}) {
     if (arguments.has(name) && from_sql) refuse("--{} needs a stock file, or SKU=QTY", name);
   }
   const stockcas::TableOptions table = table_options(arguments);
   stockcas::Counter counter(cache_options(arguments));
-  StockFile file;
-  if (from_file) file = read_stock(arguments);
-  std::vector<Line> stock = from_file ? std::move(file.stock) : parse_lines(arguments.operands);
+  StockInput input = read_stock_input(arguments);
 
   const bool json = arguments.has("json");
   stockcas::SeedOptions options{.overwrite = arguments.has("overwrite"),
@@ -102,7 +71,7 @@ Exit run_seed(const Arguments& arguments) {
   std::map<SeedAction, std::size_t> seen;
   std::size_t unlisted = 0;
   Progress progress("seeding");
-  if (stock.size() > 20'000) progress.show();
+  if (input.lines.size() > 20'000) progress.show();
   options.on_item = [&](const stockcas::SeedItem& item) {
     progress.step();
     const std::string_view action = to_string(item.action);
@@ -110,6 +79,9 @@ Exit run_seed(const Arguments& arguments) {
       print_json(
           "item",
           {{"sku", item.sku}, {"action", action}, {"old", item.before}, {"new", item.after}});
+    } else if (from_sql && item.action == SeedAction::kept) {
+      // With no stock given, every SKU is kept, and the summary counts them.
+      return;
     } else if (options.dry_run || ++seen[item.action] <= rows_shown) {
       rows.add({item.sku, item.before, item.after, action},
                item.action == SeedAction::created ? Tone::plain : Tone::notable);
@@ -119,7 +91,7 @@ Exit run_seed(const Arguments& arguments) {
   };
   const stockcas::SeedReport report =
       from_sql ? stockcas::seed_cache(table, counter, options)
-               : stockcas::seed(table, counter, std::move(stock), options);
+               : stockcas::seed(table, counter, std::move(input.lines), options);
   for (const std::string& sku : report.blocked_by_holds) {
     warn(fmt::format("'{}' has holds: confirm, cancel or expire them first; nothing was changed",
                      sku));
@@ -128,14 +100,11 @@ Exit run_seed(const Arguments& arguments) {
 
   rows.flush();
   if (unlisted > 0) print_line(fmt::format("and {} more (--json lists all)", unlisted));
-  if (from_file && !json) {
-    print_line(
-        fmt::format("read the columns '{}' and '{}'", file.sku_header, file.quantity_header));
-  }
-  print_summary(report, arguments);
+  if (input.from_file && !json) print_line(input.columns);
+  print_seed_summary(report, arguments);
   if (report.cells_differing > 0) {
     warn("the cache and SQL differ for " + count_of(report.cells_differing, "kept SKU") +
-         "; run stockctl audit --repair");
+         "; run: " + same_stockctl(arguments) + " audit --repair");
   }
   if (!from_sql && !json && report.kept + report.skipped > 0) {
     warn("SKUs that exist keep their quantity; --overwrite replaces it, and restock adds to it");

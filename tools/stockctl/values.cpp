@@ -1,6 +1,7 @@
 #include "stockctl/values.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <charconv>
 #include <cmath>
@@ -38,7 +39,7 @@ stockcas::Quantity parse_quantity(std::string_view text, std::string_view what) 
 std::vector<stockcas::Line> parse_lines(std::span<const std::string> pairs) {
   std::vector<stockcas::Line> lines;
   for (const std::string& pair : pairs) {
-    const std::size_t equals = pair.rfind('=');  // the last: a SKU may have one too
+    const std::size_t equals = pair.rfind('=');  // the last one, since a SKU may contain '='
     if (equals == pair.npos) refuse("'{}' is not SKU=QTY", pair);
     const std::string sku = pair.substr(0, equals);
     lines.push_back(
@@ -52,11 +53,13 @@ milliseconds parse_duration(const Arguments& arguments, std::string_view option)
   double number = 0;
   const auto [end, error] =
       std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
-  const std::string_view unit(end, text.end());
-  const double count = unit == "ms" ? number : number * 1000;
-  if (error != std::errc{} || !(unit.empty() || unit == "s" || unit == "ms") ||
-      !(count >= 1 && count < 1e15)) {
-    refuse("--{} takes a positive number of seconds, such as 2.5 or 500ms, not '{}'", option, text);
+  using Unit = std::pair<std::string_view, milliseconds>;
+  constexpr auto units =
+      std::to_array<Unit>({{"", 1s}, {"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"h", 1h}, {"d", 24h}});
+  const auto* unit = std::ranges::find(units, std::string_view(end, text.end()), &Unit::first);
+  const double count = unit == units.end() ? 0 : number * static_cast<double>(unit->second.count());
+  if (error != std::errc{} || !(count >= 1 && count < 1e15)) {
+    refuse("--{} takes a positive duration, such as 500ms, 30s, 15m or 2h, not '{}'", option, text);
   }
   return milliseconds(std::llround(count));
 }
@@ -64,10 +67,11 @@ milliseconds parse_duration(const Arguments& arguments, std::string_view option)
 stockcas::Time parse_time(const Arguments& arguments, std::string_view option) {
   using namespace std::chrono;
   std::string text = arguments.get(option);
+  if (text == "now") return floor<milliseconds>(system_clock::now());
   constexpr std::size_t date_size = 10;
   if (text.size() > date_size && (text[date_size] == ' ' || text[date_size] == 't'))
     text[date_size] = 'T';
-  // To the second first: the finer type would overflow on a far year.
+  // The range is checked in whole seconds, because a far year would overflow the finer type.
   sys_seconds whole;
   stockcas::Time time;
   const std::string format = "%E4Y-%m-%dT%H:%M:%E*S%Ez";
@@ -75,8 +79,8 @@ stockcas::Time parse_time(const Arguments& arguments, std::string_view option) {
       whole < sys_days(1970y / 1 / 1) || whole >= sys_days(2200y / 1 / 1) ||
       !cctz::parse(format, text, cctz::utc_time_zone(), &time)) {
     refuse(
-        "--{} takes a time from 1970 to 2199 with an offset, such as 2030-11-11T00:00:00+08:00, "
-        "not '{}'",
+        "--{} takes now, or a time from 1970 to 2199 with an offset, such as "
+        "2030-11-11T00:00:00+08:00, not '{}'",
         option, arguments.get(option));
   }
   return time;
@@ -138,9 +142,29 @@ std::string shell_quoted(const std::string& word) {
   constexpr std::string_view plain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=@%:,./";
   if (!word.empty() && word.find_first_not_of(plain) == word.npos) return word;
+  if (stockcas::printable(word) != word) {
+    // The terminal is shown escapes in place of some characters, and only $'...' reads them back.
+    std::string quoted = "$'";
+    for (const char c : word) {
+      quoted += plain.find(c) != plain.npos
+                    ? std::string(1, c)
+                    : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+    }
+    return quoted + "'";
+  }
   std::string quoted = "'";
   for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
   return quoted + "'";
+}
+
+std::string same_stockctl(const Arguments& arguments) {
+  std::string command = shell_quoted(arguments.program);
+  for (const Option& option : global_options()) {
+    if (!arguments.typed.contains(option.name) || option.value.empty()) continue;
+    command += fmt::format(" --{} {}", option.name,
+                           shell_quoted(without_password(arguments.get(option.name))));
+  }
+  return command;
 }
 
 }  // namespace stockctl

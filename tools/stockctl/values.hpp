@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stockcas/inventory.hpp>
 
@@ -26,7 +26,9 @@ template <class... Values>
 std::vector<std::string> split_list(std::string_view text);
 std::vector<stockcas::Line> parse_lines(std::span<const std::string> pairs);
 stockcas::Quantity parse_quantity(std::string_view text, std::string_view what);
+/// A number of seconds, or a number with a unit: 500ms, 15m, 2h, 30d.
 std::chrono::milliseconds parse_duration(const Arguments& arguments, std::string_view option);
+/// RFC 3339 with an offset, or "now".
 stockcas::Time parse_time(const Arguments& arguments, std::string_view option);
 std::string format_time(stockcas::Time time);
 
@@ -40,5 +42,8 @@ std::string variable_for(std::string_view option);
 /// `text` with the password in any URL starred out.
 std::string without_password(std::string text);
 std::string shell_quoted(const std::string& word);
+/// The start of a command for the operator to paste: this program, with the global options that
+/// were typed. It reaches the same servers and the same stock table as this run.
+std::string same_stockctl(const Arguments& arguments);
 
 }  // namespace stockctl

@@ -13,6 +13,9 @@ stockctl() {
   command stockctl "$@"
 }
 
+# A large file would flood the screen, so this keeps the first rows and any row with sales.
+show_stock() { stockctl show | awk 'NR <= 12 || $NF != 0'; }
+
 start_memcached() {
   "$root/tools/server.sh" memcached "$work" "$port" --memory-limit=1024 &
   memcached=$!
@@ -48,9 +51,11 @@ start_memcached
 step "Seeding SQL and the cache"
 stockctl seed "$stock" "${@:2}"
 
-step "Selling from 4 processes of 16 threads: the cache admits, SQL confirms"
+step "A flash sale from 4 processes: the cache admits, SQL decides"
 flash_sale "$STOCKCTL_CACHE" "$STOCKCTL_DB"
-stockctl show | sed -n 1,21p
+
+step "One SKU is sold out exactly, and the others keep their stock"
+show_stock
 
 step "Auditing: the cache agrees with SQL"
 stockctl audit
@@ -66,6 +71,7 @@ cat "$work/advice"
 
 step "Repairing the cache from SQL"
 stockctl audit --repair | sed -n '1,12p; 13,${$p}'
+show_stock
 stockctl audit
 
 step "Done. stockctl is in build/demo/bin; memcached and the database are being removed."

@@ -21,12 +21,10 @@ support::Output stockbench(Arguments arguments) {
   return support::run(arguments);
 }
 
-std::vector<json> lines_of_type(const std::string& type, const std::string& text) {
+std::vector<json> parse_lines(const std::string& text) {
   std::vector<json> lines;
   std::istringstream stream(text);
-  for (std::string line; std::getline(stream, line);) {
-    if (json parsed = json::parse(line); parsed.at("type") == type) lines.push_back(parsed);
-  }
+  for (std::string line; std::getline(stream, line);) lines.push_back(json::parse(line));
   return lines;
 }
 
@@ -44,7 +42,7 @@ struct Bench {
 
   std::vector<json> results(Arguments arguments) {
     arguments.emplace_back("--json");
-    return lines_of_type("result", run(arguments));
+    return parse_lines(run(arguments));
   }
 
   support::TempDir dir;
@@ -54,7 +52,8 @@ struct Bench {
 const std::string exact_schemes =
     "state-postgres,version-postgres,lock-postgres,state-mariadb,state-sqlite,watch-loop,cas-loop,"
     "lua,lua-pipelined,counter-redis,counter,counter-async,order-postgres,inventory-postgres,"
-    "inventory-no-cache,order-mariadb,inventory-mariadb,order-sqlite,inventory-sqlite,order-pooled";
+    "inventory-no-cache,order-mariadb,inventory-mariadb,order-sqlite,inventory-sqlite,order-pooled,"
+    "inventory-limit,inventory-hold,inventory-uuid";
 
 }  // namespace
 
@@ -62,8 +61,8 @@ TEST_SUITE("stockbench") {
   TEST_CASE_FIXTURE(Bench, "every guarded scheme sells exactly the stock, and refuses the rest") {
     const auto rows =
         results({"--schemes", exact_schemes, "--processes=2", "--threads=3", "--skus=2",
-                 "--stock=20", "--buyers=301", "--in-flight=8", "--rounds=1"});
-    CHECK(rows.size() == 20);
+                 "--stock=20", "--buyers=301", "--in-flight=8", "--connections=2", "--rounds=1"});
+    CHECK(rows.size() == 23);
     for (const json& row : rows) {
       INFO(row.dump());
       CHECK(row.at("sold") == 40);
@@ -99,28 +98,62 @@ TEST_SUITE("stockbench") {
     CHECK(rows[1].at("lost") == 1);
   }
 
-  TEST_CASE_FIXTURE(Bench, "a target is judged when both of its rows were run, and charted") {
-    const std::string out =
-        run({"--load=1x64", "--schemes=cas-loop,counter", "--seconds=0.5", "--rounds=1", "--json"});
-    const auto rows = lines_of_type("result", out);
-    const auto targets = lines_of_type("target", out);
-    REQUIRE(targets.size() == 1);
-    const double ratio = rows.at(1).at("sales_per_second").get<double>() /
-                         rows.at(0).at("sales_per_second").get<double>();
-    CHECK(targets[0].at("measured").get<double>() == doctest::Approx(ratio));
-    CHECK(targets[0].at("met") == (ratio >= 25));
+  TEST_CASE_FIXTURE(Bench, "a round trip is added in front of every kind of server") {
+    const support::Server pooler(
+        "pgbouncer", {support::host_and_port(support::shared_server("postgres")).second});
+    const auto rows =
+        results({"--schemes=decr,lua,order-pooled,inventory-pgbouncer,order-mariadb", "--pgbouncer",
+                 pooler.address(), "--round-trip=10", "--threads=2", "--buyers=6", "--rounds=1"});
+    CHECK(rows.size() == 5);
+    for (const json& row : rows) {
+      INFO(row.dump());
+      CHECK(row.at("sold") == 6);
+      CHECK(row.at("p50_us") >= 9800);  // The histogram is within 2%, and a stall only adds.
+    }
+  }
 
-    support::write_file(dir / "results.jsonl", out);
-    const support::Output chart = stockbench({"--chart", dir / "results.jsonl"});
-    CHECK(chart.code == 0);
-    CHECK(chart.out.starts_with("<svg"));
-    CHECK(contains(chart.out, "Counter (memcached)"));
+  TEST_CASE_FIXTURE(Bench, "carts, a near process and each trouble leave the counts exact") {
+    auto rows = results({"--load=carts", "--connections=2", "--seconds=0.05", "--rounds=1"});
+    for (const json& row :
+         results({"--schemes=counter-far,trouble-typo,trouble-lock,"
+                  "trouble-overdue,trouble-buyer,trouble-analyze",
+                  "--threads=2", "--buyers=20", "--seconds=0.05", "--rounds=1"})) {
+      CHECK(row.at("sold") >= 20);
+      rows.push_back(row);
+    }
+    CHECK(rows.size() == 8);
+    for (const json& row : rows) {
+      INFO(row.dump());
+      CHECK(row.at("oversold") == 0);
+      CHECK(row.at("lost") == 0);
+    }
+  }
+
+  TEST_CASE_FIXTURE(Bench, "a row has the ratio to its peer, and saved rows print again") {
+    const std::string out = run({"--schemes=lua,counter", "--buyers=500", "--rounds=3", "--json"});
+    auto rows = parse_lines(out);
+    REQUIRE(rows.size() == 2);
+    CHECK(rows[0].at("ratio").is_null());
+    CHECK(rows[1].at("peer") == "lua");
+    CHECK(rows[1].at("ratio").get<double>() ==
+          doctest::Approx(rows[1].at("answers_per_second").get<double>() /
+                          rows[0].at("answers_per_second").get<double>()));
+
+    rows[1]["load"] = "32x4-1ms";
+    rows[1]["answers_per_second"] = 1234567;
+    support::write_file(dir / "results.jsonl", rows[1].dump());
+    const std::string table = stockbench({"--table", dir / "results.jsonl"}).out;
+    CHECK(contains(table, "| **Counter (memcached)** "));
+    CHECK(contains(table, " 1,234,567 |"));
+    const std::string chart = stockbench({"--chart", dir / "results.jsonl"}).out;
+    CHECK(chart.starts_with("<svg"));
+    CHECK(contains(chart, "32 x 4, 1 ms"));
   }
 
   TEST_CASE_FIXTURE(Bench, "it removes what it made, and nothing else") {
     const Arguments arguments{"--schemes=order-sqlite,inventory-sqlite", "--threads=2",
                               "--buyers=10", "--rounds=1"};
-    CHECK(contains(run(arguments), "conflicts/sale"));
+    CHECK(contains(run(arguments), "Conflicts/sale"));
     CHECK(std::filesystem::is_empty(dir / ""));
 
     const stockcas::sql::Database database(sqlite, std::chrono::seconds(10));
@@ -146,6 +179,10 @@ TEST_SUITE("stockbench") {
         {{"--rounds=many"}, "--rounds"},
         {{"--seconds=nan"}, "--seconds must be from"},
         {{"--load=1x1", "--threads=2"}, "leave --load out"},
+        {{"--round-trip=-1"}, "--round-trip must be from 0"},
+        {{"--load=carts", "--schemes=lua"}, "lua takes no carts"},
+        {{"--schemes=inventory-uuid", "--postgres=postgres://u:secret%zz@" + nobody},
+         "URL is not valid"},
         {{"--fast"}, "--fast"},
         {{"--schemes=lua", "--redis", nobody}, "--redis has the wrong kind of address"},
         {{"--schemes=counter", "--memcached", nobody}, "counter under 1x64: "},

@@ -1,189 +1,175 @@
-// Selling through stockcas: one object per process. Only the queue and pool sizes are not the
-// defaults.
+// Selling through stockcas, with one object in each process.
+
+#include "library.hpp"
 
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <stdexcept>
+#include <thread>
 
-#include <stockcas/counter.hpp>
-#include <stockcas/inventory.hpp>
-#include <stockcas/stock_table.hpp>
+#include <fmt/format.h>
 
 #include "schemes.hpp"
+#include "sql.hpp"
 
 namespace stockbench {
 namespace {
 
-using namespace stockcas;
+using stockcas::Counter;
+using stockcas::Inventory;
 
-CounterOptions cache_options(const Site& site) {
-  if (site.cache.empty()) return {};
-  return {.servers = {site.cache}, .key_prefix = site.prefix, .max_pending = SIZE_MAX};
-}
-
-TableOptions table_options(const Site& site) {
-  TableOptions options{.database = site.database, .table_prefix = site.prefix};
-  if (site.connections != 0) options.connections = site.connections;
-  return options;
-}
-
-Answer answer_for(const Outcome& outcome) {
+Answer answer_for(const stockcas::Outcome& outcome) {
   if (outcome.applied()) return Answer::sold;
-  if (outcome.effect() == Effect::in_doubt) return Answer::in_doubt;
-  return outcome.reason() == Reason::insufficient ? Answer::insufficient : Answer::failed;
+  if (outcome.effect() == stockcas::Effect::in_doubt) return Answer::in_doubt;
+  if (outcome.reason() == stockcas::Reason::contended) return Answer::contended;
+  return outcome.reason() == stockcas::Reason::insufficient ? Answer::insufficient : Answer::failed;
 }
 
-class CounterStore final : public Store {
- public:
-  explicit CounterStore(const Site& site) : site_(site) {}
+void fill_cells(const Site& site) {
+  Counter counter(options_for(site).cache);
+  for (const auto& result : counter.load_many(site.stock, {patience})) require_applied(result);
+}
 
-  void fill() override {
-    for (const auto& result : open().load_many(site_.stock, {patience})) check(result);
+std::vector<stockcas::Quantity> left_in_cells(const Site& site) {
+  std::vector<std::string> skus;
+  for (std::size_t i = 0; i < site.load.skus; ++i) skus.push_back(site.stock[i].sku);
+  std::vector<stockcas::Quantity> left;
+  for (const auto& result : Counter(options_for(site).cache).peek_many(skus, {patience})) {
+    require_applied(result);
+    left.push_back(result.available().value());
   }
+  return left;
+}
 
-  std::vector<Quantity> left() override {
-    std::vector<std::string> skus;
-    for (const Line& line : site_.stock) skus.push_back(line.sku);
-    std::vector<Quantity> left;
-    for (const auto& result : open().peek_many(skus, {patience})) {
-      check(result);
-      left.push_back(result.available().value());
-    }
-    return left;
-  }
-
-  void clear() override {
-    Counter counter = open();
-    for (const Line& line : site_.stock) check(counter.erase(line.sku));
-  }
-
- private:
-  [[nodiscard]] Counter open() const { return Counter(cache_options(site_)); }
-
-  static void check(const Outcome& outcome) {
-    if (outcome.applied()) return;
-    throw std::runtime_error(outcome.detail().empty() ? std::string(to_string(outcome.reason()))
-                                                      : outcome.detail());
-  }
-
-  const Site& site_;
-};
+void erase_cells(const Site& site) {
+  Counter counter(options_for(site).cache);
+  for (const auto& line : site.stock) require_applied(counter.erase(line.sku, {patience}));
+}
 
 /// For a Counter or a StockTable.
 template <class Stock>
-class Taker final : public BlockingSeller {
- public:
-  Taker(const Site& site, Stock& stock) : site_(site), stock_(stock) {}
+Shop taking_shop(const Site& site, const std::shared_ptr<Stock>& stock) {
+  const auto take = [&site, stock](const Call& call) {
+    return answer_for(stock->take(site.stock[call.skus[0]].sku, 1));
+  };
+  return {[take](std::size_t) { return one_by_one(take); },
+          [stock] { return Effort{stock->stats().conflicts}; }};
+}
 
- private:
-  Answer sell(std::size_t sku) override { return answer_for(stock_.take(site_.stock[sku].sku, 1)); }
-
-  const Site& site_;
-  Stock& stock_;
-};
-
-/// Sends all its calls and then waits for them all, as a pipeline does.
-class AsyncTaker final : public Seller {
- public:
-  AsyncTaker(const Site& site, Counter& counter) : site_(site), counter_(counter) {}
-
-  void serve(std::span<Call> calls) override {
-    unanswered_ = calls.size();
-    for (Call& call : calls) {
-      counter_.async_take(site_.stock[call.sku].sku, 1, {},
-                          [this, &call](const TakeResult& result) { finish(call, result); });
-    }
-    std::unique_lock lock(mutex_);
-    wake_.wait(lock, [this] { return done_; });
-    done_ = false;
-  }
-
- private:
-  void finish(Call& call, const Outcome& outcome) {
+/// Sends all the calls and then waits for them all, as a pipeline does.
+void take_together(const Site& site, Counter& counter, std::span<Call> calls) {
+  std::atomic<std::size_t> unanswered = calls.size();
+  std::mutex mutex;
+  std::condition_variable wake;
+  bool done = false;
+  const auto finish = [&](Call& call, const stockcas::Outcome& outcome) {
     call.answer = answer_for(outcome);
     call.answered = Clock::now();
-    if (--unanswered_ > 0) return;
-    const std::lock_guard lock(mutex_);  // held while notifying: the waiter may destroy this
-    done_ = true;
-    wake_.notify_one();
+    if (--unanswered > 0) return;
+    const std::lock_guard lock(mutex);  // Held while notifying, because the waiter destroys `wake`.
+    done = true;
+    wake.notify_one();
+  };
+  for (Call& call : calls) {
+    // Two references are few enough for std::function to hold without allocating.
+    counter.async_take(site.stock[call.skus[0]].sku, 1, {},
+                       [&finish, &call](const stockcas::TakeResult& got) { finish(call, got); });
   }
+  std::unique_lock lock(mutex);
+  wake.wait(lock, [&] { return done; });
+}
 
-  const Site& site_;
-  Counter& counter_;
-  std::atomic<std::size_t> unanswered_ = 0;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool done_ = false;
-};
-
-template <class Stock, class StockSeller>
-class TakerShop final : public Shop {
- public:
-  TakerShop(const Site& site, Stock stock) : site_(site), stock_(std::move(stock)) {}
-
-  std::unique_ptr<Seller> seller(std::size_t) override {
-    return std::make_unique<StockSeller>(site_, stock_);
+Shop counter_shop(const Site& site) {
+  const auto counter = std::make_shared<Counter>(options_for(site).cache);
+  Shop shop = taking_shop(site, counter);
+  if (site.scheme.variant.pipelined) {
+    shop.seller = [&site, counter](std::size_t) -> Seller {
+      return [&site, counter](std::span<Call> calls) { take_together(site, *counter, calls); };
+    };
   }
-  [[nodiscard]] Effort effort() const override { return {.conflicts = stock_.stats().conflicts}; }
+  return shop;
+}
 
- private:
-  const Site& site_;
-  Stock stock_;
-};
+Shop table_shop(const Site& site) {
+  return taking_shop(site, std::make_shared<stockcas::StockTable>(options_for(site).sql,
+                                                                  site.scheme.variant.guard));
+}
 
-class OrderSeller final : public BlockingSeller {
- public:
-  OrderSeller(const Site& site, Inventory& inventory, std::size_t id)
-      : site_(site), inventory_(inventory), ids_(site, id) {}
+Answer place_order(const Site& site, Inventory& inventory, const std::string& id,
+                   const Call& call) {
+  stockcas::Order order{.id = id, .first_attempt = site.load.first_attempt};
+  for (const std::size_t sku : call.skus) order.lines.push_back({site.stock[sku].sku, 1});
+  if (site.scheme.variant.limit) order.buyer = id;  // Every buyer is new, so none is refused.
+  if (!site.scheme.variant.hold) return answer_for(inventory.sell(std::move(order)));
+  const Answer held = answer_for(inventory.hold(std::move(order), std::chrono::minutes(10)));
+  if (held != Answer::sold) return held;
+  return inventory.confirm(id).applied() ? Answer::sold : Answer::in_doubt;
+}
 
- private:
-  Answer sell(std::size_t sku) override {
-    return answer_for(inventory_.sell({.id = ids_.next(sku),
-                                       .lines = {{site_.stock[sku].sku, 1}},
-                                       .first_attempt = site_.first_attempt}));
+/// One more caller of the sellers' Inventory, whose own orders are not measured.
+void make_trouble(const Site& site, Inventory& inventory, Clock::time_point stop) {
+  const Trouble trouble = site.scheme.variant.trouble;
+  const std::size_t last_spare = site.stock.size() - site.load.skus - 1;
+  const std::string& locked = site.spare(last_spare);
+  std::unique_ptr<Sql> user;
+  if (trouble == Trouble::locked_row) {
+    user = connect_sql(site);
+    user->query(fmt::format("BEGIN; SELECT 1 FROM {}stock WHERE sku = '{}' FOR UPDATE", site.prefix,
+                            locked));
   }
-
-  const Site& site_;
-  Inventory& inventory_;
-  OrderIds ids_;
-};
-
-class InventoryShop final : public Shop {
- public:
-  explicit InventoryShop(const Site& site)
-      : site_(site), inventory_({cache_options(site), table_options(site)}) {}
-
-  std::unique_ptr<Seller> seller(std::size_t id) override {
-    return std::make_unique<OrderSeller>(site_, inventory_, id);
+  for (std::size_t i = 0; Clock::now() < stop; ++i) {
+    const std::string id = fmt::format("w-trouble-{}", i);
+    if (trouble == Trouble::locked_row) {
+      inventory.async_sell({id, {{site.spare(i % last_spare), 1}, {locked, 1}}}, {},
+                           [](const stockcas::OrderResult&) {});
+    } else if (trouble == Trouble::big_buyer) {
+      require_applied(inventory.sell({id, {{site.spare(0), 1}}, "regular"}));
+    } else if (inventory.sell({id, {{"typo", 1}}}).applied()) {
+      throw std::runtime_error("the SKU 'typo' was sold");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  [[nodiscard]] Effort effort() const override {
-    const InventoryStats stats = inventory_.stats();
-    return {stats.cache.conflicts + stats.commits.conflicts, stats.sql_statements};
-  }
+}
 
- private:
-  const Site& site_;
-  Inventory inventory_;
-};
+Shop inventory_shop(const Site& site) {
+  const auto inventory = std::make_shared<Inventory>(options_for(site));
+  Shop shop{[&site, inventory](std::size_t id) {
+    return one_by_one([inventory, ids = OrderIds{site, id}](const Call& call) mutable {
+      return place_order(ids.site, *inventory, ids.next(call), call);
+    });
+  }};
+  shop.effort = [inventory] {
+    const stockcas::InventoryStats stats = inventory->stats();
+    return Effort{stats.cache.conflicts + stats.commits.conflicts, stats.sql_statements};
+  };
+  const Trouble trouble = site.scheme.variant.trouble;
+  if (trouble == Trouble::typo || trouble == Trouble::locked_row || trouble == Trouble::big_buyer) {
+    shop.disturb = [&site, inventory](auto stop) { make_trouble(site, *inventory, stop); };
+  }
+  return shop;
+}
 
 }  // namespace
 
-std::unique_ptr<Store> counter_store(const Site& site) {
-  return std::make_unique<CounterStore>(site);
+stockcas::InventoryOptions options_for(const Site& site) {
+  stockcas::InventoryOptions options{{.key_prefix = site.prefix, .max_pending = SIZE_MAX},
+                                     {.database = site.database, .table_prefix = site.prefix}};
+  if (!site.cache.empty()) options.cache.servers = {site.cache};
+  if (site.connections != 0) options.sql.connections = site.connections;
+  if (site.scheme.variant.uuid) options.sql.table = site.prefix + "stock";
+  return options;
 }
-std::unique_ptr<Shop> counter_shop(const Site& site) {
-  return std::make_unique<TakerShop<Counter, Taker<Counter>>>(site, Counter(cache_options(site)));
+
+void require_applied(const stockcas::Outcome& outcome) {
+  if (outcome.applied()) return;
+  throw std::runtime_error(outcome.detail().empty() ? std::string(to_string(outcome.reason()))
+                                                    : outcome.detail());
 }
-std::unique_ptr<Shop> async_counter_shop(const Site& site) {
-  return std::make_unique<TakerShop<Counter, AsyncTaker>>(site, Counter(cache_options(site)));
-}
-std::unique_ptr<Shop> table_shop(const Site& site, Guard guard) {
-  return std::make_unique<TakerShop<StockTable, Taker<StockTable>>>(
-      site, StockTable(table_options(site), guard));
-}
-std::unique_ptr<Shop> inventory_shop(const Site& site) {
-  return std::make_unique<InventoryShop>(site);
-}
+
+const Store counter_store{fill_cells, left_in_cells, erase_cells};
+const Method by_counter{counter_store, counter_shop, true};
+const Method by_stock_table{table_store, table_shop};
+const Method by_inventory{inventory_store, inventory_shop, true};
 
 }  // namespace stockbench

@@ -3,50 +3,73 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace stockbench {
+namespace {
+
+std::vector<Load> make_loads() {
+  using Names = std::vector<std::string>;
+  std::vector<Load> loads;
+  std::string section;
+  const auto add = [&](const char* name, const Shape& shape, const Names& schemes) {
+    loads.push_back({shape, section, name, schemes});
+  };
+  const Shape fleet{.processes = 8, .threads = 16, .round_trip_ms = 1};
+  const Shape wide_fleet{.processes = 32, .threads = 4, .round_trip_ms = 1};
+
+  section = "Taking a unit on loopback";
+  add("1x64", {},
+      {"unguarded", "state-postgres", "version-postgres", "lock-postgres", "state-mariadb",
+       "state-sqlite", "watch-loop", "cas-loop", "decr", "lua", "counter-redis", "counter"});
+  add("4x16", {4, 16}, {"state-postgres", "cas-loop", "lua", "counter-redis", "counter"});
+  add("async", {}, {"lua-pipelined", "counter-async"});
+  add("1x1", {1, 1}, {"lua", "counter"});
+  add("sold-out", {.stock = 0}, {"lua", "counter"});
+  add("scarce", {.processes = 4, .threads = 16, .stock = 200, .buyers = 2000},
+      {"unguarded", "state-postgres", "decr", "lua", "counter", "inventory-postgres"});
+
+  section = "Taking a unit: many processes, many SKUs, a network";
+  add("1x1-1ms", {1, 1, 1}, {"lua", "counter"});
+  add("many-skus", {.skus = 10'000}, {"lua", "counter"});
+  add("many-skus-1ms", {.round_trip_ms = 1, .skus = 10'000}, {"lua", "counter"});
+  add("64x1", {64, 1}, {"lua", "counter"});
+  add("32x4-1ms", wide_fleet, {"lua", "counter"});
+  add("far", {1, 8, 1}, {"counter", "counter-far"});
+
+  section = "Durable orders";
+  const Names postgres{"order-pooled", "inventory-postgres"};
+  const Names both{"order-pooled", "inventory-postgres", "order-mariadb", "inventory-mariadb"};
+  add("orders-1x64", {},
+      {"order-postgres", "order-pooled", "inventory-postgres", "inventory-no-cache",
+       "order-mariadb", "inventory-mariadb", "order-sqlite", "inventory-sqlite"});
+  add("orders-4x16", {4, 16}, postgres);
+  add("orders-1x1-1ms", {1, 1, 1}, both);
+  add("orders-8x16-1ms", fleet, both);
+  add("orders-32x4-1ms", wide_fleet, both);
+  add("carts", {.skus = 10'000, .cart = 3}, postgres);
+  add("carts-1ms", {8, 16, 1, 10'000, 3}, postgres);
+  add("crowd", {.stock = 1000, .buyers = 1'000'000, .first_attempt = true}, {"inventory-postgres"});
+
+  section = "What a fuller checkout costs";
+  const Names checkout{"inventory-postgres", "inventory-limit", "inventory-hold",
+                       "inventory-pgbouncer"};
+  add("checkout-1x64", {}, checkout);
+  add("checkout-8x16-1ms", fleet, checkout);
+
+  section = "Bystanders, while something else is in trouble";
+  add("typo", {1, 16}, {"inventory-uuid", "trouble-typo"});
+  add("locked-row", {1, 16}, {"inventory-postgres", "trouble-lock"});
+  add("overdue", {.threads = 16, .stock = 0}, {"inventory-postgres", "trouble-overdue"});
+  add("big-buyer", {1, 16}, {"inventory-limit", "trouble-buyer"});
+  add("analyze", {1, 16}, {"inventory-hold", "trouble-analyze"});
+  return loads;
+}
+
+}  // namespace
 
 std::span<const Load> named_loads() {
-  using Names = std::vector<std::string>;
-  static const Names counters{
-      "unguarded",     "state-postgres", "version-postgres", "lock-postgres", "state-mariadb",
-      "state-sqlite",  "watch-loop",     "cas-loop",         "decr",          "lua",
-      "lua-pipelined", "counter-redis",  "counter",          "counter-async"};
-  static const Names rivals{"state-postgres", "cas-loop", "decr", "lua", "counter"};
-  static const Names orders{"order-postgres",     "order-pooled",    "inventory-postgres",
-                            "inventory-no-cache", "order-mariadb",   "inventory-mariadb",
-                            "order-sqlite",       "inventory-sqlite"};
-  static const std::vector<Load> loads{
-      {.name = "1x64", .schemes = counters},
-      {.name = "4x16",
-       .processes = 4,
-       .threads = 16,
-       .schemes = {"state-postgres", "version-postgres", "lock-postgres", "watch-loop", "cas-loop",
-                   "decr", "lua", "counter-redis", "counter"}},
-      {.name = "async", .schemes = {"lua-pipelined", "counter-async"}},
-      {.name = "1x1", .threads = 1, .schemes = rivals},
-      {.name = "64x1",
-       .processes = 64,
-       .threads = 1,
-       .schemes = {"cas-loop", "decr", "lua", "counter"}},
-      {.name = "many-skus", .skus = 10'000, .schemes = {"cas-loop", "decr", "lua", "counter"}},
-      {.name = "sold-out", .stock = 0, .schemes = rivals},
-      {.name = "scarce",
-       .processes = 4,
-       .threads = 16,
-       .stock = 200,
-       .buyers = 2000,
-       .schemes = {"unguarded", "state-postgres", "version-postgres", "lock-postgres", "cas-loop",
-                   "decr", "lua", "counter", "order-postgres", "inventory-postgres"}},
-      {.name = "orders-1x64", .schemes = orders},
-      {.name = "orders-4x16", .processes = 4, .threads = 16, .schemes = orders},
-      {.name = "crowd",
-       .stock = 1000,
-       .buyers = 1'000'000,
-       .first_attempt = true,
-       .schemes = {"inventory-postgres"}},
-  };
+  static const std::vector<Load> loads = make_loads();
   return loads;
 }
 
@@ -57,13 +80,14 @@ const Load& load_named(const std::string& name) {
   throw std::invalid_argument("unknown load '" + name + "'; --help lists them");
 }
 
-std::string describe(const Load& load) {
-  std::string text = fmt::format("{} x {}, {} SKU{}", load.processes, load.threads, load.skus,
-                                 load.skus == 1 ? "" : "s");
-  if (load.stock != Load().stock) text += fmt::format(" of {} units", load.stock);
-  if (load.buyers != 0) {
-    text += fmt::format(", {} {}buyers", load.buyers, load.first_attempt ? "first_attempt " : "");
-  }
+std::string describe(const Shape& shape) {
+  std::string text = fmt::format("{} x {}", shape.processes, shape.threads);
+  if (shape.round_trip_ms > 0) text += fmt::format(", {:g} ms", shape.round_trip_ms);
+  if (shape.skus > 1) text += fmt::format(", {} SKUs", shape.skus);
+  if (shape.cart > 1) text += fmt::format(", carts of {}", shape.cart);
+  if (shape.stock != plenty) text += fmt::format(", {} units", shape.stock);
+  if (shape.buyers != 0) text += fmt::format(", {} buyers", shape.buyers);
+  if (shape.first_attempt) text += ", first_attempt";
   return text;
 }
 

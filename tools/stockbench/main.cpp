@@ -3,12 +3,12 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "measure.hpp"
 #include "report.hpp"
+#include "schemes.hpp"
 #include "settings.hpp"
-#include "targets.hpp"
 #include "workers.hpp"
 
 namespace stockbench {
@@ -34,28 +34,33 @@ void flush() {
   if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");
 }
 
+/// The row oversold or lost units, and its scheme is not known to do so.
+bool miscounted(const Row& row) {
+  const Exact exact = scheme_named(row["scheme"].get<std::string>()).variant.exact;
+  if (exact == Exact::never) return false;
+  if (exact == Exact::while_stock_lasts && row["insufficient"] != 0) return false;
+  return row["oversold"] != 0 || row["lost"] != 0;
+}
+
 int benchmark(const Settings& settings) {
   std::signal(SIGPIPE, SIG_IGN);
   catch_interruptions();
   const ScratchFile scratch(settings);
 
-  std::vector<Row> all;
+  int code = 0;
+  std::string section;
   for (const Load& load : settings.loads) {
     const std::vector<Row> rows = measure(load, settings);
-    settings.json ? print_json(rows) : print_table(rows);
+    if (!settings.json) print_table(rows, section);
+    for (const Row& row : rows) {
+      if (settings.json) fmt::print("{}\n", row.dump());
+      if (!miscounted(row)) continue;
+      fmt::print(stderr, "stockbench: {} under {} miscounted: {} oversold, {} lost\n",
+                 row["scheme"].get<std::string>(), load.name, row["oversold"].dump(),
+                 row["lost"].dump());
+      code = 1;
+    }
     flush();
-    all.insert(all.end(), rows.begin(), rows.end());
-  }
-  const std::vector<Verdict> verdicts = judge(all);
-  settings.json ? print_json(verdicts) : print_table(verdicts);
-  flush();
-
-  int code = 0;
-  for (const Row& row : all) {
-    if (!row.wrong()) continue;
-    fmt::print(stderr, "stockbench: {} under {} miscounted: {} oversold, {} lost\n",
-               row.scheme->name, row.load->name, row.oversold, row.lost);
-    code = 1;
   }
   return code;
 }
@@ -64,7 +69,10 @@ int run(const Settings& settings) {
   if (!settings.help.empty()) {
     fmt::print("{}", settings.help);
   } else if (!settings.chart.empty()) {
-    print_chart(settings.chart);
+    print_chart(read_rows(settings.chart));
+  } else if (!settings.table.empty()) {
+    std::string section;
+    print_table(read_rows(settings.table), section);
   } else {
     return benchmark(settings);
   }

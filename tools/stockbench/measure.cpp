@@ -3,128 +3,170 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 #include <stdexcept>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include "schemes.hpp"
 #include "workers.hpp"
 
 namespace stockbench {
 namespace {
-
-Site site_for(const Scheme& scheme, const Load& load, const Settings& settings) {
-  const auto server = [&](std::string_view option) {
-    return option.empty() ? std::string() : settings.servers.find(option)->second;
-  };
-  std::random_device random;
-  Site site{.cache = server(scheme.cache),
-            .database = server(scheme.database),
-            .prefix = fmt::format("bench_{:08x}{:08x}_", random(), random()),
-            .connections = scheme.connections,
-            .first_attempt = load.first_attempt};
-  if (site.connections != 0 && settings.connections != 0) site.connections = settings.connections;
-  for (std::size_t i = 0; i < load.skus; ++i) {
-    site.stock.push_back({"s" + std::to_string(i), load.stock});
-  }
-  site.stock.push_back({"warm-up", Load().stock});
-  return site;
-}
-
-/// Fills in what the buyers saw.
-void add_tally(Row& row, const Tally& tally) {
-  using Microseconds = std::chrono::duration<double, std::micro>;
-  const double seconds = std::chrono::duration<double>(tally.elapsed).count();
-  row.sales_per_second = static_cast<double>(tally.sold_in_time) / seconds;
-  row.answers_per_second = static_cast<double>(tally.answered_in_time) / seconds;
-  row.p50_us = Microseconds(tally.waits.quantile(0.50)).count();
-  row.p99_us = Microseconds(tally.waits.quantile(0.99)).count();
-  row.worst_us = Microseconds(tally.waits.worst()).count();
-  if (tally.sold > 0) {
-    row.conflicts_per_sale =
-        static_cast<double>(tally.effort.conflicts) / static_cast<double>(tally.sold);
-  }
-  row.sold = tally.sold;
-  row.insufficient = tally.insufficient;
-  row.failed = tally.failed;
-  row.sql_statements = static_cast<std::int64_t>(tally.effort.sql_statements);
-}
-
-/// Compares that with what the store says.
-void add_count(Row& row, const Tally& tally, Store& store) {
-  const auto left = store.left();
-  std::int64_t gone = 0;
-  for (std::size_t i = 0; i < row.load->skus; ++i) {
-    gone += row.load->stock - std::max<std::int64_t>(left[i], 0);  // units below zero never existed
-  }
-  const std::int64_t orders = store.orders().value_or(gone);
-  row.oversold = std::max<std::int64_t>({tally.sold - std::min(gone, orders), orders - gone, 0});
-  row.lost = std::max<std::int64_t>(gone - std::min(tally.sold + tally.in_doubt, orders), 0);
-}
-
-Row run_once(const Scheme& scheme, const Load& load, const Settings& settings) {
-  const Site site = site_for(scheme, load, settings);
-  const auto length = std::chrono::duration_cast<Clock::duration>(settings.length);
-  Row row{&load, &scheme};
-  std::unique_ptr<Store> store;
-  try {
-    store = scheme.store(site);
-    store->fill();
-    const Tally tally = run_workers(scheme, site, load, length);
-    add_tally(row, tally);
-    add_count(row, tally, *store);
-    store->clear();
-  } catch (const std::exception& error) {
-    try {
-      if (store) store->clear();
-    } catch (const std::exception&) {  // the first error says more
-    }
-    throw std::runtime_error(fmt::format("{} under {}: {}", scheme.name, load.name, error.what()));
-  }
-  return row;
-}
-
-Row summary(std::vector<Row> runs) {
-  Row row{runs[0].load, runs[0].scheme, runs.size()};
-  for (const auto field : {&Row::sales_per_second, &Row::answers_per_second, &Row::p50_us,
-                           &Row::p99_us, &Row::conflicts_per_sale}) {
-    std::ranges::sort(runs, {}, field);
-    row.*field = (runs[(runs.size() - 1) / 2].*field + runs[runs.size() / 2].*field) / 2;
-  }
-  for (const Row& run : runs) {
-    row.worst_us = std::max(row.worst_us, run.worst_us);
-    for (const auto field : {&Row::sold, &Row::insufficient, &Row::failed, &Row::oversold,
-                             &Row::lost, &Row::sql_statements}) {
-      row.*field += run.*field;
-    }
-  }
-  return row;
-}
 
 /// Replaces the line of progress, on a terminal only.
 void show_progress(const std::string& text) {
   if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\033[K{}\r", text);
 }
 
-}  // namespace
-
-bool Row::wrong() const {
-  if (scheme->exact == Exact::never) return false;
-  if (scheme->exact == Exact::while_stock_lasts && insufficient > 0) return false;
-  return oversold != 0 || lost != 0;
+Site site_for(const Scheme& scheme, const Load& load, const Settings& settings) {
+  const auto server = [&](std::string_view option) {
+    return option.empty() ? std::string() : settings.servers.find(option)->second;
+  };
+  Site site{scheme, load, server(scheme.cache), server(scheme.database),
+            scheme.variant.connections};
+  if (site.connections != 0 && settings.connections != 0) site.connections = settings.connections;
+  const std::size_t spares = scheme.variant.trouble == Trouble::locked_row ? 200 : 1;
+  for (std::size_t i = 0; i < load.skus + spares; ++i) {
+    // The names sort as their numbers do, which lets SQL tell the spare ones from the rest.
+    site.stock.push_back({scheme.variant.uuid ? fmt::format("00000000-0000-4000-8000-{:012}", i)
+                                              : fmt::format("s{:07}", i),
+                          i < load.skus ? load.stock : plenty});
+  }
+  return site;
 }
 
+/// What the buyers saw, and how that compares with what the store says.
+Row figures(const Site& site, const Tally& tally) {
+  const Store& store = site.scheme.method.store;
+  std::int64_t gone = 0;
+  for (const std::int64_t left : store.left(site)) {
+    gone += site.load.stock - std::max<std::int64_t>(left, 0);  // Units below zero never existed.
+  }
+  const auto cart = static_cast<std::int64_t>(site.load.cart);
+  const std::int64_t sold = tally.sold * cart, maybe_sold = sold + tally.in_doubt * cart;
+  const std::int64_t ordered = store.orders != nullptr ? store.orders(site) * cart : gone;
+
+  const double seconds = std::chrono::duration<double>(tally.elapsed).count();
+  const auto micros = [](auto wait) { return std::chrono::duration<double>(wait).count() * 1e6; };
+  const auto per = [](double count, double whole) { return whole > 0 ? count / whole : 0; };
+  return {{"sales_per_second", per(tally.timed_sales, seconds)},
+          {"answers_per_second", per(tally.timed_answers, seconds)},
+          {"p50_us", micros(tally.waits.quantile(0.50))},
+          {"p99_us", micros(tally.waits.quantile(0.99))},
+          {"worst_us", micros(tally.waits.worst())},
+          {"conflicts_per_sale", per(tally.effort.conflicts, tally.sold)},
+          {"sold", tally.sold},
+          {"insufficient", tally.insufficient},
+          {"failed", tally.failed},
+          {"contended", tally.contended},
+          {"oversold", std::max<std::int64_t>({sold - std::min(gone, ordered), ordered - gone, 0})},
+          {"lost", std::max<std::int64_t>(gone - std::min(maybe_sold, ordered), 0)},
+          {"sql_statements", tally.effort.sql_statements}};
+}
+
+Row run_once(Site site, Clock::duration length) {
+  std::random_device random;
+  site.prefix = fmt::format("bench_{:08x}{:08x}_", random(), random());
+  const Store& store = site.scheme.method.store;
+  try {
+    store.fill(site);
+    Row run = figures(site, run_workers(site, length));
+    store.clear(site);
+    return run;
+  } catch (const std::exception& error) {
+    try {
+      store.clear(site);
+    } catch (const std::exception&) {  // The first error says more.
+    }
+    throw std::runtime_error(
+        fmt::format("{} under {}: {}", site.scheme.name, site.load.name, error.what()));
+  }
+}
+
+/// Doubles the pool in short trial runs, until every thread has a connection or the rate has
+/// clearly passed its peak.
+std::size_t find_best_pool(Site site, Clock::duration length) {
+  std::size_t best = 1;
+  if (site.load.threads == 1) return best;
+  double best_rate = 0;
+  for (std::size_t size = 1; size < 2 * site.load.threads; size *= 2) {
+    site.connections = std::min(size, site.load.threads);
+    const double rate = run_once(site, length / 2)["answers_per_second"];
+    if (rate < 0.8 * best_rate) break;
+    if (rate > best_rate) best = site.connections;
+    best_rate = std::max(best_rate, rate);
+  }
+  return best;
+}
+
+Row summary(const Site& site, const std::vector<Row>& runs) {
+  const Load& load = site.load;
+  const auto unless_zero = [](std::uint64_t number) { return number == 0 ? Row() : Row(number); };
+  Row row{{"type", "result"},
+          {"section", load.section},
+          {"load", load.name},
+          {"shape", describe(load)},
+          {"scheme", site.scheme.name},
+          {"title", site.scheme.title},
+          {"ours", site.scheme.method.ours},
+          {"processes", load.processes},
+          {"threads", load.threads},
+          {"round_trip_ms", load.round_trip_ms},
+          {"connections", unless_zero(site.connections)},
+          {"in_flight", site.scheme.variant.pipelined ? load.in_flight : 1},
+          {"skus", load.skus},
+          {"cart", load.cart},
+          {"stock", load.stock},
+          {"buyers", unless_zero(load.buyers)},
+          {"rounds", runs.size()}};
+  for (const auto& field : runs[0].items()) {
+    std::vector<double> values;
+    for (const Row& run : runs) values.push_back(run[field.key()]);
+    std::ranges::sort(values);
+    if (field.value().is_number_integer()) {
+      row[field.key()] = std::accumulate(values.begin(), values.end(), std::int64_t{0});
+    } else if (field.key() == "worst_us") {
+      row[field.key()] = values.back();
+    } else {
+      row[field.key()] = (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+    }
+  }
+  row["sql_statements"] = unless_zero(row["sql_statements"]);
+  row["peer"] = row["ratio"] = nullptr;
+  return row;
+}
+
+}  // namespace
+
 std::vector<Row> measure(const Load& load, const Settings& settings) {
-  std::vector<std::vector<Row>> runs(load.schemes.size());
+  const auto length = std::chrono::duration_cast<Clock::duration>(settings.length);
+  std::vector<Site> sites;
+  for (const std::string& name : load.schemes) {
+    Site& site = sites.emplace_back(site_for(scheme_named(name), load, settings));
+    if (site.connections != best_pool) continue;
+    show_progress(fmt::format("{}: the best pool for {}", load.name, name));
+    site.connections = find_best_pool(site, length);
+  }
+  std::vector<std::vector<Row>> runs(sites.size());
   for (std::size_t round = 1; round <= settings.rounds; ++round) {
-    for (std::size_t i = 0; i < runs.size(); ++i) {
+    for (std::size_t i = 0; i < sites.size(); ++i) {
       show_progress(fmt::format("{}, round {}: {}", load.name, round, load.schemes[i]));
-      runs[i].push_back(run_once(scheme_named(load.schemes[i]), load, settings));
+      runs[i].push_back(run_once(sites[i], length));
     }
   }
   show_progress("");
-  std::vector<Row> rows(runs.size());
-  std::ranges::transform(runs, rows.begin(), summary);
+
+  std::vector<Row> rows;
+  for (std::size_t i = 0; i < sites.size(); ++i) rows.push_back(summary(sites[i], runs[i]));
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    const auto peer = std::ranges::find(load.schemes, sites[i].scheme.peer);
+    if (peer == load.schemes.end()) continue;
+    const double peer_rate = rows[peer - load.schemes.begin()]["answers_per_second"];
+    rows[i]["peer"] = *peer;
+    if (peer_rate > 0) rows[i]["ratio"] = rows[i]["answers_per_second"].get<double>() / peer_rate;
+  }
   return rows;
 }
 

@@ -1,27 +1,23 @@
 #pragma once
 
-// Everything here writes to standard output.
-
 #include <span>
 #include <string>
+#include <vector>
 
-#include "measure.hpp"
-#include "targets.hpp"
+#include <nlohmann/json.hpp>
 
 namespace stockbench {
 
-/// The rows of one load.
-void print_table(std::span<const Row> rows);
-void print_table(std::span<const Verdict> verdicts);
+/// One scheme under one load, as --json prints it.
+using Row = nlohmann::ordered_json;
 
-void print_json(std::span<const Row> rows);
-void print_json(std::span<const Verdict> verdicts);
+/// Reads what --json printed. Throws if the file holds anything else.
+std::vector<Row> read_rows(const std::string& path);
 
-/// Draws the loads 1x64 and orders-1x64 from a file that `print_json` wrote. Throws if it has
-/// neither.
-void print_chart(const std::string& path);
+/// Prints Markdown. A row whose section is not `section` starts a new table, and replaces it.
+void print_table(std::span<const Row> rows, std::string& section);
 
-/// Rounded, with commas between the thousands.
-std::string grouped(double number);
+/// Prints the headline loads as SVG. Throws if `rows` has none of them.
+void print_chart(std::span<const Row> rows);
 
 }  // namespace stockbench

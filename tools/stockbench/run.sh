@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds stockbench, and runs it against throwaway servers. With no options it runs the whole table,
-# which takes about a quarter of an hour. Only the results go to standard output.
+# Builds stockbench, and runs it against throwaway servers. With no options it runs every load,
+# which takes about six minutes. Only the results go to standard output.
 #
 #   tools/stockbench/run.sh [STOCKBENCH OPTION...]
 #
@@ -11,7 +11,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 # shellcheck source=tools/packages.sh
 source "$root/tools/packages.sh"
-need_packages "${build_packages[@]}" "${server_packages[@]}" >&2
+need_packages "${build_packages[@]}" "${server_packages[@]}" pgbouncer >&2
 
 if [[ -z ${STOCKBENCH-} ]]; then
   build=$root/build/bench
@@ -23,7 +23,7 @@ if [[ -z ${STOCKBENCH-} ]]; then
 fi
 
 for option; do
-  case $option in -h | --help | --chart | --chart=*) exec "$STOCKBENCH" "$@" ;; esac
+  case $option in -h | --help | --chart | --chart=* | --table | --table=*) exec "$STOCKBENCH" "$@" ;; esac
 done
 
 declare -A pid port
@@ -56,14 +56,16 @@ if [[ $(stat -f -c %T "$work") == tmpfs ]]; then
   echo "run.sh: $work is in memory, so commits will look free; set TMPDIR to a disk" >&2
 fi
 
-echo "Starting memcached, Redis, PostgreSQL and MariaDB" >&2
+echo "Starting memcached, Redis, PostgreSQL, PgBouncer and MariaDB" >&2
 start memcached '' --memory-limit=1024
 start redis ''
 start postgres 'ready to accept connections' -c lc_messages=C
+start pgbouncer '' "${port[postgres]}" server_round_robin=0 # PgBouncer's own default
 start mariadb 'ready for connections'
 
 "$STOCKBENCH" --memcached "127.0.0.1:${port[memcached]}" \
   --redis "redis://127.0.0.1:${port[redis]}" \
   --postgres "postgresql://postgres@127.0.0.1:${port[postgres]}/postgres" \
+  --pgbouncer "postgresql://postgres@127.0.0.1:${port[pgbouncer]}/postgres" \
   --mariadb "mysql://root@127.0.0.1:${port[mariadb]}/mysql" \
   --sqlite "$work/bench.db" "$@"

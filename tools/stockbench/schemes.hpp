@@ -5,52 +5,50 @@
 
 #include <stockcas/stock_table.hpp>
 
-#include "scheme.hpp"
+#include "site.hpp"
 
 namespace stockbench {
 
+/// The code behind a scheme.
+struct Method {
+  const Store& store;
+  Shop (*open)(const Site&);
+  bool ours = false;  ///< It batches, which is what the library is for.
+};
+
+extern const Store counter_store, table_store, order_store, inventory_store;
+extern const Method by_cas_loop, by_decr, by_watch_loop, by_lua;  // cache_peers.cpp
+extern const Method by_unguarded_update, by_update_and_insert;    // sql_peers.cpp
+extern const Method by_counter, by_stock_table, by_inventory;     // library.cpp
+
 enum class Exact { always, while_stock_lasts, never };
+enum class Trouble { none, near_process, typo, locked_row, overdue_holds, big_buyer, analyze };
+
+/// A pool size that is found by trial runs under each load.
+inline constexpr std::size_t best_pool = SIZE_MAX;
+
+/// How the schemes that share a method differ.
+struct Variant {
+  std::size_t connections = 0;  ///< The size of each process's pool. If 0, the method decides.
+  stockcas::Guard guard = stockcas::Guard::state;
+  Exact exact = Exact::always;
+  bool pipelined = false;  ///< Each thread has many calls in flight.
+  bool limit = false;      ///< The load's SKUs have a per-buyer limit.
+  bool hold = false;       ///< A sale is a hold and then a confirm.
+  bool uuid = false;       ///< The stock table is the shop's own, with a uuid key.
+  Trouble trouble = Trouble::none;
+};
 
 struct Scheme {
-  std::string_view name;
-  std::string_view title;
-  /// The options that name its servers; empty for none.
-  std::string_view cache{}, database{};
-  std::unique_ptr<Store> (*store)(const Site&);
-  std::unique_ptr<Shop> (*shop)(const Site&);
-  bool ours = false;       ///< It batches, which is what the library is for.
-  bool pipelined = false;  ///< Each thread has many calls in flight.
-  Exact exact = Exact::always;
-  std::size_t connections = 0;  ///< The pool size at which it sells fastest, if it has a pool.
+  std::string_view name, title;
+  const Method& method;
+  std::string_view cache, database;  ///< The options that name its servers; empty for none.
+  std::string_view peer{};           ///< The scheme that its rate is divided by.
+  Variant variant{};
 };
 
 std::span<const Scheme> all_schemes();
 /// Throws std::invalid_argument.
 const Scheme& scheme_named(std::string_view name);
-
-// A Site outlives what is made from it.
-
-std::unique_ptr<Store> memcached_store(const Site& site);
-std::unique_ptr<Shop> cas_loop_shop(const Site& site);
-std::unique_ptr<Shop> decr_shop(const Site& site);
-
-std::unique_ptr<Store> redis_store(const Site& site);
-std::unique_ptr<Shop> watch_shop(const Site& site);
-std::unique_ptr<Shop> lua_shop(const Site& site);
-
-std::unique_ptr<Store> table_store(const Site& site);
-std::unique_ptr<Store> order_peer_store(const Site& site);
-std::unique_ptr<Store> inventory_store(const Site& site);
-std::unique_ptr<Shop> unguarded_shop(const Site& site);
-std::unique_ptr<Shop> order_peer_shop(const Site& site);
-
-std::unique_ptr<Store> counter_store(const Site& site);
-std::unique_ptr<Shop> counter_shop(const Site& site);
-std::unique_ptr<Shop> async_counter_shop(const Site& site);
-std::unique_ptr<Shop> table_shop(const Site& site, stockcas::Guard guard);
-std::unique_ptr<Shop> inventory_shop(const Site& site);
-
-/// The classic pause after a lost race: 1-10 ms, uniformly.
-void pause_after_conflict();
 
 }  // namespace stockbench

@@ -5,7 +5,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <boost/program_options.hpp>
 
 #include "schemes.hpp"
@@ -15,7 +15,8 @@ namespace {
 
 namespace po = boost::program_options;
 
-constexpr std::array server_options{"memcached", "redis", "postgres", "mariadb", "sqlite"};
+constexpr std::array server_options{"memcached", "redis",   "postgres",
+                                    "pgbouncer", "mariadb", "sqlite"};
 constexpr std::array shape_options{"processes", "threads", "skus", "stock", "in-flight", "buyers"};
 
 po::options_description all_options() {
@@ -29,15 +30,19 @@ po::options_description all_options() {
       ("memcached", text("HOST:PORT"), "")
       ("redis", text("URL"), "redis://HOST:PORT")
       ("postgres", text("URL"), "postgresql://USER@HOST:PORT/DATABASE")
+      ("pgbouncer", text("URL"), "the same, in transaction mode")
       ("mariadb", text("URL"), "mysql://USER@HOST:PORT/DATABASE")
       ("sqlite", text("FILE"), "");
   what.add_options()
       ("load", text("A,B"), "named loads (default: all)")
       ("schemes", text("A,B"), "run these on the chosen loads, or pick them from the whole table")
-      ("seconds", po::value<double>()->value_name("S"), "the length of a run (default: 2)")
-      ("rounds", whole(), "runs of each scheme, interleaved (default: 5)")
-      ("connections", whole(), "for the SQL guards and pooled peers (default: the best on one SKU)")
-      ("json", "print JSON Lines")
+      ("seconds", po::value<double>()->value_name("S"), "the length of a run (default: 0.75)")
+      ("round-trip", po::value<double>()->value_name("MS"),
+       "the delay that a relay adds to each exchange (default: the load's own)")
+      ("rounds", whole(), "runs of each scheme, interleaved (default: 3)")
+      ("connections", whole(), "for the SQL guards and pooled peers (default: their best)")
+      ("json", "print JSON Lines instead of Markdown tables")
+      ("table", text("FILE"), "run nothing; print the output of --json as Markdown tables")
       ("chart", text("FILE"), "run nothing; draw the output of --json as SVG")
       ("help,h", "print this");
   shape.add_options()
@@ -54,16 +59,18 @@ po::options_description all_options() {
 std::string help(const po::options_description& options) {
   std::ostringstream text;
   text << "Usage: stockbench SERVER... [OPTION...]\n\n"
-          "Sells one unit to each buyer through each scheme, then counts the stock that is left.\n"
+          "Sells to a crowd through each scheme, then counts the stock that is left. A ratio is a\n"
+          "scheme's rate over that of its peer, which the list of schemes gives in brackets.\n"
           "tools/stockbench/run.sh starts throwaway servers and passes its options on:\n\n"
           "  tools/stockbench/run.sh --load 1x64 --schemes cas-loop,lua,counter\n"
-       << options << "\nLoads (processes x threads):\n";
+       << options << "\nLoads (processes x threads, round trip):\n";
   for (const Load& load : named_loads()) {
     text << fmt::format("  {:20}{}\n", load.name, describe(load));
   }
   text << "\nSchemes:\n";
   for (const Scheme& scheme : all_schemes()) {
-    text << fmt::format("  {:20}{}\n", scheme.name, scheme.title);
+    text << fmt::format("  {:20}{}{}\n", scheme.name, scheme.title,
+                        scheme.peer.empty() ? "" : fmt::format(" [{}]", scheme.peer));
   }
   text << "\nExit status: 0 done, 1 a scheme that should count exactly did not, 2 could not run.\n";
   return text.str();
@@ -95,14 +102,16 @@ std::vector<std::string> list(const po::variables_map& given, const char* option
 }
 
 Load custom_load(const po::variables_map& given) {
-  Load load{.name = "custom", .schemes = load_named("1x64").schemes};
+  Load load{{}, "A load of your own", "custom", load_named("1x64").schemes};
+  load.schemes.insert(load.schemes.end(), {"lua-pipelined", "counter-async"});
   read(given, "processes", load.processes, 1, 1024);
   read(given, "threads", load.threads, 1, 4096);
   read(given, "skus", load.skus, 1, 1'000'000);
-  read(given, "stock", load.stock, 0, Load().stock);
+  read(given, "stock", load.stock, 0, plenty);
   read(given, "in-flight", load.in_flight, 1, 65'536);
-  read(given, "buyers", load.buyers, 1, Load().stock);
-  require(load.sellers() <= 16'384, "--processes times --threads must be at most 16384");
+  read(given, "buyers", load.buyers, 1, plenty);
+  require(load.processes * load.threads <= 16'384,
+          "--processes times --threads must be at most 16384");
   return load;
 }
 
@@ -134,10 +143,11 @@ std::vector<Load> chosen_loads(const po::variables_map& given) {
 void require_kind(std::string_view option, std::string_view address) {
   const std::size_t end = address.find("://");
   const std::string_view kind = end == address.npos ? "" : address.substr(0, end);
-  const bool fits = option == "redis"      ? kind == "redis"
-                    : option == "postgres" ? kind == "postgresql" || kind == "postgres"
-                    : option == "mariadb"  ? kind == "mysql" || kind == "mariadb"
-                                           : kind.empty() && !address.empty();
+  const bool fits = option == "redis" ? kind == "redis"
+                    : option == "postgres" || option == "pgbouncer"
+                        ? kind == "postgresql" || kind == "postgres"
+                    : option == "mariadb" ? kind == "mysql" || kind == "mariadb"
+                                          : kind.empty() && !address.empty();
   require(fits, fmt::format("--{} has the wrong kind of address; --help shows its form", option));
 }
 
@@ -154,9 +164,11 @@ Settings parse_arguments(int argc, char** argv) {
     settings.help = help(options);
     return settings;
   }
-  if (given.contains("chart")) {
-    settings.chart = given["chart"].as<std::string>();
-    require(!settings.chart.empty(), "--chart needs a file");
+  for (const auto& [option, file] :
+       {std::pair("chart", &settings.chart), {"table", &settings.table}}) {
+    if (!given.contains(option)) continue;
+    *file = given[option].as<std::string>();
+    require(!file->empty(), fmt::format("--{} needs a file", option));
     return settings;
   }
 
@@ -169,6 +181,11 @@ Settings parse_arguments(int argc, char** argv) {
     settings.length = std::chrono::duration<double>(seconds);
   }
   settings.loads = chosen_loads(given);
+  if (given.contains("round-trip")) {
+    const double delay = given["round-trip"].as<double>();
+    require(delay >= 0 && delay <= 100, "--round-trip must be from 0 to 100");
+    for (Load& load : settings.loads) load.round_trip_ms = delay;
+  }
 
   for (const char* option : server_options) {
     if (!given.contains(option)) continue;
@@ -177,6 +194,10 @@ Settings parse_arguments(int argc, char** argv) {
   for (const Load& load : settings.loads) {
     for (const std::string& name : load.schemes) {
       const Scheme& scheme = scheme_named(name);
+      const bool takes_carts =
+          &scheme.method == &by_inventory ||
+          (&scheme.method == &by_update_and_insert && scheme.database == "postgres");
+      require(load.cart == 1 || takes_carts, fmt::format("the scheme {} takes no carts", name));
       for (const std::string_view server : {scheme.cache, scheme.database}) {
         require(server.empty() || settings.servers.contains(server),
                 fmt::format("the scheme {} needs --{}; tools/stockbench/run.sh starts every server",

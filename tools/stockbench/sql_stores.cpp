@@ -1,108 +1,102 @@
-// The stock of every SQL scheme is in the library's own table, and is counted with plain SQL.
+// The tables of the SQL schemes. The library creates them, and plain SQL fills and counts them.
 
-#include <map>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <stockcas/schema.hpp>
 
+#include "library.hpp"
 #include "schemes.hpp"
-#include "sql/src/session.hpp"
+#include "sql.hpp"
 
 namespace stockbench {
 namespace {
 
-namespace sql = stockcas::sql;
-using stockcas::Quantity;
-
-class TableStore : public Store {
- public:
-  explicit TableStore(const Site& site) : site_(site), database_(site.database, patience) {}
-
-  void fill() override {
-    stockcas::init({.database = site_.database, .table_prefix = site_.prefix});
-    std::vector<std::vector<sql::Value>> rows;
-    for (const auto& line : site_.stock) rows.push_back({line.sku, line.quantity});
-    std::vector<sql::Statement> inserts;
-    sql::insert(inserts, site_.prefix + "stock (sku, available)", rows);
-    connect()->run(inserts);
+void fill_table(const Site& site) {
+  if (site.scheme.variant.uuid) {
+    connect_sql(site)->query(fmt::format(
+        "CREATE TABLE {}stock (sku uuid PRIMARY KEY, available BIGINT NOT NULL)", site.prefix));
   }
+  stockcas::init(options_for(site).sql);
+  std::vector<std::string> rows;
+  for (const auto& [sku, units] : site.stock) rows.push_back(fmt::format("('{}', {})", sku, units));
+  connect_sql(site)->query(fmt::format("INSERT INTO {}stock (sku, available) VALUES {}",
+                                       site.prefix, fmt::join(rows, ", ")));
+}
 
-  std::vector<Quantity> left() override {
-    const auto result = connect()->run({"SELECT sku, available FROM " + site_.prefix + "stock"});
-    std::map<std::string, Quantity> by_sku;
-    for (const sql::Row& row : result.rows) by_sku[row.text(0)] = row.number(1).value();
-    std::vector<Quantity> left;
-    for (const auto& line : site_.stock) left.push_back(by_sku.at(line.sku));
-    return left;
+std::vector<stockcas::Quantity> left_in_table(const Site& site) {
+  return connect_sql(site)->query(
+      fmt::format("SELECT available FROM {}stock WHERE sku < '{}'", site.prefix, site.spare(0)));
+}
+
+void drop_tables(const Site& site) {
+  const auto sql = connect_sql(site);
+  for (const char* table : {"stock", "sales", "orders", "movements", "adjustments", "rules",
+                            "schema", "settings", "events", "counts", "totals"}) {
+    sql->query("DROP TABLE IF EXISTS " + site.prefix + table);
   }
+}
 
-  void clear() override {
-    sql::Session session(database_, sql::Access::write);
-    for (const char* table :
-         {"stock", "orders", "movements", "adjustments", "rules", "schema", "sales"}) {
-      const sql::Statement drop{"DROP TABLE IF EXISTS " + site_.prefix + table};
-      // PostgreSQL's autovacuum can hold a table for longer than the lock timeout.
-      session.insist(patience, [&](sql::Connection& connection) { return connection.run(drop); });
+std::int64_t count_orders(const Site& site, const char* table) {
+  return connect_sql(site)
+      ->query(fmt::format("SELECT COUNT(DISTINCT id) FROM {}{} WHERE id < 'w'", site.prefix, table))
+      .at(0);
+}
+
+/// The peer gets the lightest order table there is: one row for each line, and no second index.
+void fill_for_peer(const Site& site) {
+  fill_table(site);
+  const std::string_view database = site.scheme.database;
+  const char* text = database == "postgres"  ? "TEXT COLLATE \"C\""
+                     : database == "mariadb" ? "VARBINARY(128)"
+                                             : "TEXT";
+  connect_sql(site)->query(fmt::format(
+      "CREATE TABLE {0}sales (id {1}, sku {1}, quantity BIGINT, PRIMARY KEY ({2})){3}", site.prefix,
+      text, site.load.cart > 1 ? "id, sku" : "id", database == "sqlite" ? " WITHOUT ROWID" : ""));
+}
+
+/// Writes day-old orders of the buyer "regular" for the first spare SKU, all sold or all overdue.
+/// Through the library this would take seconds, and the holds would be released on the way.
+void add_old_orders(const Site& site, int count, bool held) {
+  connect_sql(site)->query(fmt::format(
+      "INSERT INTO {0}orders (id, state, buyer, created_at, expires_at) "
+      "SELECT 'w-old-' || n, '{3}', 'regular', at, {5} FROM generate_series(1, {2}) AS n, "
+      "CAST(EXTRACT(EPOCH FROM now() - INTERVAL '1 day') * 1000 AS BIGINT) AS at; "
+      "INSERT INTO {0}movements (sku, kind, order_id, delta, created_at) "
+      "SELECT '{1}', '{4}', id, -1, created_at FROM {0}orders; "
+      "ANALYZE {0}orders, {0}movements",
+      site.prefix, site.spare(0), count, held ? "held" : "sold", held ? "hold" : "sell",
+      held ? "at + n" : "NULL"));
+}
+
+void fill_for_inventory(const Site& site) {
+  const Variant& variant = site.scheme.variant;
+  fill_table(site);
+  if (!site.cache.empty()) counter_store.fill(site);
+  if (variant.limit) {
+    stockcas::Inventory inventory(options_for(site));
+    for (std::size_t i = 0; i < site.load.skus; ++i) {
+      require_applied(inventory.set_rules(site.stock[i].sku, {.per_buyer = 2}));
     }
   }
-
- protected:
-  std::unique_ptr<sql::Connection> connect() { return sql::connect(database_, sql::Access::write); }
-
-  std::optional<std::int64_t> count_orders(const std::string& table) {
-    const sql::Statement count{"SELECT COUNT(*) FROM " + site_.prefix + table + " WHERE id < ?",
-                               {std::string(1, warm_up_mark)}};
-    return connect()->run(count).rows.at(0).number(0);
+  if (variant.trouble == Trouble::overdue_holds) add_old_orders(site, 40'000, true);
+  if (variant.trouble == Trouble::big_buyer) add_old_orders(site, 60'000, false);
+  if (variant.trouble == Trouble::analyze) {
+    connect_sql(site)->query(fmt::format("ANALYZE {0}stock, {0}orders, {0}movements", site.prefix));
   }
+}
 
-  const Site& site_;
-  const sql::Database database_;
-};
-
-/// The peer gets the lightest order table there is: one row for a sale, and no second index.
-class OrderPeerStore final : public TableStore {
- public:
-  using TableStore::TableStore;
-
-  void fill() override {
-    TableStore::fill();
-    const sql::Dialect& dialect = database_.dialect();
-    sql::Statement create{"CREATE TABLE " + site_.prefix + "sales (id "};
-    create.append(dialect.id_type).append(" NOT NULL PRIMARY KEY, sku ").append(dialect.id_type);
-    connect()->run(create.append(", quantity BIGINT)").append(dialect.keyed_table_suffix));
-  }
-
-  std::optional<std::int64_t> orders() override { return count_orders("sales"); }
-};
-
-class InventoryStore final : public TableStore {
- public:
-  explicit InventoryStore(const Site& site)
-      : TableStore(site), cells_(site.cache.empty() ? nullptr : counter_store(site)) {}
-
-  void fill() override {
-    TableStore::fill();
-    if (cells_) cells_->fill();
-  }
-
-  std::optional<std::int64_t> orders() override { return count_orders("orders"); }
-
-  void clear() override {
-    TableStore::clear();
-    if (cells_) cells_->clear();
-  }
-
- private:
-  std::unique_ptr<Store> cells_;
-};
+void clear_inventory(const Site& site) {
+  drop_tables(site);
+  if (!site.cache.empty()) counter_store.clear(site);
+}
 
 }  // namespace
 
-std::unique_ptr<Store> table_store(const Site& site) { return std::make_unique<TableStore>(site); }
-std::unique_ptr<Store> order_peer_store(const Site& site) {
-  return std::make_unique<OrderPeerStore>(site);
-}
-std::unique_ptr<Store> inventory_store(const Site& site) {
-  return std::make_unique<InventoryStore>(site);
-}
+const Store table_store{fill_table, left_in_table, drop_tables};
+const Store order_store{fill_for_peer, left_in_table, drop_tables,
+                        [](const Site& site) { return count_orders(site, "sales"); }};
+const Store inventory_store{fill_for_inventory, left_in_table, clear_inventory,
+                            [](const Site& site) { return count_orders(site, "orders"); }};
 
 }  // namespace stockbench

@@ -1,18 +1,19 @@
 #include "workers.hpp"
 
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <cstdio>
 #include <latch>
+#include <list>
+#include <memory>
 #include <random>
 #include <stdexcept>
-#include <system_error>
 #include <thread>
+
+#include "child.hpp"
+#include "relay.hpp"
+#include "schemes.hpp"
 
 namespace stockbench {
 namespace {
@@ -23,201 +24,166 @@ volatile std::sig_atomic_t interrupted = 0;
 
 /// Objects that stay shared across fork.
 template <class T>
-class Shared {
- public:
-  explicit Shared(std::size_t count) : count_(count) {
-    void* memory =
-        mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-    items_ = static_cast<T*>(memory);
-    std::uninitialized_value_construct_n(items_, count);
-  }
-  ~Shared() { munmap(items_, count_ * sizeof(T)); }
-  Shared(const Shared&) = delete;
-  Shared& operator=(const Shared&) = delete;
-
-  T& operator[](std::size_t i) const { return items_[i]; }
-  T* operator->() const { return items_; }
-
- private:
-  std::size_t count_;
-  T* items_;
-};
+std::shared_ptr<T[]> make_shared_memory(std::size_t count) {
+  const std::size_t size = count * sizeof(T);
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  std::uninitialized_value_construct_n(static_cast<T*>(memory), count);
+  return {static_cast<T*>(memory), [size](T* items) { munmap(items, size); }};
+}
 
 struct Signals {
-  std::atomic<std::size_t> ready = 0;      // processes
-  std::atomic<Clock::time_point> start{};  // the clock is the same in every process
+  std::atomic<std::size_t> ready = 0, finished = 0;  // Counts of processes.
+  std::atomic<Clock::time_point> start{};            // The clock is the same in every process.
   std::atomic_flag failed;
   std::array<char, 512> error{};
 };
 
-/// Child processes. Those still running are killed with it.
-class Children {
- public:
-  ~Children() {
-    for (const pid_t pid : pids_) kill(pid, SIGKILL);
-    for (const pid_t pid : pids_) waitpid(pid, nullptr, 0);
-  }
-
-  /// True in the child.
-  bool fork() {
-    const pid_t pid = ::fork();
-    if (pid < 0) throw std::system_error(errno, std::generic_category(), "fork");
-    if (pid > 0) {
-      pids_.push_back(pid);
-      return false;
-    }
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    std::signal(SIGINT, SIG_IGN);  // the parent hears it too, and decides
-    return true;
-  }
-
-  /// Whether any is still running. It only asks, so the workers keep the processors.
-  bool running() {
-    int status = 0;
-    for (pid_t pid = 0; !failed_ && (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-      failed_ = std::erase(pids_, pid) > 0 && status != 0;
-    }
-    return !failed_ && !pids_.empty();
-  }
-  [[nodiscard]] bool failed() const { return failed_; }
-
- private:
-  std::vector<pid_t> pids_;
-  bool failed_ = false;
-};
-
-void record(Tally& tally, const Call& call, Clock::time_point sent, Clock::time_point stop) {
-  const bool sold = call.answer == Answer::sold;
-  const bool answered = sold || call.answer == Answer::insufficient;
-  ++(sold ? tally.sold : answered ? tally.insufficient : tally.failed);
-  if (call.answer == Answer::in_doubt) ++tally.in_doubt;
-  if (sold && call.answered <= stop) ++tally.sold_in_time;
-  if (answered && call.answered <= stop) ++tally.answered_in_time;
-  tally.waits.add(call.answered - sent);
-}
-
 struct Workers {
-  const Scheme& scheme;
-  const Site& site;
   const Load& load;
   const Clock::duration length;
-  const Shared<Signals> signals{1};
-  const Shared<Tally> tallies{load.sellers()};
+  /// A process past the load's own is the near one. It keeps the server busy, and is not timed.
+  const std::size_t processes;
+  const std::shared_ptr<Signals[]> shared = make_shared_memory<Signals>(1);
+  Signals& signals = shared[0];
+  const std::shared_ptr<Tally[]> tallies = make_shared_memory<Tally>(processes * load.threads);
+  /// Selling begins this long before the clock starts, so that pools have grown and queues have
+  /// filled. Scarce stock is kept for the timed part.
+  const Clock::duration lead_in = load.stock == plenty && load.buyers == 0 ? 100ms : 0ms;
 
-  [[noreturn]] void fail(const std::exception& error) const {
-    // Another thread's exit must not cut the first message short.
-    while (signals->failed.test_and_set()) pause();
-    std::snprintf(signals->error.data(), signals->error.size(), "%s", error.what());
-    _exit(1);
-  }
-
-  /// Opens connections and prepares statements.
-  void warm_up(Seller& seller) const {
-    std::array calls{Call{.sku = site.warm_up_sku()}};
-    for (int i = 0; i < 2; ++i) seller.serve(calls);
-    seller.conflicts = 0;
-  }
-
-  void sell(Seller& seller, std::size_t id) const {
-    Tally tally;
-    std::vector<Call> window(scheme.pipelined ? load.in_flight : 1);
-    std::minstd_rand random(std::random_device{}());
-    std::uniform_int_distribution<std::size_t> any_sku(0, load.skus - 1);
-    const bool timed = load.buyers == 0;
-    std::uint64_t buyers = timed ? UINT64_MAX : (load.buyers + id) / load.sellers();
-    const Clock::time_point start = signals->start;
-    const Clock::time_point stop = timed ? start + length : Clock::time_point::max();
-
-    std::this_thread::sleep_until(start);
-    for (Clock::time_point sent; buyers > 0 && (sent = Clock::now()) < stop;) {
-      const auto calls = std::span(window).first(std::min<std::uint64_t>(window.size(), buyers));
-      if (load.skus > 1) {
-        for (Call& call : calls) call.sku = any_sku(random);
-      }
-      seller.serve(calls);
-      for (const Call& call : calls) record(tally, call, sent, stop);
-      buyers -= calls.size();
+  /// Runs `action`, and ends the process if it throws.
+  void or_exit(const std::function<void()>& action) const {
+    try {
+      action();
+    } catch (const std::exception& error) {
+      // Another thread's exit must not cut the first message short.
+      while (signals.failed.test_and_set()) pause();
+      std::snprintf(signals.error.data(), signals.error.size(), "%s", error.what());
+      _exit(1);
     }
-    tally.elapsed = std::min(Clock::now(), stop) - start;
-    tally.effort.conflicts = seller.conflicts;
+  }
+
+  /// Picks a cart's SKUs from separate parts of the range, so that they differ and are in order.
+  void pick(Call& call, std::minstd_rand& random) const {
+    const std::size_t part = load.skus / load.cart;
+    for (std::size_t i = 0; i < load.cart; ++i) {
+      call.skus[i] = i * part + (part > 1 ? random() % part : 0);
+    }
+  }
+
+  void sell(const Seller& seller, std::span<Call> window, std::size_t id) const {
+    const std::size_t sellers = load.processes * load.threads;
+    const bool near = id >= sellers, counted = load.buyers != 0 && !near;
+    const Clock::time_point start = signals.start;
+    const Clock::time_point stop = counted || near ? Clock::time_point::max() : start + length;
+    std::uint64_t buyers = counted ? (load.buyers + id) / sellers : UINT64_MAX;
+    std::minstd_rand random(std::random_device{}());
+    Tally tally;
+
+    std::this_thread::sleep_until(start - lead_in);
+    for (Clock::time_point sent; buyers > 0 && (sent = Clock::now()) < stop;) {
+      // The near process outlasts the others, so that a call that it starves stays starved.
+      if (near && signals.finished >= load.processes) break;
+      const auto calls = window.first(std::min<std::uint64_t>(window.size(), buyers));
+      for (Call& call : calls) pick(call, random);
+      seller(calls);
+      buyers -= calls.size();
+      for (const auto& [skus, answer, answered] : calls) {
+        const bool sold = answer == Answer::sold, refused = answer == Answer::insufficient;
+        tally.sold += sold;
+        tally.insufficient += refused;
+        tally.failed += !sold && !refused;
+        tally.contended += answer == Answer::contended;
+        tally.in_doubt += answer == Answer::in_doubt;
+        if (near || answered < start) continue;
+        tally.waits.add(answered - sent);
+        tally.timed_sales += sold && answered <= stop;
+        tally.timed_answers += (sold || refused) && answered <= stop;
+      }
+    }
+    if (!near) tally.elapsed = std::min(Clock::now(), stop) - start;
     tallies[id] = tally;
   }
 
-  [[noreturn]] void process(std::size_t index) const {
-    // Outside the try block: unwinding would wait for threads that are waiting themselves.
-    std::unique_ptr<Shop> shop;
+  void process(const Site& site, std::size_t index) const {
+    Shop shop;
+    or_exit([&] { shop = site.scheme.method.open(site); });
+    std::latch warm(static_cast<std::ptrdiff_t>(load.threads)), go(1);
+    const auto work = [&](std::size_t id) {
+      const Seller seller = shop.seller(id);
+      // Two sales of a spare SKU open the connections and prepare the statements.
+      std::vector<Call> window(site.scheme.variant.pipelined ? load.in_flight : 1,
+                               {std::vector(load.cart, load.skus)});
+      for (int i = 0; i < 2; ++i) seller(std::span(window).first(1));
+      warm.count_down();
+      go.wait();
+      sell(seller, window, id);
+    };
     std::vector<std::jthread> threads;
-    std::latch warm(static_cast<std::ptrdiff_t>(load.threads));
-    std::latch go(1);
     const std::size_t first = index * load.threads;
-    try {
-      shop = scheme.shop(site);
-      for (std::size_t id = first; id < first + load.threads; ++id) {
-        threads.emplace_back([&, id] {
-          try {
-            const auto seller = shop->seller(id);
-            warm_up(*seller);
-            warm.count_down();
-            go.wait();
-            sell(*seller, id);
-          } catch (const std::exception& error) {
-            fail(error);
-          }
-        });
-      }
-      warm.wait();
-      const Effort before = shop->effort();
-      ++signals->ready;
-      while (signals->start.load() == Clock::time_point()) std::this_thread::sleep_for(5ms);
-      go.count_down();
-      threads.clear();
-      const Effort after = shop->effort();
-      tallies[first].effort.conflicts += after.conflicts - before.conflicts;
-      tallies[first].effort.sql_statements = after.sql_statements - before.sql_statements;
-      shop.reset();
-    } catch (const std::exception& error) {
-      fail(error);
+    for (std::size_t id = first; id < first + load.threads; ++id) {
+      or_exit([&] { threads.emplace_back([&, id] { or_exit([&] { work(id); }); }); });
     }
-    _exit(0);
+    warm.wait();
+    const Effort before = shop.effort();
+    ++signals.ready;
+    while (signals.start.load() == Clock::time_point()) std::this_thread::sleep_for(5ms);
+    go.count_down();
+    if (shop.disturb && index == 0) or_exit([&] { shop.disturb(signals.start.load() + length); });
+    threads.clear();
+    const Effort after = shop.effort();
+    tallies[first].effort = {after.conflicts - before.conflicts,
+                             after.sql_statements - before.sql_statements};
+    ++signals.finished;
   }
 };
 
 }  // namespace
 
 void Tally::add(const Tally& other) {
-  sold += other.sold;
-  insufficient += other.insufficient;
-  failed += other.failed;
-  in_doubt += other.in_doubt;
-  sold_in_time += other.sold_in_time;
-  answered_in_time += other.answered_in_time;
-  elapsed = std::max(elapsed, other.elapsed);
+  for (const auto field : {&Tally::sold, &Tally::insufficient, &Tally::failed, &Tally::contended,
+                           &Tally::in_doubt, &Tally::timed_sales, &Tally::timed_answers}) {
+    this->*field += other.*field;
+  }
   effort.conflicts += other.effort.conflicts;
   effort.sql_statements += other.effort.sql_statements;
+  elapsed = std::max(elapsed, other.elapsed);
   waits.add(other.waits);
 }
 
-Tally run_workers(const Scheme& scheme, const Site& site, const Load& load,
-                  Clock::duration length) {
-  const Workers workers{scheme, site, load, length};
-  const auto& signals = workers.signals;
-  Children children;
-  for (std::size_t i = 0; i < load.processes; ++i) {
-    if (children.fork()) workers.process(i);
-  }
-  while (children.running()) {
-    if (interrupted != 0) throw std::runtime_error("interrupted");
-    if (signals->ready == load.processes && signals->start.load() == Clock::time_point()) {
-      signals->start = Clock::now() + 30ms;  // time for every thread to hear of it
+Tally run_workers(const Site& site, Clock::duration length) {
+  const Load& load = site.load;
+  Site far = site;
+  std::list<Relay> relays;
+  if (load.round_trip_ms > 0) {
+    const std::chrono::nanoseconds delay(std::llround(load.round_trip_ms * 1e6));
+    if (!site.cache.empty()) far.cache = relays.emplace_back(site.cache, delay).address();
+    if (!site.database.empty() && site.scheme.database != "sqlite") {
+      far.database = relays.emplace_back(site.database, delay).address();
     }
-    std::this_thread::sleep_for(10ms);
   }
-  if (children.failed()) {
-    throw std::runtime_error(signals->failed.test() ? signals->error.data() : "a worker died");
+
+  const bool with_near = site.scheme.variant.trouble == Trouble::near_process;
+  const Workers workers{load, length, load.processes + (with_near ? 1 : 0)};
+  Signals& signals = workers.signals;
+  std::list<Child> children;
+  for (std::size_t i = 0; i < workers.processes; ++i) {
+    children.emplace_back([&] { workers.process(i < load.processes ? far : site, i); });
+  }
+  while (!children.empty()) {
+    std::this_thread::sleep_for(10ms);
+    if (interrupted != 0) throw std::runtime_error("interrupted");
+    if (signals.ready == workers.processes && signals.start.load() == Clock::time_point()) {
+      signals.start = Clock::now() + 20ms + workers.lead_in;  // Time for every thread to hear.
+    }
+    children.remove_if([&](Child& child) {
+      if (child.running()) return false;
+      if (!child.failed()) return true;
+      throw std::runtime_error(signals.failed.test() ? signals.error.data() : "a worker died");
+    });
   }
   Tally total;
-  for (std::size_t id = 0; id < load.sellers(); ++id) total.add(workers.tallies[id]);
+  for (std::size_t i = 0; i < workers.processes * load.threads; ++i) total.add(workers.tallies[i]);
   return total;
 }
 

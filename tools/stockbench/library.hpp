@@ -1,0 +1,15 @@
+#pragma once
+
+#include <stockcas/inventory.hpp>
+
+#include "site.hpp"
+
+namespace stockbench {
+
+/// The library's options for a site. Only the queue and pool sizes are not the defaults.
+stockcas::InventoryOptions options_for(const Site& site);
+
+/// Throws unless a step that sets a run up, or counts its stock, was applied.
+void require_applied(const stockcas::Outcome& outcome);
+
+}  // namespace stockbench

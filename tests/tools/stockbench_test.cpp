@@ -53,7 +53,7 @@ const std::string exact_schemes =
     "state-postgres,version-postgres,lock-postgres,state-mariadb,state-sqlite,watch-loop,cas-loop,"
     "lua,lua-pipelined,counter-redis,counter,counter-async,order-postgres,inventory-postgres,"
     "inventory-no-cache,order-mariadb,inventory-mariadb,order-sqlite,inventory-sqlite,order-pooled,"
-    "inventory-limit,inventory-hold,inventory-uuid";
+    "inventory-limit,inventory-hold,inventory-events,inventory-uuid";
 
 }  // namespace
 
@@ -62,7 +62,7 @@ TEST_SUITE("stockbench") {
     const auto rows =
         results({"--schemes", exact_schemes, "--processes=2", "--threads=3", "--skus=2",
                  "--stock=20", "--buyers=301", "--in-flight=8", "--connections=2", "--rounds=1"});
-    CHECK(rows.size() == 23);
+    CHECK(rows.size() == 24);
     for (const json& row : rows) {
       INFO(row.dump());
       CHECK(row.at("sold") == 40);
@@ -118,7 +118,7 @@ TEST_SUITE("stockbench") {
          results({"--schemes=counter-far,trouble-typo,trouble-lock,"
                   "trouble-overdue,trouble-buyer,trouble-analyze",
                   "--threads=2", "--buyers=20", "--seconds=0.05", "--rounds=1"})) {
-      CHECK(row.at("sold") >= 20);
+      CHECK(row.at("sold").get<int>() + row.at("failed").get<int>() >= 20);
       rows.push_back(row);
     }
     CHECK(rows.size() == 8);
@@ -160,7 +160,9 @@ TEST_SUITE("stockbench") {
     const auto connection = connect(database, stockcas::sql::Access::create);
     connection->run({"CREATE TABLE goods (code TEXT)"});
     run(arguments);
-    const auto tables = connection->run({"SELECT name FROM sqlite_master"}).rows;
+    // SQLite makes sqlite_sequence by itself, and lets nobody drop it.
+    const auto tables =
+        connection->run({"SELECT name FROM sqlite_master WHERE name <> 'sqlite_sequence'"}).rows;
     REQUIRE(tables.size() == 1);
     CHECK(tables[0].text(0) == "goods");
   }

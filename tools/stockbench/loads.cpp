@@ -53,7 +53,7 @@ std::vector<Load> make_loads() {
 
   section = "What a fuller checkout costs";
   const Names checkout{"inventory-postgres", "inventory-limit", "inventory-hold",
-                       "inventory-pgbouncer"};
+                       "inventory-events", "inventory-pgbouncer"};
   add("checkout-1x64", {}, checkout);
   add("checkout-8x16-1ms", fleet, checkout);
 

@@ -55,6 +55,8 @@ std::span<const Scheme> all_schemes() {
        by_inventory, "memcached", "postgres", "inventory-postgres", {.limit = true}},
       {"inventory-hold", "Inventory, hold + confirm",
        by_inventory, "memcached", "postgres", "inventory-postgres", {.hold = true}},
+      {"inventory-events", "Inventory, events on",
+       by_inventory, "memcached", "postgres", "inventory-postgres", {.events = true}},
       {"inventory-pgbouncer", "Inventory, through PgBouncer",
        by_inventory, "memcached", "pgbouncer", "inventory-postgres"},
       {"inventory-uuid", "Inventory, uuid key, cache off",

@@ -35,6 +35,7 @@ struct Variant {
   bool pipelined = false;  ///< Each thread has many calls in flight.
   bool limit = false;      ///< The load's SKUs have a per-buyer limit.
   bool hold = false;       ///< A sale is a hold and then a confirm.
+  bool events = false;     ///< Each order also writes an event.
   bool uuid = false;       ///< The stock table is the shop's own, with a uuid key.
   Trouble trouble = Trouble::none;
 };

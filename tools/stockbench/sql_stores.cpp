@@ -73,6 +73,7 @@ void fill_for_inventory(const Site& site) {
   const Variant& variant = site.scheme.variant;
   fill_table(site);
   if (!site.cache.empty()) counter_store.fill(site);
+  if (variant.events) stockcas::enable_events(options_for(site).sql);
   if (variant.limit) {
     stockcas::Inventory inventory(options_for(site));
     for (std::size_t i = 0; i < site.load.skus; ++i) {

@@ -6,7 +6,10 @@
 
 namespace support {
 
-Proxy::Proxy(std::string address) : target_(std::move(address)), acceptor_([this] { accept(); }) {}
+Proxy::Proxy(std::string address)
+    : address_(with_port(address, listener_.port())),
+      target_(std::move(address)),
+      acceptor_([this] { accept(); }) {}
 
 Proxy::~Proxy() {
   listener_.cut();
@@ -17,7 +20,10 @@ Proxy::~Proxy() {
   }
 }
 
-std::string Proxy::address() const { return with_port(target_, listener_.port()); }
+void Proxy::retarget(std::string address) {
+  const std::lock_guard lock(mutex_);
+  target_ = std::move(address);
+}
 
 void Proxy::script(Script script) {
   const std::lock_guard lock(mutex_);
@@ -32,12 +38,14 @@ void Proxy::once(std::string word, std::function<Fate()> script) {
 }
 
 void Proxy::accept() {
-  const auto [host, port] = host_and_port(target_);
   while (true) {
     Socket client = listener_.accept();
     if (!client.valid()) return;
     ++accepted_;
     connections_.remove_if([](const Connection& connection) { return connection.ended == 2; });
+    std::unique_lock lock(mutex_);
+    const auto [host, port] = host_and_port(target_);
+    lock.unlock();
     Socket server = Socket::connect(host, port);
     if (!server.valid()) continue;
     Connection& connection = connections_.emplace_back(std::move(client), std::move(server));

@@ -33,7 +33,9 @@ class Proxy {
   ~Proxy();
 
   /// To be used in place of the server's.
-  [[nodiscard]] std::string address() const;
+  [[nodiscard]] std::string address() const { return address_; }
+  /// New connections go to this server instead, as when a virtual address moves. Open ones stay.
+  void retarget(std::string address);
   void script(Script script);
   /// Runs `script` for the next request that contains `word`, and passes all others.
   void once(std::string word, std::function<Fate()> script);
@@ -61,9 +63,10 @@ class Proxy {
   void forward_requests(Connection& connection);
   static void forward_replies(Connection& connection);
 
-  const std::string target_;
   const Socket listener_ = Socket::listen();
+  const std::string address_;
   std::mutex mutex_;
+  std::string target_;
   Script script_;
   std::atomic<int> round_trips_{0};
   std::atomic<int> accepted_{0};

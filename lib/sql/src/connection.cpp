@@ -1,17 +1,16 @@
 #include "sql/src/connection.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <stockcas/errors.hpp>
 
-#include "core/src/outcomes.hpp"
 #include "core/src/require.hpp"
 #include "sql/src/driver.hpp"
 
 namespace stockcas::sql {
 namespace {
 
-using detail::refused;
 using detail::require_option;
 
 // No message here repeats the location: it may hold a password.
@@ -27,34 +26,20 @@ const Dialect& dialect_for(std::string_view location) {
   return sqlite_dialect;
 }
 
+/// Whether another transaction can make this statement fail on a unique key.
+bool creates_keys(const Statement& statement) {
+  return std::ranges::any_of(std::array{"INSERT", "CREATE", "ALTER"}, [&](const char* word) {
+    return statement.text.find(word) != std::string::npos;
+  });
+}
+
 }  // namespace
 
-Error::Error(Fault fault, std::string_view message)
-    : runtime_error(printable(detail::cut(message, '\n'))), fault(fault) {}
-
-bool Error::transient() const {
-  return fault == Fault::lost || fault == Fault::race || fault == Fault::duplicate ||
-         fault == Fault::busy;
-}
-
-Outcome Error::outcome() const {
-  switch (fault) {
-    case Fault::unknown: return {Effect::in_doubt, Reason::unavailable, what()};
-    case Fault::unavailable:
-    case Fault::lost: return refused(Reason::unavailable, what());
-    case Fault::race:
-    case Fault::duplicate:
-    case Fault::busy: return refused(Reason::contended, what());
-    case Fault::overflow: return refused(Reason::overflow, what());
-    case Fault::rejected: return refused(Reason::rejected, what());
-    case Fault::denied:
-    case Fault::misconfigured: break;
-  }
-  return refused(Reason::misconfigured, what());
-}
-
-Database::Database(std::string location, std::chrono::milliseconds io_timeout)
-    : location_(std::move(location)), dialect_(dialect_for(location_)), io_timeout_(io_timeout) {
+Database::Database(std::string location, std::chrono::milliseconds io_timeout, Log log)
+    : location_(std::move(location)),
+      dialect_(dialect_for(location_)),
+      io_timeout_(io_timeout),
+      health_(std::move(log)) {
   detail::require_timeout("io_timeout", io_timeout);
 }
 
@@ -65,18 +50,33 @@ std::chrono::milliseconds Database::lock_timeout() const {
 
 std::vector<Result> Connection::run(std::span<const Statement> statements) {
   database_.statements_ += statements.size();
+  const std::span all = statements;
   std::vector<Result> results;
   while (!statements.empty()) {
     const auto checked = std::ranges::find_if(
         statements, [](const Statement& statement) { return statement.must_change.has_value(); });
     const std::span part(statements.begin(), checked == statements.end() ? checked : checked + 1);
     statements = statements.subspan(part.size());
-    std::ranges::move(execute(part), std::back_inserter(results));
+    try {
+      std::ranges::move(execute(part), std::back_inserter(results));
+    } catch (Error& error) {
+      // We never update a key. So if we added none, a trigger made the duplicate, and would again.
+      if (error.fault == Fault::duplicate && std::ranges::none_of(all, creates_keys)) {
+        error.fault = Fault::rejected;
+      }
+      throw;
+    }
     if (part.back().must_change && results.back().changed != part.back().must_change) {
       throw Error(Fault::rejected, "a trigger or policy kept the stock table from changing");
     }
   }
   return results;
+}
+
+bool Connection::role_check_due() {
+  if (!next_role_check_ || detail::Clock::now() < *next_role_check_) return false;
+  watch_role();
+  return true;
 }
 
 std::unique_ptr<Connection> connect(const Database& database, Access access) {

@@ -3,51 +3,32 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include <stockcas/outcome.hpp>
 
+#include "core/src/clock.hpp"
 #include "core/src/text.hpp"
 #include "sql/src/dialect.hpp"
+#include "sql/src/error.hpp"
+#include "sql/src/health.hpp"
 #include "sql/src/statement.hpp"
 
 namespace stockcas::sql {
 
-/// What a driver's error means. After all but `unknown`, the open transaction has had no effect.
-enum class Fault {
-  unavailable,    // cannot connect, or cannot store
-  lost,           // the connection broke or went silent
-  unknown,        // the same, after a statement that commits was sent
-  race,           // a deadlock, or another lost race
-  duplicate,      // a unique key
-  busy,           // a lock was not released in time
-  overflow,       // a number does not fit its column
-  rejected,       // a constraint, a trigger, or a value that the column cannot hold
-  denied,         // no right to a table
-  misconfigured,  // no such table, not a database
-};
-
-struct Error : std::runtime_error {
-  /// Reduces `message` to one printable line.
-  Error(Fault fault, std::string_view message);
-
-  /// Running the same transaction again is safe, and may well succeed.
-  [[nodiscard]] bool transient() const;
-  [[nodiscard]] Outcome outcome() const;
-
-  Fault fault;
-};
-
 enum class Access { read, write, create };
+
+/// How long we trust what a server last said about being the primary.
+inline constexpr std::chrono::seconds role_lifetime{1};
 
 /// Where a database is, and how long to wait for it. Thread-safe.
 class Database {
  public:
   /// Throws ConfigError. Contacts nothing.
-  Database(std::string location, std::chrono::milliseconds io_timeout);
+  Database(std::string location, std::chrono::milliseconds io_timeout, Log log = {});
 
   [[nodiscard]] const std::string& location() const { return location_; }
   [[nodiscard]] const Dialect& dialect() const { return dialect_; }
@@ -57,6 +38,7 @@ class Database {
   [[nodiscard]] std::chrono::milliseconds lock_timeout() const;
   /// Statements run so far, on all connections.
   [[nodiscard]] std::uint64_t statements() const { return statements_; }
+  [[nodiscard]] Health& health() const { return health_; }
 
  private:
   friend class Connection;
@@ -65,6 +47,7 @@ class Database {
   const Dialect& dialect_;
   std::chrono::milliseconds io_timeout_;
   mutable std::atomic<std::uint64_t> statements_{0};
+  mutable Health health_;
 };
 
 /// One connection, at READ COMMITTED, for one thread. Every failure is an Error.
@@ -84,18 +67,28 @@ class Connection {
 
   /// Ends the open transaction, if there is one.
   virtual void rollback() = 0;
-  /// The server has hung up on this idle connection.
+  /// It cannot be used again: it broke, or the server hung up while it was idle.
   [[nodiscard]] virtual bool stale() const = 0;
+  /// The server took no writes when this connection was opened.
+  [[nodiscard]] virtual bool read_only() const { return false; }
+  /// Makes runs fail with Fault::read_only, reads included, within `role_lifetime` of the server's
+  /// being demoted. The check travels with a run, so it costs no round trip.
+  void watch_role() { next_role_check_ = detail::Clock::now() + role_lifetime; }
 
  protected:
   explicit Connection(const Database& database) : database_(database) {}
   virtual std::vector<Result> execute(std::span<const Statement> statements) = 0;
   [[nodiscard]] const Database& database() const { return database_; }
+  /// If true, the driver must add the check that `watch_role` promises to this run.
+  bool role_check_due();
 
  private:
   const Database& database_;
+  std::optional<detail::Deadline> next_role_check_;
 };
 
+/// Of several hosts, it prefers the first that takes writes. Most code should use a Session
+/// instead.
 std::unique_ptr<Connection> connect(const Database& database, Access access);
 
 }  // namespace stockcas::sql

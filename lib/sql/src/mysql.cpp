@@ -10,6 +10,7 @@
 #include "core/src/require.hpp"
 #include "core/src/url.hpp"
 #include "sql/src/driver.hpp"
+#include "sql/src/mysql_tls.hpp"
 
 namespace stockcas::sql {
 namespace {
@@ -19,6 +20,10 @@ using ResultSet = std::unique_ptr<MYSQL_RES, decltype(&mysql_free_result)>;
 /// The server's memory use grows with a script's length times its number of statements, so a long
 /// run is sent in pieces of about this size.
 constexpr std::size_t max_script_bytes = 1 << 20;
+
+/// Newer MariaDB servers give `read_only` as a word.
+constexpr std::string_view server_is_read_only =
+    "(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only)";
 
 bool connection_is_gone(unsigned code, std::string_view state) {
   constexpr unsigned mysql_idle_timeout = 4031;
@@ -35,8 +40,9 @@ Fault classify(unsigned code, std::string_view state, bool commits) {
     case ER_CHECKREAD: return Fault::race;
     case ER_LOCK_WAIT_TIMEOUT: return Fault::busy;
     case ER_RECORD_FILE_FULL:
-    case ER_USER_LIMIT_REACHED:
-    case ER_OPTION_PREVENTS_STATEMENT: return Fault::unavailable;
+    case ER_USER_LIMIT_REACHED: return Fault::unavailable;
+    case ER_READ_ONLY_MODE:
+    case ER_OPTION_PREVENTS_STATEMENT: return Fault::read_only;
     case ER_TABLEACCESS_DENIED_ERROR: return Fault::denied;
     case ER_BINLOG_STMT_MODE_AND_ROW_ENGINE:  // binlog_format=STATEMENT
     case ER_BINLOG_ROW_MODE_AND_STMT_ENGINE:
@@ -70,18 +76,47 @@ unsigned whole_seconds(std::chrono::milliseconds time) {
 
 const char* or_default(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
+/// Built with GnuTLS instead, it accepts any signer unless it checks the host name too.
+bool connector_uses_openssl() {
+  const char* library = nullptr;
+  mariadb_get_infov(nullptr, MARIADB_TLS_LIBRARY, &library);
+  return library != nullptr && std::string_view(library).starts_with("OpenSSL");
+}
+
+/// Splits "mysql://user@a:1,b:2/db" into one URL for each host. Throws ConfigError.
+std::vector<detail::Url> url_of_each_host(std::string_view location) {
+  const std::size_t authority = location.find("//") + 2;
+  const std::size_t end = std::min(location.find_first_of("/?", authority), location.size());
+  const std::size_t first = std::max(authority, location.substr(0, end).rfind('@') + 1);
+  std::string_view hosts = location.substr(first, end - first);
+  detail::require_option(
+      !hosts.starts_with(',') && !hosts.ends_with(',') && hosts.find(",,") == hosts.npos,
+      "the MySQL URL has an empty host in its list");
+  std::vector<detail::Url> urls;
+  do {
+    std::string one(location.substr(0, first));
+    urls.push_back(
+        detail::parse_url(one.append(detail::cut(hosts, ',')).append(location.substr(end))));
+  } while (!hosts.empty());
+  for (const auto& [name, value] : urls.front().query) {
+    detail::require_option(name == "socket" || MysqlTls::is_url_option(name),
+                           "a MySQL URL takes only socket, ssl-mode, ssl-ca, ssl-cert and ssl-key; "
+                           "put other options in ~/.my.cnf");
+  }
+  return urls;
+}
+
 /// Sends each run as one multi-statement text query. That is the protocol's only way to run several
 /// statements in a round trip and stop at the first error. It also uses none of the server's
 /// prepared statements, of which all applications together may have only so many.
 class Mysql final : public Connection {
  public:
-  explicit Mysql(const Database& database) : Connection(database) {
-    detail::Url url = detail::parse_url(database.location());
-    const std::string socket = url.query["socket"];
-    detail::require_option(url.query.size() == 1,
-                           "a MySQL URL takes only ?socket=; put other options in ~/.my.cnf");
+  Mysql(const Database& database, const detail::Url& url) : Connection(database) {
+    const auto found = url.query.find("socket");
+    const std::string socket = found != url.query.end() ? found->second : "";
 
     [[maybe_unused]] static const int once = mysql_library_init(0, nullptr, nullptr);
+    const MysqlTls tls(url.query, connector_uses_openssl());
     db_.reset(mysql_init(nullptr));
     if (!db_) throw std::bad_alloc();
     const unsigned lock_wait = whole_seconds(database.lock_timeout());
@@ -92,18 +127,24 @@ class Mysql final : public Connection {
     }
     const unsigned off = 0;
     mysql_options(db(), MYSQL_OPT_LOCAL_INFILE, &off);
-    const unsigned tcp =
-        MYSQL_PROTOCOL_TCP;  // or "localhost" would mean the socket, whatever the port
+    // Otherwise "localhost" would mean the Unix socket, whatever the port.
+    const unsigned tcp = MYSQL_PROTOCOL_TCP;
     if (url.port && socket.empty()) mysql_options(db(), MYSQL_OPT_PROTOCOL, &tcp);
     mysql_options(db(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
     mysql_options(db(), MYSQL_READ_DEFAULT_GROUP, "stockcas");
+    if (tls.specified()) mysql_options(db(), MYSQL_READ_DEFAULT_FILE, tls.option_file().c_str());
     if (mysql_real_connect(db(), or_default(url.host), or_default(url.user),
                            url.password ? url.password->c_str() : nullptr, or_default(url.path),
                            url.port.value_or(0), or_default(socket),
                            CLIENT_FOUND_ROWS | CLIENT_MULTI_STATEMENTS) == nullptr) {
       throw Error(Fault::unavailable, std::string("MySQL: ") + mysql_error(db()));
     }
-    // An option file may have turned it on, and it would go on outside our transaction.
+    // Unless it checks the server's name, the connector falls back to plain text without a word.
+    if (tls.required() && mysql_get_ssl_cipher(db()) == nullptr) {
+      throw Error(Fault::misconfigured,
+                  "MySQL: TLS was asked for, but the server does not offer it");
+    }
+    // An option file may have turned reconnecting on, which would carry on outside our transaction.
     mysql_options(db(), MYSQL_OPT_RECONNECT, &off);
 
     // Escaping is safe only if client and server agree on the character set, and an option file may
@@ -121,16 +162,21 @@ class Mysql final : public Connection {
          "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
          "innodb_lock_wait_timeout = " +
          std::to_string(lock_wait) + ", " + idle + " = " + std::to_string(wait)},
-        {"SELECT @@max_allowed_packet"}};
+        {"SELECT @@max_allowed_packet, " + std::string(server_is_read_only)}};
     const Row server = execute(setup).back().rows.at(0);
-    // A packet also holds the command's own byte, and must stay below the limit.
-    max_query_bytes_ = static_cast<std::size_t>(server.number(0).value_or(0)) - 2;
+    // A packet also holds the command's own byte and perhaps the role check, and must stay below
+    // the limit.
+    max_query_bytes_ =
+        static_cast<std::size_t>(server.number(0).value_or(0)) - 2 - role_check_.size();
+    read_only_ = server.number(1) != 0;
   }
+
+  [[nodiscard]] bool read_only() const override { return read_only_; }
 
   void rollback() override { run({"ROLLBACK"}); }
 
   [[nodiscard]] bool stale() const override {
-    return wait_for_socket(mysql_get_socket(db()), POLLIN, {});
+    return broken_ || wait_for_socket(mysql_get_socket(db()), POLLIN, {});
   }
 
  private:
@@ -140,7 +186,8 @@ class Mysql final : public Connection {
   [[noreturn]] void fail(bool commits) {
     const unsigned code = mysql_errno(db());
     const std::string_view state = mysql_sqlstate(db());
-    throw Error(connection_is_gone(code, state) ? if_broken_ : classify(code, state, commits),
+    broken_ = connection_is_gone(code, state);
+    throw Error(broken_ ? if_broken_ : classify(code, state, commits),
                 std::string("MySQL: ") + mysql_error(db()));
   }
 
@@ -187,10 +234,19 @@ class Mysql final : public Connection {
   }
 
   /// One round trip. `script` is the text of `statements`.
-  void exchange(const std::string& script, std::span<const Statement> statements,
+  void exchange(std::string script, std::span<const Statement> statements,
                 std::vector<Result>& results) {
     if (std::ranges::any_of(statements, &Statement::commits)) if_broken_ = Fault::unknown;
+    // The check goes first and stops the script, because a user with SUPER could write regardless.
+    const bool check_role = results.empty() && role_check_due();
+    if (check_role) script.insert(0, role_check_);
     int status = mysql_real_query(db(), script.data(), script.size());
+    if (check_role) {
+      if (status != 0 && mysql_errno(db()) == ER_SUBQUERY_NO_1_ROW) {
+        throw Error(Fault::read_only, "MySQL: the server is read-only");
+      }
+      if (status == 0) status = mysql_next_result(db());
+    }
     for (const Statement& statement : statements) {
       if (status != 0) fail(statement.commits);
       results.push_back(read_result(statement.commits));
@@ -213,19 +269,38 @@ class Mysql final : public Connection {
       }
       script.append(i > first ? ";" : "").append(query);
     }
-    exchange(script, statements.subspan(first), results);
+    exchange(std::move(script), statements.subspan(first), results);
     return results;
   }
 
+  const std::string role_check_ =
+      "SET @stockcas_primary = (SELECT 1 UNION ALL SELECT 2 FROM DUAL WHERE " +
+      std::string(server_is_read_only) + ");";
+
   std::unique_ptr<MYSQL, decltype(&mysql_close)> db_{nullptr, mysql_close};
   std::size_t max_query_bytes_ = max_script_bytes;
+  bool read_only_ = false;
+  bool broken_ = false;
   Fault if_broken_ = Fault::lost;
 };
 
 }  // namespace
 
 std::unique_ptr<Connection> connect_mysql(const Database& database) {
-  return std::make_unique<Mysql>(database);
+  std::unique_ptr<Connection> replica;
+  std::optional<Error> failure;
+  for (const detail::Url& url : url_of_each_host(database.location())) {
+    try {
+      auto connection = std::make_unique<Mysql>(database, url);
+      if (!connection->read_only()) return connection;
+      if (!replica) replica = std::move(connection);
+    } catch (const Error& error) {
+      failure =
+          failure ? Error(error.fault, std::string(failure->what()) + "; " + error.what()) : error;
+    }
+  }
+  if (!replica && failure) throw Error(*failure);
+  return replica;
 }
 
 }  // namespace stockcas::sql

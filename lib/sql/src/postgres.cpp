@@ -9,17 +9,31 @@
 namespace stockcas::sql {
 namespace {
 
+using Options = std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>;
 using Reply = std::unique_ptr<PGresult, decltype(&PQclear)>;
+
+constexpr std::string_view is_read_only =
+    "(pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on')";
+
+/// Empty if the reply has no such field.
+std::string_view field_of(const PGresult* reply, int code) {
+  const char* text = PQresultErrorField(reply, code);
+  return text != nullptr ? text : "";
+}
 
 Fault classify(std::string_view state) {
   if (state == "23505" || state == "42P07" || state == "42710") return Fault::duplicate;
-  if (state == "0A000") return Fault::lost;  // a column changed type under a prepared statement
+  if (state == "25006") return Fault::read_only;
   if (state == "55P03") return Fault::busy;
   if (state == "42501") return Fault::denied;
   if (state == "22003") return Fault::overflow;
   if (state.starts_with("40")) return Fault::race;
-  if (state.starts_with("53") || state == "25006" || state == "57014") return Fault::unavailable;
-  if (state.starts_with("42") || state.starts_with("3F")) return Fault::misconfigured;
+  // Out of resources, cancelled, an I/O error, or an internal one.
+  for (const std::string_view kind : {"53", "57", "58", "XX"}) {
+    if (state.starts_with(kind)) return Fault::unavailable;
+  }
+  if (state.starts_with("42") || state.starts_with("3F") || state == "0A000")
+    return Fault::misconfigured;
   return Fault::rejected;
 }
 
@@ -65,13 +79,22 @@ bool must_run_alone(std::span<const Statement> statements) {
 // libpq quotes a URL that it cannot parse, and would take part of a password with a bare @ or / in
 // it for a host or port, and quote that.
 void require_valid_url(const std::string& url) {
-  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> parsed(
-      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+  const Options parsed(PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
   const std::size_t at = url.rfind('@');
   if (!parsed || (at != url.npos && url.find_first_of("@/", url.find("//") + 2) != at)) {
     throw Error(Fault::misconfigured,
                 "the PostgreSQL URL is not valid (percent-encode any @ / % or space in it)");
   }
+}
+
+/// libpq writes a line for each host that it tried, with an indented hint below it.
+std::string without_hints(std::string_view message) {
+  std::string line;
+  while (!message.empty()) {
+    const std::string_view next = detail::cut(message, '\n');
+    if (!next.starts_with('\t')) line.append(line.empty() ? "" : "; ").append(next);
+  }
+  return line;
 }
 
 Result to_result(PGresult* reply) {
@@ -95,17 +118,24 @@ Result to_result(PGresult* reply) {
 /// next. So there the statements are unnamed, and each transaction carries its own settings.
 class Postgres final : public Connection {
  public:
-  explicit Postgres(const Database& database) : Connection(database) {
+  /// `primary_only` overrides the URL's target_session_attrs.
+  Postgres(const Database& database, bool primary_only) : Connection(database) {
     require_valid_url(database.location());
     const std::string wait = std::to_string(database.io_timeout().count());
     const std::string seconds =
         std::to_string(std::chrono::ceil<std::chrono::seconds>(database.io_timeout()).count());
-    const std::array<const char*, 5> names{"connect_timeout", "fallback_application_name", "dbname",
-                                           "client_encoding", nullptr};
-    const std::array<const char*, 5> values{seconds.c_str(), "stockcas",
-                                            database.location().c_str(), "UTF8", nullptr};
+    // The URL overrides what comes before "dbname". libpq skips an empty value.
+    const std::array<const char*, 6> names{"connect_timeout", "fallback_application_name", "dbname",
+                                           "client_encoding", "target_session_attrs",      nullptr};
+    const std::array<const char*, 6> values{seconds.c_str(),
+                                            "stockcas",
+                                            database.location().c_str(),
+                                            "UTF8",
+                                            primary_only ? "read-write" : "",
+                                            nullptr};
     db_.reset(PQconnectdbParams(names.data(), values.data(), 1));
-    if (PQstatus(db()) != CONNECTION_OK) fail(Fault::unavailable, PQerrorMessage(db()));
+    if (PQstatus(db()) != CONNECTION_OK)
+      fail(Fault::unavailable, without_hints(PQerrorMessage(db())));
     PQsetNoticeReceiver(db(), on_notice, this);
     PQsetnonblocking(db(), 1);
     PQenterPipelineMode(db());
@@ -116,7 +146,24 @@ class Postgres final : public Connection {
     Statement setup{settings_query(database, pooled)};
     setup.append(", set_config('default_transaction_isolation', 'read committed', " + pooled + ")");
     setup.append(", set_config('tcp_user_timeout', ?, " + pooled + ")", {wait});
-    pooled_ = exchange({{&setup}}).front().rows.at(0).text(0) == "t";
+    setup.append(", ").append(is_read_only);
+    const Row server = exchange({{&setup}}).front().rows.at(0);
+    pooled_ = server.text(0) == "t";
+    read_only_ = server.fields.back() == "t";
+  }
+
+  [[nodiscard]] bool read_only() const override { return read_only_; }
+
+  /// The user has left target_session_attrs at its default.
+  [[nodiscard]] bool any_host_will_do() const {
+    const Options options(PQconninfo(db()), PQconninfoFree);
+    for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
+         ++option) {
+      if (option->keyword == std::string_view("target_session_attrs")) {
+        return option->val == nullptr || option->val == std::string_view("any");
+      }
+    }
+    return true;
   }
 
   void rollback() override {
@@ -134,6 +181,7 @@ class Postgres final : public Connection {
   }
 
   [[nodiscard]] bool stale() const override {
+    if (mid_pipeline_) return true;
     while (wait_for_socket(PQsocket(db()), POLLIN, {})) {
       if (!rollback_unread_ || PQconsumeInput(db()) == 0) return true;
     }
@@ -169,8 +217,7 @@ class Postgres final : public Connection {
   /// If its wait for a synchronous standby is cancelled, a commit warns and then reports success.
   /// The warning has no code of its own, and its text is translated.
   static void on_notice(void* self, const PGresult* notice) {
-    const char* source = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
-    if (source != nullptr && source == std::string_view("SyncRepWaitForLSN")) {
+    if (field_of(notice, PG_DIAG_SOURCE_FUNCTION) == "SyncRepWaitForLSN") {
       static_cast<Postgres*>(self)->unreplicated_ = true;
     }
   }
@@ -190,11 +237,26 @@ class Postgres final : public Connection {
   }
 
   std::vector<Result> execute(std::span<const Statement> statements) override {
-    if (pooled_) return execute_pooled(statements);
-    if (prepared_.full() && idle()) {
+    // A write finds out by itself that the server is read-only. A read has to ask.
+    const bool check_role = !must_run_alone(statements) &&
+                            std::ranges::none_of(statements, &Statement::commits) &&
+                            role_check_due();
+    if (!check_role) return pooled_ ? execute_pooled(statements) : execute_direct(statements);
+
+    std::vector<Statement> checked(statements.begin(), statements.end());
+    checked.push_back({"SELECT " + std::string(is_read_only)});
+    std::vector<Result> results = pooled_ ? execute_pooled(checked) : execute_direct(checked);
+    if (results.back().rows.at(0).text(0) == "t") fail(Fault::read_only, "the server is read-only");
+    results.pop_back();
+    return results;
+  }
+
+  std::vector<Result> execute_direct(std::span<const Statement> statements) {
+    if ((prepared_.full() || prepared_outdated_) && idle()) {
       const Statement deallocate{"DEALLOCATE ALL"};
       exchange({{&deallocate}});
       prepared_ = {};
+      prepared_outdated_ = false;
     }
     std::vector<Step> steps;
     for (const Statement& statement : statements) steps.push_back({&statement});
@@ -226,9 +288,9 @@ class Postgres final : public Connection {
     steps.push_back({&commit_, false});
     try {
       return exchange(std::move(steps));
-    } catch (const Error& error) {
+    } catch (const Error&) {
       // The caller does not know that there is a transaction to end.
-      if (error.fault != Fault::lost && error.fault != Fault::unknown) rollback();
+      if (!mid_pipeline_) rollback();
       throw;
     }
   }
@@ -239,6 +301,7 @@ class Postgres final : public Connection {
         std::ranges::any_of(steps, [](const Step& step) { return step.statement->commits; });
     if_broken_ = commits ? Fault::unknown : Fault::lost;
     unreplicated_ = false;
+    mid_pipeline_ = true;
     for (Step& step : steps) {
       if (pooled_) {
         send_unnamed(*step.statement);
@@ -266,6 +329,7 @@ class Postgres final : public Connection {
     }
     // A statement outside BEGIN commits only here, and that can fail too.
     receive_to_sync(error);
+    mid_pipeline_ = false;
     if (unreplicated_) {
       fail(Fault::unknown, "the commit's wait for the synchronous standby was cancelled");
     }
@@ -306,20 +370,31 @@ class Postgres final : public Connection {
     return {PQgetResult(db()), PQclear};
   }
 
+  Error to_error(const PGresult* reply) {
+    Fault fault = classify(field_of(reply, PG_DIAG_SQLSTATE));
+    // A column has changed its type under a prepared statement, which must be prepared again.
+    if (!pooled_ && field_of(reply, PG_DIAG_SOURCE_FUNCTION) == "RevalidateCachedQuery") {
+      prepared_outdated_ = true;
+      fault = Fault::race;
+    }
+    std::string message = "PostgreSQL: ";
+    message += field_of(reply, PG_DIAG_MESSAGE_PRIMARY);
+    const std::string_view key = field_of(reply, PG_DIAG_MESSAGE_DETAIL);
+    if (fault == Fault::duplicate && !key.empty()) message.append(": ").append(key);
+    return {fault, message};
+  }
+
   /// The reply to the next step of the pipeline. Keeps the first error in `error`.
   Reply receive(std::optional<Error>& error) {
     Reply reply = next_reply();
     check(reply ? 1 : 0);
     const ExecStatusType status = PQresultStatus(reply.get());
     if (status == PGRES_FATAL_ERROR) {
-      const char* severity = PQresultErrorField(reply.get(), PG_DIAG_SEVERITY_NONLOCALIZED);
-      const char* state = PQresultErrorField(reply.get(), PG_DIAG_SQLSTATE);
       // Anything worse than ERROR ends the session, perhaps just after a commit.
-      if (state == nullptr || severity == nullptr || severity != std::string_view("ERROR")) {
+      if (field_of(reply.get(), PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") {
         fail(if_broken_, PQresultErrorMessage(reply.get()));
       }
-      const std::string message = PQresultErrorField(reply.get(), PG_DIAG_MESSAGE_PRIMARY);
-      if (!error) error.emplace(classify(state), "PostgreSQL: " + message);
+      if (!error) error = to_error(reply.get());
     }
     if (status != PGRES_PIPELINE_SYNC) next_reply();  // the null that ends each step
     return reply;
@@ -336,9 +411,12 @@ class Postgres final : public Connection {
 
   std::unique_ptr<PGconn, decltype(&PQfinish)> db_{nullptr, PQfinish};
   bool pooled_ = true;  // until the connection has proved to be direct
+  bool read_only_ = false;
+  bool mid_pipeline_ = false;  // if an error leaves this set, replies are missing for good
   bool rollback_unread_ = false;
   bool unreplicated_ = false;
   Prepared<std::string> prepared_;
+  bool prepared_outdated_ = false;
   std::uint64_t names_ = 0;
   Fault if_broken_ = Fault::lost;
 };
@@ -346,7 +424,14 @@ class Postgres final : public Connection {
 }  // namespace
 
 std::unique_ptr<Connection> connect_postgres(const Database& database) {
-  return std::make_unique<Postgres>(database);
+  auto first = std::make_unique<Postgres>(database, false);
+  if (!first->read_only() || !first->any_host_will_do()) return first;
+  // libpq has no "prefer the primary", and would stay with a demoted host that is listed first.
+  try {
+    return std::make_unique<Postgres>(database, true);
+  } catch (const Error&) {
+    return first;
+  }
 }
 
 }  // namespace stockcas::sql

@@ -11,8 +11,20 @@
 
 namespace stockcas::sql {
 
+/// Tells a trigger's unique violation from a lost race. The loser of a race sees the winner's row
+/// on its next try, so it does not keep failing on the same key.
+class RepeatedDuplicate {
+ public:
+  /// Call with each error of one piece of work, in turn.
+  bool is_permanent(const Error& error);
+
+ private:
+  std::string message_;
+  int count_ = 0;
+};
+
 /// One thread's connection: opened when first needed, cleaned up after an error, and replaced when
-/// it breaks.
+/// it breaks or its server is demoted.
 class Session {
  public:
   Session(const Database& database, Access access) : database_(database), access_(access) {}
@@ -21,13 +33,10 @@ class Session {
   template <class Work>
   std::optional<Error> attempt(Work&& work) {
     try {
-      // Checked first, because a write to a dead socket would needlessly be in doubt.
-      if (!connection_ || connection_->stale()) connection_ = connect(database_, access_);
-      std::forward<Work>(work)(*connection_);
+      std::forward<Work>(work)(usable_connection());
       return std::nullopt;
     } catch (const Error& error) {
-      recover(error.fault);
-      return error;
+      return recover(error);
     }
   }
 
@@ -37,7 +46,9 @@ class Session {
   auto insist(std::chrono::milliseconds patience, Work work) {
     std::optional<std::invoke_result_t<Work, Connection&>> value;
     const detail::Deadline deadline = detail::Clock::now() + patience;
-    while (const auto error = attempt([&](Connection& connection) { value = work(connection); })) {
+    RepeatedDuplicate duplicates;
+    while (auto error = attempt([&](Connection& connection) { value = work(connection); })) {
+      if (duplicates.is_permanent(*error)) error->fault = Fault::rejected;
       if (!error->transient() || detail::Clock::now() >= deadline) {
         detail::throw_error(error->outcome());
       }
@@ -47,26 +58,26 @@ class Session {
   }
 
  private:
-  void recover(Fault fault) {
-    try {
-      if (connection_ && fault != Fault::lost && fault != Fault::unknown) {
-        return connection_->rollback();
-      }
-    } catch (const Error&) {
-      // Closing rolls back too.
-    }
-    connection_.reset();
-  }
+  Connection& usable_connection();
+  void open();
+  /// Cleans up after `error`, and returns it as the caller should see it.
+  Error recover(Error error);
 
   const Database& database_;
   Access access_;
   std::unique_ptr<Connection> connection_;
+  std::uint64_t epoch_ = 0;  // Health's, when the connection was opened
+  detail::Deadline opened_;
 };
 
 /// Ends a batch's failed attempt: with a retry if that may help, and otherwise with answers.
 template <class Batch>
 void report(const Error& error, Batch& batch) {
-  error.transient() ? batch.retry(error.outcome()) : batch.fail(error.outcome());
+  if (error.transient()) {
+    batch.retry(error.outcome());
+  } else {
+    batch.fail(error.outcome());
+  }
 }
 
 }  // namespace stockcas::sql

@@ -58,7 +58,7 @@ class Sqlite final : public Connection {
     if (sqlite3_get_autocommit(db_.get()) == 0) execute_one({"ROLLBACK"});
   }
 
-  [[nodiscard]] bool stale() const override { return false; }
+  [[nodiscard]] bool stale() const override { return broken_; }
 
  private:
   // SQLite's own busy timeout backs off so far that one writer starves the rest.
@@ -70,9 +70,10 @@ class Sqlite final : public Connection {
   }
 
   [[noreturn]] void fail(bool commits = false) {
-    throw Error(
-        classify(sqlite3_extended_errcode(db_.get()), commits),
-        "database " + detail::in_quotes(database().location()) + ": " + sqlite3_errmsg(db_.get()));
+    const Fault fault = classify(sqlite3_extended_errcode(db_.get()), commits);
+    broken_ = fault == Fault::unknown;
+    throw Error(fault, "database " + detail::in_quotes(database().location()) + ": " +
+                           sqlite3_errmsg(db_.get()));
   }
 
   sqlite3_stmt* prepare(const Statement& statement) {
@@ -129,6 +130,7 @@ class Sqlite final : public Connection {
   std::unique_ptr<sqlite3, decltype(&sqlite3_close)> db_{nullptr, sqlite3_close};
   Prepared<SqliteHandle> prepared_;
   detail::Deadline give_up_;
+  bool broken_ = false;
 };
 
 }  // namespace

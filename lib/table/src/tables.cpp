@@ -28,7 +28,7 @@ sql::Database database_for(const TableOptions& options) {
   require_backoff(options.backoff);
   require_option(options.connections > 0 && options.max_pending > 0,
                  "connections and max_pending must be positive");
-  return {options.database, options.io_timeout};
+  return {options.database, options.io_timeout, options.log};
 }
 
 BatcherOptions queue_options(const TableOptions& options) {

@@ -74,9 +74,10 @@ TEST_SUITE("stockbench") {
   }
 
   TEST_CASE_FIXTURE(Bench, "a timed run counts exactly over several rounds") {
-    const auto rows = results({"--schemes=decr,lua-pipelined,counter-async,inventory-sqlite",
-                               "--threads=4", "--seconds=0.2", "--rounds=2"});
-    CHECK(rows.size() == 4);
+    const auto rows =
+        results({"--schemes=decr,lua-pipelined,counter-async,counter-ahead,inventory-sqlite",
+                 "--threads=4", "--seconds=0.2", "--rounds=2"});
+    CHECK(rows.size() == 5);
     for (const json& row : rows) {
       INFO(row.dump());
       CHECK(row.at("sold") > 0);

@@ -155,6 +155,7 @@ Shop inventory_shop(const Site& site) {
 stockcas::InventoryOptions options_for(const Site& site) {
   stockcas::InventoryOptions options{{.key_prefix = site.prefix, .max_pending = SIZE_MAX},
                                      {.database = site.database, .table_prefix = site.prefix}};
+  options.cache.take_ahead = site.scheme.variant.take_ahead;
   if (!site.cache.empty()) options.cache.servers = {site.cache};
   if (site.connections != 0) options.sql.connections = site.connections;
   if (site.scheme.variant.uuid) options.sql.table = site.prefix + "stock";

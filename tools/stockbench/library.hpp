@@ -6,7 +6,8 @@
 
 namespace stockbench {
 
-/// The library's options for a site. Only the queue and pool sizes are not the defaults.
+/// The library's options for a site. They are the defaults, but for the length of the cache's queue
+/// and what the scheme's Variant sets.
 stockcas::InventoryOptions options_for(const Site& site);
 
 /// Throws unless a step that sets a run up, or counts its stock, was applied.

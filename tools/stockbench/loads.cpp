@@ -33,8 +33,8 @@ std::vector<Load> make_loads() {
   add("1x1-1ms", {1, 1, 1}, {"lua", "counter"});
   add("many-skus", {.skus = 10'000}, {"lua", "counter"});
   add("many-skus-1ms", {.round_trip_ms = 1, .skus = 10'000}, {"lua", "counter"});
-  add("64x1", {64, 1}, {"lua", "counter"});
-  add("32x4-1ms", wide_fleet, {"lua", "counter"});
+  add("64x1", {64, 1}, {"lua", "counter", "counter-ahead"});
+  add("32x4-1ms", wide_fleet, {"lua", "counter", "counter-ahead"});
   add("far", {1, 8, 1}, {"counter", "counter-far"});
 
   section = "Durable orders";

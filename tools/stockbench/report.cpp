@@ -77,7 +77,8 @@ void print_table(std::span<const Row> rows, std::string& section) {
 void print_chart(std::span<const Row> rows) {
   const std::set<std::string> loads{"1x64",        "many-skus-1ms",   "32x4-1ms",
                                     "orders-1x64", "orders-8x16-1ms", "orders-32x4-1ms"};
-  const std::set<std::string> schemes{"lua", "counter", "order-pooled", "inventory-postgres"};
+  const std::set<std::string> schemes{"lua", "counter", "counter-ahead", "order-pooled",
+                                      "inventory-postgres"};
   std::string body, load;
   int y = 20;
   for (const Row& row : rows) {

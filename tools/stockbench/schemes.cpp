@@ -29,6 +29,8 @@ std::span<const Scheme> all_schemes() {
        by_lua, "redis", "", "", {.pipelined = true}},
       {"counter-redis", "Counter (Redis)", by_counter, "redis", "", "lua"},
       {"counter", "Counter (memcached)", by_counter, "memcached", "", "lua"},
+      {"counter-ahead", "Counter, take_ahead = 1024",
+       by_counter, "memcached", "", "lua", {.take_ahead = 1024}},
       {"counter-async", "Counter, asynchronous (memcached)",
        by_counter, "memcached", "", "lua-pipelined", {.pipelined = true}},
       {"counter-far", "Counter, beside a process on loopback",

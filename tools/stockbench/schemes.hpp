@@ -31,6 +31,7 @@ inline constexpr std::size_t best_pool = SIZE_MAX;
 struct Variant {
   std::size_t connections = 0;  ///< The size of each process's pool. If 0, the method decides.
   stockcas::Guard guard = stockcas::Guard::state;
+  stockcas::Quantity take_ahead = 0;
   Exact exact = Exact::always;
   bool pipelined = false;  ///< Each thread has many calls in flight.
   bool limit = false;      ///< The load's SKUs have a per-buyer limit.

@@ -1,6 +1,6 @@
 // seed, audit and show, on each database.
 
-#include <deque>
+#include <stockcas/prune.hpp>
 
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
@@ -42,6 +42,76 @@ TEST_CASE_FIXTURE(Shop, "an overwrite over a hold is refused whole") {
   CHECK(seed({{"A", 9}, {"B", 9}, {"C", 9}}, {.overwrite = true}).blocked_by_holds ==
         std::vector<std::string>{"B"});
   CHECK(db.number("SELECT SUM(available) FROM stockcas_stock") == 3);
+}
+
+TEST_CASE_FIXTURE(Shop, "every overwrite leaves a movement, and names the SKUs that had orders") {
+  Inventory shop = open({{"quiet", 2}, {"same", 2}, {"selling", 2}});
+  REQUIRE(shop.sell({"1", {{"selling", 1}}}).applied());
+  const std::vector<Line> stock{{"quiet", 5}, {"same", 2}, {"selling", 5}};
+  const std::vector<std::string> selling{"selling"};
+  CHECK(seed(stock, {.overwrite = true, .dry_run = true}).had_orders == selling);
+  CHECK(shop.history("quiet").empty());
+  CHECK(seed(stock, {.overwrite = true}).had_orders == selling);
+  CHECK(shop.history("quiet").at(0).delta == 3);
+  CHECK(shop.history("same").at(0).kind == MovementKind::seed);
+  CHECK(seed(stock, {.overwrite = true}).had_orders == selling);
+}
+
+TEST_CASE_FIXTURE(Shop, "a row that is deleted under a hold is not seeded again until that ends") {
+  Inventory shop = open({{"A", 4}});
+  REQUIRE(shop.hold({"1", {{"A", 4}}}, 1h).applied());
+  db.run("DELETE FROM stockcas_stock");
+  for (const bool dry_run : {true, false}) {
+    CHECK(seed({{"A", 2}, {"B", 1}}, {.dry_run = dry_run}).blocked_by_holds ==
+          std::vector<std::string>{"A"});
+  }
+  CHECK(db.number("SELECT COUNT(*) FROM stockcas_stock") == 0);
+  REQUIRE(shop.cancel("1").applied());
+  CHECK(seed({{"A", 2}}).created == 1);
+  CHECK(both_have("A", 2));
+}
+
+TEST_CASE_FIXTURE(Shop, "audit lists a SKU that has lost its row, if units are caught by that") {
+  Inventory shop = open({{"held", 5}, {"cancelled", 5}, {"refunded", 5}, {"retired", 5}});
+  REQUIRE(shop.hold({"1", {{"held", 1}}}, 1h).applied());
+  REQUIRE(shop.hold({"2", {{"cancelled", 2}}}, 1h).applied());
+  REQUIRE(shop.sell({"3", {{"refunded", 3}}}).applied());
+  REQUIRE(shop.sell({"4", {{"retired", 4}}}).applied());
+  db.run("DELETE FROM stockcas_stock");
+  REQUIRE(shop.cancel("2").applied());
+  REQUIRE(shop.refund("3").applied());
+
+  Audited items = audit({.repair = true});
+  CHECK(items.size() == 3);
+  for (const auto& [sku, item] : items) CHECK(item.status == orphaned);
+  CHECK(items["held"].ledger.value_or(LedgerTotals()).held == 1);
+  CHECK(items["cancelled"].ledger.value_or(LedgerTotals()).stranded == 2);
+  CHECK(items["refunded"].ledger.value_or(LedgerTotals()).stranded == 3);
+  CHECK(audit({.skus = {"held"}})["held"].status == orphaned);
+
+  seed({{"cancelled", 5}});
+  CHECK(audit()["cancelled"].status == ok);
+  CHECK(prune(sql, Time::max()).orders == 3);
+  items = audit();
+  CHECK(items["held"].status == orphaned);
+  CHECK(!items.contains("refunded"));
+}
+
+TEST_CASE_FIXTURE(Shop, "show gives each SKU's rules, and whether it is open") {
+  Inventory shop = open({{"early", 1}, {"free", 1}, {"late", 1}, {"now", 1}});
+  const Time now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  const Rules running{2, now - 1h, now + 1h};
+  REQUIRE(shop.set_rules("early", {.opens = now + 1h}).applied());
+  REQUIRE(shop.set_rules("late", {.closes = now - 1h}).applied());
+  REQUIRE(shop.set_rules("now", running).applied());
+  std::vector<bool> is_open;
+  Rules last;
+  show(sql, counter, {}, [&](const StockLevel& level) {
+    is_open.push_back(level.open);
+    last = level.rules;
+  });
+  CHECK(is_open == std::vector{false, true, false, true});
+  CHECK(last == running);
 }
 
 TEST_CASE_FIXTURE(Shop, "a seed that is a dry run, is invalid or has no cache changes nothing") {

@@ -52,15 +52,17 @@ class Auditor {
       : counter_(counter), options_(options), survey_(sql, counter) {}
 
   AuditReport run() && {
-    survey_.scan(
-        options_.skus, [this](Survey::Page page) { add(std::move(page)); },
-        [this](const auto&) { ++report_.skipped; });
+    const auto visit = [this](Survey::Page page) { add(std::move(page)); };
+    survey_.scan(Survey::Purpose::audit, options_.skus, visit,
+                 [this](const auto&) { ++report_.skipped; });
+    if (options_.skus.empty()) survey_.scan_orphans(visit);
     flush();
     return std::move(report_);
   }
 
  private:
-  /// Differences wait together for one settle time, and the items after them wait to stay in order.
+  /// Items are buffered from the first difference on, so that all differences share one settle time
+  /// and the report stays in order. This bounds the buffer.
   static constexpr std::size_t max_waiting = 100'000;
 
   void add(Survey::Page page) {
@@ -142,12 +144,18 @@ class Auditor {
     unsettled_ = false;
   }
 
+  [[nodiscard]] std::optional<AuditStatus> trouble_in_sql(const AuditItem& item) const {
+    if (detail::is_orphaned(item)) return orphaned;
+    if (!options_.skus.empty() && !item.sql && item.status == ok) return missing;
+    if (item.ledger && item.ledger->unbalanced_orders > 0) return corrupt;
+    if (item.sql.value_or(0) < 0) return negative;
+    return std::nullopt;
+  }
+
   void report(AuditItem& item) {
     // Trouble in SQL outranks the cell's, and no repair of the cache ends it.
-    const bool unbalanced = item.ledger && item.ledger->unbalanced_orders > 0;
-    const bool unknown = !options_.skus.empty() && !item.sql && item.status == ok;
-    const bool in_sql = item.sql.value_or(0) < 0 || unbalanced || unknown;
-    if (in_sql) item.status = unknown ? missing : unbalanced ? corrupt : negative;
+    const std::optional<AuditStatus> in_sql = trouble_in_sql(item);
+    if (in_sql) item.status = *in_sql;
     ++report_.checked;
     ++report_.found[item.status];
     if (in_sql || (item.status != ok && !item.repaired)) ++report_.unrepaired[item.status];
@@ -176,6 +184,7 @@ std::string_view to_string(AuditStatus status) {
     case corrupt: return "corrupt";
     case negative: return "negative";
     case unavailable: return "unavailable";
+    case orphaned: return "orphaned";
   }
   return {};
 }
@@ -189,7 +198,7 @@ void show(const TableOptions& sql, Counter& counter, const std::vector<std::stri
   const auto visit = [&](const Survey::Page& page) {
     std::ranges::for_each(page, std::cref(on_item));
   };
-  Survey(sql, counter).scan(skus, visit, [](const auto&) {});
+  Survey(sql, counter).scan(Survey::Purpose::show, skus, visit, [](const auto&) {});
 }
 
 }  // namespace stockcas

@@ -132,7 +132,9 @@ SeedReport seed(const TableOptions& sql, Counter& counter, std::vector<Line> sto
     }
     loader.load(items, survey ? survey->read_sql(skus) : detail::Survey::Page());
   });
-  return loader.result();
+  SeedReport report = loader.result();
+  report.had_orders = std::move(rows.had_orders);
+  return report;
 }
 
 SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptions& options) {

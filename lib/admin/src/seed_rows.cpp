@@ -1,5 +1,7 @@
 #include "admin/src/seed_rows.hpp"
 
+#include <algorithm>
+#include <cassert>
 #include <filesystem>
 #include <set>
 
@@ -8,6 +10,7 @@
 #include "admin/src/survey.hpp"
 #include "core/src/outcomes.hpp"
 #include "core/src/require.hpp"
+#include "ledger/src/seeding.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -16,22 +19,30 @@ namespace {
   throw sql::Error(sql::Fault::rejected, message);
 }
 
+/// An overwrite has to write a movement. Any other seed makes do with rights to the stock alone.
+Layout layout_for(sql::Connection& connection, const TableOptions& table,
+                  const SeedOptions& options) {
+  return options.overwrite ? read_layout_if_related(connection, table)
+                           : read_layout_if_allowed(connection, table);
+}
+
 /// One try at the transaction.
 class Seeder {
  public:
   Seeder(sql::Connection& connection, const TableOptions& table, const SeedOptions& options)
       : connection_(connection),
         options_(options),
-        rows_(connection, table),
+        layout_(layout_for(connection, table, options)),
+        rows_(connection, layout_.options),
         tables_(connection.dialect(), table.table_prefix),
         name_("table " + in_quotes(rows_.name())),
-        own_table_(!table.table.empty()),
-        has_ledger_(options.overwrite && read_layout_if_related(connection, table).version > 0) {}
+        own_table_(!layout_.options.table.empty()) {}
 
   SeededRows run(std::span<const Line> stock) && {
     if (!options_.dry_run) connection_.run(connection_.begin());
     result_.changes.reserve(stock.size());
     in_pages(stock, [this](std::span<const Line> page) { seed(page); });
+    if (layout_.version > 0) find_holds(stock);
     if (options_.dry_run || !result_.held.empty()) {
       connection_.rollback();
     } else {
@@ -76,9 +87,9 @@ class Seeder {
       }
     }
 
+    if (layout_.version > 0 && !overwritten.empty()) record(overwritten, existing);
+    if (options_.dry_run) return;
     std::vector<sql::Statement> writes;
-    if (has_ledger_ && !overwritten.empty()) record(writes, overwritten, existing, skus);
-    if (options_.dry_run || !result_.held.empty()) return;
     rows_.overwrite(writes, overwritten);
     rows_.insert(writes, created);
     connection_.run(writes);
@@ -94,48 +105,60 @@ class Seeder {
     }
   }
 
-  /// Notes the SKUs that have holds. Where a SKU has a history, the overwrite becomes part of it.
-  void record(std::vector<sql::Statement>& writes, std::span<const Line> overwritten,
-              const StringMap<std::optional<Quantity>>& before, std::span<const std::string> skus) {
-    sql::Statement holds{"SELECT DISTINCT m.sku FROM " + tables_.orders + " o JOIN " +
-                         tables_.movements + " m ON m.order_id = o.id"};
-    holds.append(" WHERE o.expires_at IS NOT NULL AND m.sku IN ").append_list(skus);
-    for (const sql::Row& row : connection_.run(holds).rows) result_.held.push_back(row.text(0));
-
-    sql::Statement moved{"SELECT DISTINCT sku, "};
-    moved.append(connection_.dialect().clock).append(" FROM " + tables_.movements);
-    std::vector<std::vector<sql::Value>> movements;
-    for (const sql::Row& row :
-         connection_.run(moved.append(" WHERE sku IN ").append_list(skus)).rows) {
-      const auto line = std::ranges::find(overwritten, row.text(0), &Line::sku);
-      if (line == overwritten.end()) continue;
-      const Quantity delta = line->quantity - before.at(line->sku).value_or(0);
-      if (delta == 0) continue;
-      movements.push_back({line->sku, "seed", sql::Null(), sql::Null(), delta, line->quantity,
-                           sql::or_null(row.number(1))});
+  /// Makes the overwrites part of their SKUs' history.
+  void record(std::span<const Line> overwritten, const StringMap<std::optional<Quantity>>& before) {
+    std::vector<std::string> skus;
+    std::vector<Overwrite> overwrites;
+    for (const auto& [sku, quantity] : overwritten) {
+      Quantity delta = 0;
+      if (__builtin_sub_overflow(quantity, before.at(sku).value_or(0), &delta)) {
+        refuse("the change to the quantity of " + in_quotes(sku) + " is too large to record");
+      }
+      skus.push_back(sku);
+      overwrites.push_back({sku, delta, quantity});
     }
-    sql::insert(writes, tables_.movements + std::string(OrderTables::movement_columns), movements);
+    std::vector<std::string> had_orders = skus_with_orders(connection_, layout_, rows_, skus);
+    std::ranges::sort(had_orders);
+    std::ranges::move(had_orders, std::back_inserter(result_.had_orders));
+    if (!options_.dry_run) record_overwrites(connection_, tables_, overwrites);
+  }
+
+  /// Notes the rows that were written although they have holds. This comes last, when all of them
+  /// are locked and can get no new hold, so that the holds are read once for the whole seed.
+  void find_holds(std::span<const Line> stock) {
+    for (std::string& sku : skus_on_hold(connection_, tables_)) {
+      const auto line = std::ranges::lower_bound(stock, sku, {}, &Line::sku);
+      if (line == stock.end() || line->sku != sku) continue;
+      const RowChange& change = result_.changes[static_cast<std::size_t>(line - stock.begin())];
+      if (change.action != SeedAction::kept) result_.held.push_back(std::move(sku));
+    }
+    std::ranges::sort(result_.held);
   }
 
   sql::Connection& connection_;
   const SeedOptions& options_;
+  const Layout layout_;
   const StockRows rows_;
   const OrderTables tables_;
   const std::string name_;
   const bool own_table_;
-  const bool has_ledger_;
   SeededRows result_;
 };
 
-bool has_stock_table(const sql::Database& database, const TableOptions& table) {
+enum class Target { missing, ours, users };
+
+/// The table that the seed is for. Refuses one that the caller forgot to name.
+Target find_target(const sql::Database& database, const TableOptions& table,
+                   const SeedOptions& options) {
+  if (!table.table.empty()) return Target::users;
   std::error_code unreadable;
   if (&database.dialect() == &sql::sqlite_dialect &&
       !std::filesystem::exists(table.database, unreadable)) {
-    return false;
+    return Target::missing;
   }
   return sql::Session(database, sql::Access::read).insist(table.timeout, [&](auto& connection) {
-    if (table.table.empty()) read_layout(connection, table);  // refuses a later schema
-    return !describe(connection, stock_table_name(table)).empty();
+    if (!layout_for(connection, table, options).options.table.empty()) return Target::users;
+    return describe(connection, stock_table_name(table)).empty() ? Target::missing : Target::ours;
   });
 }
 
@@ -143,12 +166,14 @@ bool has_stock_table(const sql::Database& database, const TableOptions& table) {
 
 SeededRows seed_rows(const TableOptions& table, std::span<const Line> stock,
                      const SeedOptions& options) {
+  assert(std::ranges::is_sorted(stock, {}, &Line::sku));
   const sql::Database database = database_for(table);
-  if (table.table.empty() && !has_stock_table(database, table)) {
+  const Target target = find_target(database, table, options);
+  if (target == Target::missing) {
     if (options.dry_run) return {std::vector<RowChange>(stock.size()), {}};
     init(table);
   }
-  if (!options.dry_run && !table.table.empty() && &database.dialect() == &sql::sqlite_dialect) {
+  if (!options.dry_run && target == Target::users && &database.dialect() == &sql::sqlite_dialect) {
     // Opening the file for writing switches it to WAL, which a seed that is refused must not do.
     seed_rows(table, stock,
               {.overwrite = options.overwrite, .create = options.create, .dry_run = true});

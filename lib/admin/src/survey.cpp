@@ -1,6 +1,8 @@
 #include "admin/src/survey.hpp"
 
 #include <future>
+#include <memory>
+#include <system_error>
 #include <utility>
 
 #include "core/src/require.hpp"
@@ -21,46 +23,81 @@ Survey::Survey(const TableOptions& options, Counter& counter)
     : options_(options),
       counter_(counter),
       database_(database_for(options)),
-      rows_(inspect_stock(database_, options)),
-      tables_(database_.dialect(), options.table_prefix),
-      session_(database_, sql::Access::read),
-      has_movements_(has_movements()) {}
+      rows_(inspect_stock(database_, options)) {}
 
-sql::Result Survey::query(sql::Session& session, const sql::Statement& statement) {
-  return session.insist(options_.timeout,
-                        [&](sql::Connection& connection) { return connection.run(statement); });
-}
-
-bool Survey::has_movements() {
-  return session_.insist(options_.timeout, [&](sql::Connection& connection) {
-    try {
-      return read_layout_if_related(connection, options_).version > 0 &&
-             !connection.run({"SELECT 1 FROM " + tables_.movements + " LIMIT 1"}).rows.empty();
-    } catch (const sql::Error& error) {
-      if (error.fault != sql::Fault::denied) throw;
-      return false;  // a reader with rights to the stock table alone
-    }
+std::optional<Summaries> Survey::open_ledger() {
+  return query([&](sql::Connection& connection) -> std::optional<Summaries> {
+    const Layout layout = read_layout_if_allowed(connection, options_);
+    if (layout.version == 0) return std::nullopt;
+    return Summaries(connection, layout);
   });
 }
 
-void Survey::scan(std::span<const std::string> skus, const Visit& visit, const Skip& skip) {
-  // One page is read from the cache while the one before is visited, and the next read from SQL.
-  std::future<Page> reading;
+void Survey::scan(Purpose purpose, std::span<const std::string> skus, const Visit& visit,
+                  const Skip& skip) {
+  const std::optional<Summaries> ledger = open_ledger();
   const auto finish = [&](std::future<Page> read) {
     if (!read.valid()) return;
     Page page = read.get();
-    read_ledger(page);
+    if (ledger) {
+      const auto summaries = summarise(*ledger, page, CheckOrders(purpose == Purpose::audit));
+      for (StockLevel& level : page) {
+        const auto summary = summaries.find(level.sku);
+        if (summary == summaries.end()) continue;
+        level.ledger = summary->second.totals;
+        // `show` gives numbers that add up. `audit` needs the one that was read before the cache.
+        if (purpose == Purpose::show) level.sql = summary->second.quantity;
+      }
+      if (purpose == Purpose::show) read_rules(*ledger, page);
+    }
     visit(std::move(page));
   };
-  const auto with_cache = [this](Page page) {
-    read_cache(page);
-    return page;
-  };
+
+  // One page is read from the cache while the one before is visited, and the next read from SQL.
+  std::future<Page> reading;
   const auto start = [&](Page page) {
-    finish(std::exchange(reading, std::async(std::launch::async, with_cache, std::move(page))));
+    const auto with_cache = [this, shared = std::make_shared<Page>(std::move(page))] {
+      read_cache(*shared);
+      return std::move(*shared);
+    };
+    std::future<Page> next;
+    try {
+      next = std::async(std::launch::async, with_cache);
+    } catch (const std::system_error&) {
+      next = std::async(std::launch::deferred, with_cache);  // no thread can be had
+    }
+    finish(std::exchange(reading, std::move(next)));
   };
   scan_sql(skus, start, skip);
   finish(std::move(reading));
+}
+
+void Survey::scan_orphans(const Visit& visit) {
+  const std::optional<Summaries> ledger = open_ledger();
+  if (!ledger) return;
+  for (std::string after;;) {
+    const std::vector<std::string> skus =
+        query([&](auto& connection) { return ledger->moved_after(connection, after); });
+    if (skus.empty()) return;
+    after = skus.back();
+
+    const auto rows = read_rows(skus);
+    Page page;
+    for (const std::string& sku : skus) {
+      if (!rows.contains(sku)) page.push_back({sku});
+    }
+    const auto summaries = summarise(*ledger, page, CheckOrders::no);
+    for (StockLevel& level : page) {
+      const auto summary = summaries.find(level.sku);
+      if (summary == summaries.end()) continue;
+      level.sql = summary->second.quantity;
+      level.ledger = summary->second.totals;
+    }
+    std::erase_if(page, std::not_fn(is_orphaned));
+    if (page.empty()) continue;
+    read_cache(page);
+    visit(std::move(page));
+  }
 }
 
 void Survey::scan_sql(std::span<const std::string> skus, const Visit& visit, const Skip& skip) {
@@ -69,7 +106,8 @@ void Survey::scan_sql(std::span<const std::string> skus, const Visit& visit, con
     return in_pages(skus, [&](auto some) { visit(read_sql(some)); });
   }
   for (std::optional<std::string> after;;) {
-    const sql::Result result = query(session_, rows_.page(after, page_size));
+    const sql::Result result =
+        query([&](auto& connection) { return connection.run(rows_.page(after, page_size)); });
     Page page;
     page.reserve(result.rows.size());
     for (const sql::Row& stored : result.rows) {
@@ -86,12 +124,19 @@ void Survey::scan_sql(std::span<const std::string> skus, const Visit& visit, con
   }
 }
 
-Survey::Page Survey::read_sql(std::span<const std::string> skus) {
+StringMap<std::optional<Quantity>> Survey::read_rows(std::span<const std::string> skus) {
+  const sql::Result result =
+      query([&](auto& connection) { return connection.run(rows_.select(skus, Lock::no)); });
   StringMap<std::optional<Quantity>> quantities;
-  for (const sql::Row& stored : query(session_, rows_.select(skus, Lock::no)).rows) {
+  for (const sql::Row& stored : result.rows) {
     StockRow row = StockRows::parse(stored);
     quantities.emplace(std::move(row.sku), row.quantity);
   }
+  return quantities;
+}
+
+Survey::Page Survey::read_sql(std::span<const std::string> skus) {
+  auto quantities = read_rows(skus);
   Page page;
   for (const std::string& sku : skus) page.push_back({sku, quantities[sku]});
   return page;
@@ -107,52 +152,29 @@ void Survey::read_cache(Page& page) {
   }
 }
 
-void Survey::read_ledger(Page& page) {
-  if (!has_movements_ || page.empty()) return;
-  const auto [first, last] = std::ranges::minmax_element(page, {}, &StockLevel::sku);
-  const sql::Statement any{
-      "SELECT 1 FROM " + tables_.movements + " WHERE sku BETWEEN ? AND ? LIMIT 1",
-      {first->sku, last->sku}};
-  if (query(session_, any).rows.empty()) return;
+StringMap<SkuSummary> Survey::summarise(const Summaries& ledger, const Page& page,
+                                        CheckOrders check) {
+  if (page.empty()) return {};
+  return patient_session_.insist(options_.timeout, [&](sql::Connection& connection) {
+    return ledger.read(connection, skus_of(page), check);
+  });
+}
 
-  // The sum and the quantity come from one statement, or a sale between two would look external.
-  const std::string of_sku = " FROM " + tables_.movements + " m WHERE m.sku = " + rows_.sku_bytes();
-  const std::string sums = ", (SELECT SUM(m.delta)" + of_sku +
-                           " AND m.balance IS NOT NULL), (SELECT m.balance - m.delta" + of_sku +
-                           " ORDER BY m.id LIMIT 1)";
-  StringMap<LedgerTotals> totals;
-  std::vector<std::string> moved;
-  for (const sql::Row& stored :
-       query(patient_session_, rows_.select(skus_of(page), Lock::no, sums)).rows) {
-    const auto sum = stored.number(StockRows::columns);
-    if (!sum) continue;
-    const Quantity expected = stored.number(StockRows::columns + 1).value_or(0) + *sum;
-    const StockRow row = StockRows::parse(stored);
-    totals[row.sku].external = row.quantity.value_or(expected) - expected;
-    moved.push_back(row.sku);
-  }
-  if (moved.empty()) return;
-
-  // An order that stands has units out of stock; one that has ended has given them all back.
-  sql::Statement orders{
-      "SELECT t.sku, SUM(CASE WHEN o.state = 'held' THEN t.units ELSE 0 END),"
-      " SUM(CASE WHEN o.state = 'sold' THEN t.units ELSE 0 END),"
-      " SUM(CASE WHEN o.state = 'held' AND t.units > 0 OR o.state = 'sold' AND t.units >= 0"
-      " OR o.state IN ('cancelled', 'expired', 'refunded') AND t.units = 0 THEN 0 ELSE 1 END)"
-      " FROM (SELECT sku, order_id, -SUM(delta) AS units FROM " +
-      tables_.movements + " WHERE sku IN "};
-  orders.append_list(moved).append(
-      " AND order_id IS NOT NULL GROUP BY sku, order_id) t LEFT JOIN " + tables_.orders +
-      " o ON o.id = t.order_id GROUP BY t.sku");
-  for (const sql::Row& row : query(patient_session_, orders).rows) {
-    LedgerTotals& total = totals[row.text(0)];
-    total.held = row.number(1).value_or(0);
-    total.sold = row.number(2).value_or(0);
-    total.unbalanced_orders = static_cast<std::size_t>(row.number(3).value_or(0));
-  }
+void Survey::read_rules(const Summaries& ledger, Page& page) {
+  const auto rules = query([&](sql::Connection& connection) {
+    try {
+      return ledger.rules(connection, skus_of(page));
+    } catch (const sql::Error& error) {
+      if (error.fault != sql::Fault::denied) throw;
+      connection.rollback();
+      return StringMap<RulesNow>();  // the stock is worth showing without them
+    }
+  });
   for (StockLevel& level : page) {
-    if (const auto total = totals.find(level.sku); total != totals.end())
-      level.ledger = total->second;
+    if (const auto found = rules.find(level.sku); found != rules.end()) {
+      level.rules = found->second.rules;
+      level.open = found->second.open;
+    }
   }
 }
 

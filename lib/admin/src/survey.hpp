@@ -6,7 +6,7 @@
 
 #include <stockcas/audit.hpp>
 
-#include "ledger/src/layout.hpp"
+#include "ledger/src/summary.hpp"
 #include "sql/src/session.hpp"
 #include "table/src/tables.hpp"
 
@@ -22,6 +22,11 @@ void in_pages(std::span<Item> items, Visit visit) {
   }
 }
 
+/// Whether orders still have units of a SKU, or have given some back, that has no stock in SQL.
+inline bool is_orphaned(const StockLevel& level) {
+  return !level.sql && level.ledger && (level.ledger->held > 0 || level.ledger->stranded > 0);
+}
+
 /// Reads stock levels a page at a time. Throws a stockcas::Error.
 class Survey {
  public:
@@ -31,32 +36,38 @@ class Survey {
 
   Survey(const TableOptions& options, Counter& counter);
 
+  /// `show` also reads the rules. `audit` checks every order instead.
+  enum class Purpose { show, audit };
+
   /// Visits `skus` or, if there are none, every row. A row whose key is not a valid SKU goes to
   /// `skip` instead.
-  void scan(std::span<const std::string> skus, const Visit& visit, const Skip& skip);
+  void scan(Purpose purpose, std::span<const std::string> skus, const Visit& visit,
+            const Skip& skip);
   /// The same, with only the quantities in SQL filled in.
   void scan_sql(std::span<const std::string> skus, const Visit& visit, const Skip& skip);
+  /// Visits the SKUs that are orphaned and have no row, so that no scan of the rows finds them.
+  void scan_orphans(const Visit& visit);
 
   Page read_sql(std::span<const std::string> skus);
   void read_cache(Page& page);
 
  private:
-  void read_ledger(Page& page);
-  sql::Result query(sql::Session& session, const sql::Statement& statement);
-  bool has_movements();
+  template <class Query>
+  auto query(Query work) {
+    return session_.insist(options_.timeout, work);
+  }
+  /// Nothing if there are no order tables for this stock table, or the user may not read them.
+  std::optional<Summaries> open_ledger();
+  StringMap<std::optional<Quantity>> read_rows(std::span<const std::string> skus);
+  StringMap<SkuSummary> summarise(const Summaries& ledger, const Page& page, CheckOrders check);
+  void read_rules(const Summaries& ledger, Page& page);
 
   const TableOptions& options_;
   Counter& counter_;
   const sql::Database database_;
   const StockRows rows_;
-  const OrderTables tables_;
-  sql::Session session_;
-  const bool has_movements_;
-
-  // Adding up a long history takes a while, and the server says nothing meanwhile.
-  const sql::Database patient_database_{
-      options_.database,
-      std::max<std::chrono::milliseconds>(options_.io_timeout, std::chrono::minutes(10))};
+  sql::Session session_{database_, sql::Access::read};
+  const sql::Database patient_database_ = patient_database(options_);
   sql::Session patient_session_{patient_database_, sql::Access::read};
 };
 

@@ -69,11 +69,10 @@ std::vector<Table> definitions(const sql::Dialect& dialect) {
 
 void add_table(Script& script, const sql::Dialect& dialect, const std::string& prefix,
                Table table) {
-  const std::string bare_prefix = prefix.substr(prefix.find('.') + 1);
   const std::string name = dialect.qualified(prefix + table.name);
   Script indexes;
   for (const Index& index : table.indexes) {
-    const std::string index_name = dialect.quoted(bare_prefix + index.name);
+    const std::string index_name = dialect.quoted(bare_prefix(prefix) + index.name);
     if (dialect.indexes == sql::Dialect::Indexes::in_table) {
       table.columns.push_back("INDEX " + index_name + " (" + index.columns + ")");
       continue;
@@ -81,7 +80,7 @@ void add_table(Script& script, const sql::Dialect& dialect, const std::string& p
     sql::Statement& create = indexes.emplace_back().append("CREATE INDEX IF NOT EXISTS ");
     if (dialect.indexes == sql::Dialect::Indexes::schema_on_index) {
       create.append(dialect.qualified(prefix + index.name)).append(" ON ");
-      create.append(dialect.quoted(bare_prefix + table.name));
+      create.append(dialect.quoted(bare_prefix(prefix) + table.name));
     } else {
       create.append(index_name).append(" ON ").append(name);
     }
@@ -124,6 +123,36 @@ Script create_tables(const sql::Dialect& dialect, const TableOptions& options, i
     add_table(script, dialect, options.table_prefix, std::move(table));
   }
   return script;
+}
+
+std::vector<std::string> table_names(const std::string& prefix, int since) {
+  std::vector<std::string> names;
+  for (const Table& table : definitions(sql::sqlite_dialect)) {
+    if (table.schema > since) names.push_back(bare_prefix(prefix) + table.name);
+  }
+  return names;
+}
+
+Script copy_grants(const sql::Dialect& dialect, const TableOptions& options) {
+  if (&dialect != &sql::postgres_dialect) return {};
+  const OrderTables tables(dialect, options.table_prefix);
+  const std::string added =
+      tables.settings + ", " + tables.events + ", " + tables.counts + ", " + tables.totals;
+  // The owner of the orders table is among the grantees, in case another role runs this.
+  const std::string body =
+      "DECLARE g record; BEGIN FOR g IN\n"
+      "  SELECT CASE a.privilege_type WHEN 'SELECT' THEN 'SELECT' ELSE 'INSERT, UPDATE, DELETE' "
+      "END AS rights,\n"
+      "    CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee\n"
+      "  FROM pg_class c, aclexplode(COALESCE(c.relacl, acldefault('r', c.relowner))) a\n"
+      "  WHERE c.oid = to_regclass(" +
+      literal(dialect, tables.orders) +
+      ") AND a.privilege_type IN ('SELECT', 'INSERT')\n"
+      "LOOP EXECUTE format('GRANT %s ON %s TO %s', g.rights,\n  " +
+      literal(dialect, added) + ", g.grantee); END LOOP; END";
+  std::string tag = "$grants";
+  while (body.find(tag) != std::string::npos) tag += '_';
+  return {{"DO " + tag + "$ " + body + " " + tag + "$"}};
 }
 
 sql::Statement add_note_column(const sql::Dialect& dialect, const TableOptions& options) {

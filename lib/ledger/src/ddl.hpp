@@ -18,6 +18,17 @@ using Script = std::vector<sql::Statement>;
 /// `options` names another.
 Script create_tables(const sql::Dialect& dialect, const TableOptions& options, int since);
 
+/// The prefix without its schema, as the names of indexes and the catalogue have it.
+inline std::string bare_prefix(const std::string& prefix) {
+  return prefix.substr(prefix.find('.') + 1);
+}
+/// The bare names of those tables, ours for stock included.
+std::vector<std::string> table_names(const std::string& prefix, int since);
+
+/// On PostgreSQL, lets each role that can read or add orders do as much with the tables of
+/// schema 2. On the others, nothing.
+Script copy_grants(const sql::Dialect& dialect, const TableOptions& options);
+
 /// Gives the adjustments table of schema 1 its `note`. SQLite and MySQL refuse to repeat it.
 sql::Statement add_note_column(const sql::Dialect& dialect, const TableOptions& options);
 bool lacks_note_column(sql::Connection& connection, const TableOptions& options);

@@ -73,6 +73,20 @@ Layout read_layout_if_related(sql::Connection& connection, const TableOptions& o
   return find_layout(connection, options, OtherTable::allow);
 }
 
+Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& options) {
+  try {
+    if (read_schema_version(connection, options) > 0) {
+      const OrderTables tables(connection.dialect(), options.table_prefix);
+      connection.run({"SELECT 1 FROM " + tables.movements + " WHERE 1 = 0"});
+    }
+  } catch (const sql::Error& error) {
+    if (error.fault != sql::Fault::denied) throw;
+    connection.rollback();
+    return {choose_table(connection, options, read_recorded_table(connection, options))};
+  }
+  return read_layout_if_related(connection, options);
+}
+
 int read_schema_version(sql::Connection& connection, const TableOptions& options) {
   if (describe(connection, options.table_prefix + "schema").empty()) return 0;
   const OrderTables tables(connection.dialect(), options.table_prefix);

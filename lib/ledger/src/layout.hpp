@@ -40,6 +40,9 @@ Layout read_layout(sql::Connection& connection, const TableOptions& options);
 /// table, the version is 0.
 Layout read_layout_if_related(sql::Connection& connection, const TableOptions& options);
 
+/// The same, for a user who may have rights to the stock table alone. The version is then 0 too.
+Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& options);
+
 /// Only the version. Refuses a later schema.
 int read_schema_version(sql::Connection& connection, const TableOptions& options);
 

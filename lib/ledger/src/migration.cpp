@@ -4,9 +4,10 @@
 
 #include <thread>
 
-#include "core/src/require.hpp"
 #include "ledger/src/ddl.hpp"
 #include "ledger/src/layout.hpp"
+#include "ledger/src/migration_checks.hpp"
+#include "ledger/src/summary.hpp"
 #include "ledger/src/totals.hpp"
 #include "sql/src/session.hpp"
 #include "table/src/recorded.hpp"
@@ -62,16 +63,43 @@ class Migrator {
   sql::Session session_{database_, sql::Access::write};
 };
 
-/// Returns once every transaction that had read `table` has ended. Each keeps a shared lock on the
-/// table until then, so it is enough to be granted an exclusive one.
-void wait_for_readers(sql::Connection& connection, const std::string& table) {
-  if (&connection.dialect() == &sql::postgres_dialect) {
-    connection.run({"LOCK TABLE " + table + " IN ACCESS EXCLUSIVE MODE"});
-  } else if (&connection.dialect() == &sql::mysql_dialect) {
-    connection.run({"LOCK TABLES " + table + " WRITE"});
-    connection.run({"UNLOCK TABLES"});
+/// A transaction as `Migrator` runs it, for a DBA.
+std::string printed_transaction(const sql::Dialect& dialect, const ddl::Script& body) {
+  return ddl::to_text({{std::string(dialect.begin)}}) + ddl::to_text(short_lock_wait(dialect)) +
+         ddl::to_text(body) + ddl::to_text({sql::commit()});
+}
+
+ddl::Script new_tables(const sql::Dialect& dialect, const TableOptions& options) {
+  ddl::Script script = ddl::create_tables(dialect, options, 1);
+  for (sql::Statement& grant : ddl::copy_grants(dialect, options))
+    script.push_back(std::move(grant));
+  return script;
+}
+
+/// The transactions that turn events on. The first sets the flag.
+///
+/// A writer that is still open then may have read the flag as off or, just before an upgrade, the
+/// schema as 1. It keeps a shared lock on what it has read until it ends, so the others wait for an
+/// exclusive one. SQLite needs no such wait, since it has one writer at a time.
+std::vector<ddl::Script> event_steps(const sql::Dialect& dialect, const TableOptions& options) {
+  const OrderTables tables(dialect, options.table_prefix);
+  std::vector<ddl::Script> steps{ddl::Script{{"UPDATE " + tables.settings + " SET events = 1"}}};
+  for (const std::string& table : {tables.schema, tables.settings}) {
+    if (&dialect == &sql::postgres_dialect) {
+      steps.push_back({{"LOCK TABLE " + table + " IN ACCESS EXCLUSIVE MODE"}});
+    } else if (&dialect == &sql::mysql_dialect) {
+      steps.push_back({{"LOCK TABLES " + table + " WRITE"}, {"UNLOCK TABLES"}});
+    }
   }
-  // SQLite has one writer at a time, and this transaction is it.
+  return steps;
+}
+
+/// Gives each SKU with a long history its checkpoint, so that `show` is quick from the start.
+void roll_long_histories(sql::Connection& connection, const OrderTables& tables) {
+  const sql::Statement query{"SELECT sku FROM " + tables.movements +
+                             " GROUP BY sku HAVING COUNT(*) >= 1000"};
+  for (const sql::Row& row : connection.run(query).rows)
+    roll_totals(connection, tables, {&row.text(0), 1});
 }
 
 /// Each step is additive and may be repeated. Programs see none of them until the last.
@@ -84,8 +112,7 @@ void migrate(TableOptions options) {
     return true;
   });
   migrator.transact([&](sql::Connection& connection) {
-    for (const auto& create : ddl::create_tables(connection.dialect(), options, 1))
-      connection.run(create);
+    for (const auto& create : new_tables(connection.dialect(), options)) connection.run(create);
   });
   migrator.transact([&](sql::Connection& connection) {
     if (ddl::lacks_note_column(connection, options)) {
@@ -93,6 +120,7 @@ void migrate(TableOptions options) {
     }
   });
   migrator.transact([&](sql::Connection& connection) {
+    require_grants_on_new_tables(connection, options.table_prefix);
     connection.run(ddl::mark_complete(connection.dialect(), options, 1));
   });
 }
@@ -102,29 +130,35 @@ void migrate(TableOptions options) {
 
 bool upgrade(const TableOptions& options) {
   const bool created = init(options);  // which refuses a forgotten or wrong table
-  detail::Migrator migrator(options);
-  const auto version = [&](sql::Connection& connection) {
-    return detail::read_layout(connection, options).version;
-  };
-  if (migrator.run(version) == detail::latest_schema) return created;
-  detail::migrate(options);
-  migrator.run(version);  // in case another upgrade has recorded another table
-  return true;
+  const sql::Database database = detail::patient_database(options);
+  sql::Session session(database, sql::Access::write);
+  const bool needed = session.insist(options.timeout, [&](sql::Connection& connection) {
+    const detail::Layout layout = detail::read_layout(connection, options);
+    if (layout.version == detail::latest_schema) return false;
+    if (options.table.empty()) detail::require_history_fits_our_table(connection, layout);
+    return true;
+  });
+  if (needed) detail::migrate(options);
+  return session.insist(options.timeout, [&](sql::Connection& connection) {
+    detail::read_layout(connection, options);  // another upgrade may have recorded another table
+    detail::roll_long_histories(connection, {connection.dialect(), options.table_prefix});
+    return created || needed;
+  });
 }
 
 std::string upgrade_sql(const TableOptions& options) {
   namespace ddl = detail::ddl;
   const sql::Dialect& dialect = detail::database_for(options).dialect();
-  const ddl::Script begin{{std::string(dialect.begin)}};
-  const ddl::Script commit{sql::commit()};
-  std::string text;
-  for (const ddl::Script& step : {ddl::create_tables(dialect, options, 1),
-                                  ddl::Script{ddl::add_note_column(dialect, options)},
-                                  ddl::mark_complete(dialect, options, 1)}) {
-    text += ddl::to_text(begin) + ddl::to_text(detail::short_lock_wait(dialect)) +
-            ddl::to_text(step) + ddl::to_text(commit);
-  }
-  return text;
+  const auto step = [&](const ddl::Script& body) {
+    return detail::printed_transaction(dialect, body);
+  };
+  const char* reminder =
+      "/* First, grant the new tables to each account that was granted the orders table by name. "
+      "*/\n";
+  return step(detail::new_tables(dialect, options)) +
+         step({ddl::add_note_column(dialect, options)}) +
+         (&dialect == &sql::mysql_dialect ? reminder : "") +
+         step(ddl::mark_complete(dialect, options, 1));
 }
 
 bool enable_events(const TableOptions& options) {
@@ -134,18 +168,19 @@ bool enable_events(const TableOptions& options) {
     detail::require_latest_schema(layout, "the event outbox");
     return layout.events;
   });
-  const detail::OrderTables tables(detail::database_for(options).dialect(), options.table_prefix);
-  migrator.transact([&](sql::Connection& connection) {
-    connection.run({"UPDATE " + tables.settings + " SET events = 1"});
-  });
-  // A transaction that is still open may have read the flag as off or, just before an upgrade, the
-  // schema as 1. This wait is repeated even if the flag was on: an earlier call may have failed
-  // here.
-  for (const std::string& table : {tables.schema, tables.settings}) {
-    migrator.transact(
-        [&](sql::Connection& connection) { detail::wait_for_readers(connection, table); });
+  // The waits are repeated even if the flag was on, since an earlier call may have failed in them.
+  for (const auto& step : detail::event_steps(detail::database_for(options).dialect(), options)) {
+    migrator.transact([&](sql::Connection& connection) { connection.run(step); });
   }
   return !was_on;
+}
+
+std::string events_sql(const TableOptions& options) {
+  const sql::Dialect& dialect = detail::database_for(options).dialect();
+  std::string text;
+  for (const auto& step : detail::event_steps(dialect, options))
+    text += detail::printed_transaction(dialect, step);
+  return text;
 }
 
 }  // namespace stockcas

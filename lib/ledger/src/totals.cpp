@@ -30,6 +30,15 @@ void open_totals(sql::Connection& connection, const OrderTables& tables, const s
 
 }  // namespace
 
+std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables) {
+  // Only holds have an expiry, so its index lists them. The join must start from there.
+  const char* join = &dialect == &sql::mysql_dialect ? " STRAIGHT_JOIN " : " CROSS JOIN ";
+  return "SELECT m.sku, -SUM(m.delta) AS units FROM " + tables.orders + " o" + join +
+         tables.movements +
+         " m WHERE m.order_id = o.id AND o.expires_at IS NOT NULL AND o.state = 'held' GROUP BY "
+         "m.sku";
+}
+
 void roll_totals_through(sql::Connection& connection, const OrderTables& tables,
                          const std::string& sku, std::int64_t id) {
   const std::string integer(connection.dialect().integer);

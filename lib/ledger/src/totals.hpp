@@ -24,6 +24,9 @@ inline constexpr std::string_view stock_change =
 inline constexpr std::string_view order_change =
     "CASE WHEN m.order_id IS NULL OR m.kind = 'write_off' THEN 0 ELSE -m.delta END";
 
+/// A query for the `sku` and `units` of all live holds. It reads no other order.
+std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables);
+
 // These use short transactions of their own, are safe from many processes at once, and throw
 // sql::Error. They need schema 2.
 

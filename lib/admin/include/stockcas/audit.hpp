@@ -10,19 +10,11 @@
 #include <vector>
 
 #include <stockcas/counter.hpp>
+#include <stockcas/ledger_totals.hpp>
+#include <stockcas/orders.hpp>
 #include <stockcas/table_options.hpp>
 
 namespace stockcas {
-
-/// What Inventory's movements say of a SKU.
-struct LedgerTotals {
-  Quantity held = 0;
-  Quantity sold = 0;  ///< Less refunds.
-  /// Units added to the stock table (or, if negative, taken) with no movement, since the first one.
-  Quantity external = 0;
-  /// Orders whose state contradicts their movements. Only a hand edit makes one.
-  std::size_t unbalanced_orders = 0;
-};
 
 /// One SKU, in SQL and in the cache.
 struct StockLevel {
@@ -30,10 +22,14 @@ struct StockLevel {
   std::optional<Quantity> sql{};
   StockResult cache{};                   ///< As `Counter::peek` gives it.
   std::optional<LedgerTotals> ledger{};  ///< If the SKU has movements.
+  // Only `show` fills these in.
+  Rules rules{};
+  bool open = true;  ///< The rules allow a sale now, by the database's clock.
 };
 
 /// Reports `skus` or, if there are none, every row of the table, in bounded memory. Only reads.
-/// Throws an Error if SQL fails.
+/// On schema 2, its cost does not grow with the number of past orders. Throws an Error if SQL
+/// fails.
 void show(const TableOptions& sql, Counter& counter, const std::vector<std::string>& skus,
           const std::function<void(const StockLevel&)>& on_item);
 
@@ -47,6 +43,9 @@ enum class AuditStatus {
   corrupt,      ///< The cell cannot be read, or the ledger has unbalanced orders.
   negative,     ///< SQL is oversold.
   unavailable,  ///< The SKU's cache server is down.
+  /// The SKU has lost its row, but has holds or `stranded` units. In an audit of every row, these
+  /// come last.
+  orphaned,
 };
 [[nodiscard]] std::string_view to_string(AuditStatus status);
 

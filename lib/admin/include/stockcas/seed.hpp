@@ -29,7 +29,8 @@ struct SeedItem {
 };
 
 struct SeedOptions {
-  /// Give existing SKUs the new quantity. This does bring sold stock back.
+  /// Give existing SKUs the new quantity. This does bring sold stock back. Each leaves a movement,
+  /// if the database has order tables.
   bool overwrite = false;
   /// Allow adding rows to a table of your own.
   bool create = false;
@@ -47,13 +48,16 @@ struct SeedReport {
   std::size_t cells_loaded = 0;  ///< Cells created, replaced or moved (or that would be).
   /// Cells of kept rows that differ from SQL, and were left: a sale may be using them.
   std::size_t cells_differing = 0;
-  /// SKUs whose overwrite was refused, because releasing their holds would add to the new quantity.
-  /// If there are any, nothing was changed.
+  /// SKUs that could not be overwritten or created, because releasing their holds would add to the
+  /// new quantity. If there are any, nothing was changed.
   std::vector<std::string> blocked_by_holds{};
+  /// Overwritten SKUs that have had orders. Whatever sold after the new quantity was counted is on
+  /// sale again; `Inventory::count` avoids that.
+  std::vector<std::string> had_orders{};
 };
 
 /// Writes `stock` to SQL in one transaction, then loads the cache. Creates our tables if they are
-/// missing, unless `sql.table` names your own.
+/// missing, unless the stock table is your own.
 ///
 /// Existing SKUs keep their quantity, so a second run brings no sold stock back, and finishes a run
 /// that was interrupted. Throws std::invalid_argument for bad or repeated SKUs and negative

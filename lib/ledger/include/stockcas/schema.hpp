@@ -22,6 +22,9 @@ bool init(const TableOptions& options);
 /// `options` names. Upgrade every program first: 1.0 refuses to open schema 2. A database with no
 /// order tables gets them as from `init`. Returns false if it had schema 2 already.
 ///
+/// On PostgreSQL, roles get the rights to the new tables that they have to the orders. On MySQL it
+/// stops short of the last step until accounts with grants on single tables have been given those.
+///
 /// Safe during a sale: it waits only briefly for a lock, and tries again for up to
 /// `options.timeout`. Throws an Error; calling it again goes on from where it stopped.
 bool upgrade(const TableOptions& options);
@@ -33,5 +36,8 @@ bool upgrade(const TableOptions& options);
 /// returns has an event. Returns false if it was on already. Needs schema 2. Throws an Error, and
 /// must then be called again before that promise holds.
 bool enable_events(const TableOptions& options);
+
+/// The SQL that `enable_events` runs, for a DBA to run instead. Contacts nothing.
+[[nodiscard]] std::string events_sql(const TableOptions& options);
 
 }  // namespace stockcas

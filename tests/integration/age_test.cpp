@@ -1,0 +1,271 @@
+// Long histories: the checkpoints that keep `show` quick, and prune.
+
+#include <stockcas/prune.hpp>
+#include <stockcas/schema.hpp>
+
+#include "compat/release_1_0.hpp"
+#include "ledger/src/summary.hpp"
+#include "ledger/src/totals.hpp"
+#include "support/proxy.hpp"
+#include "support/shop.hpp"
+
+using namespace stockcas;
+using namespace support;
+using namespace std::chrono_literals;
+
+namespace {
+
+/// The units available, held, sold and external.
+using Units = std::array<Quantity, 4>;
+
+struct AgedShop : Shop {
+  /// What `show` says, which a clean audit must confirm.
+  Units units(const std::string& sku) {
+    const auto of = [](const StockLevel& level) {
+      const LedgerTotals totals = level.ledger.value_or(LedgerTotals{-1, -1, -1, 1});
+      CHECK(totals.unbalanced_orders == 0);
+      return Units{level.sql.value_or(-1), totals.held, totals.sold, totals.external};
+    };
+    Units shown{};
+    show(sql, counter, {sku}, [&](const StockLevel& level) { shown = of(level); });
+    CHECK(of(audit({.skus = {sku}})[sku]) == shown);
+    return shown;
+  }
+
+  std::int64_t rows(const std::string& table) {
+    return db.number("SELECT COUNT(*) FROM stockcas_" + table).value_or(-1);
+  }
+
+  std::vector<std::string> orders() {
+    std::vector<std::string> ids;
+    for (const auto& row : db.run("SELECT id FROM stockcas_orders ORDER BY id").rows)
+      ids.push_back(row.text(0));
+    return ids;
+  }
+
+  void roll(const std::string& sku) {
+    const auto own = connect(database, stockcas::sql::Access::write);
+    detail::roll_totals(*own, {database.dialect(), sql.table_prefix}, {&sku, 1});
+  }
+
+  /// Writes `hundreds` times 100 old orders for one unit each, far faster than selling would.
+  void add_old_orders(const std::string& sku, int hundreds) {
+    const auto numbers = [](int count) {
+      std::string text = "(SELECT 0 AS n";
+      for (int i = 1; i < count; ++i) text += " UNION ALL SELECT " + std::to_string(i);
+      return text + ")";
+    };
+    const std::string from = " FROM (SELECT a.n * 100 + b.n AS n FROM " + numbers(hundreds) +
+                             " a, " + numbers(100) + " b) o ORDER BY n";
+    const std::string start = "'" + unique_name() + "-'";
+    const std::string id = db.kind() == "mariadb" ? "CONCAT(" + start + ", n)" : start + " || n";
+    db.run("INSERT INTO stockcas_orders (id, state, created_at) SELECT " + id + ", 'sold', 1" +
+           from);
+    db.run(
+        "INSERT INTO stockcas_movements (sku, kind, order_id, delta, balance, created_at) SELECT "
+        "'" +
+        sku + "', 'sell', " + id + ", -1, " + std::to_string(db.available(sku).value_or(0)) +
+        " - n - 1, 1" + from);
+    db.run("UPDATE stockcas_stock SET available = available - " + std::to_string(hundreds * 100) +
+           " WHERE sku = '" + sku + "'");
+  }
+
+  /// The server's own count of the work that a SKU's summary takes: rows and index entries read or,
+  /// on SQLite, steps of its virtual machine.
+  std::int64_t cost_of_summary(const std::string& sku) {
+    const auto own = connect(database, stockcas::sql::Access::write);
+    const detail::Summaries summaries(*own, detail::read_layout(*own, sql));
+    std::string work = "SELECT SUM(nstep) FROM sqlite_stmt";
+    if (db.kind() == "postgres") {
+      work =
+          "SELECT SUM(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE "
+          "'stockcas%'";
+    } else if (db.kind() == "mariadb") {
+      work =
+          "SELECT SUM(variable_value) FROM information_schema.session_status WHERE variable_name "
+          "LIKE 'HANDLER_READ%' OR variable_name = 'HANDLER_ICP_ATTEMPTS'";
+    }
+    own->run(own->begin());
+    const auto before = own->run({work}).rows.front().number(0);
+    CHECK(summaries.read(*own, {&sku, 1}, detail::CheckOrders::no).size() == 1);
+    summaries.moved_after(*own, sku);
+    return own->run({work}).rows.front().number(0).value_or(0) - before.value_or(0);
+  }
+
+  const stockcas::sql::Database database{db.location(), 60s};
+};
+
+}  // namespace
+
+TEST_SUITE_BEGIN("sql");
+
+TEST_CASE_FIXTURE(AgedShop, "show reads no more for a long history than for a short one") {
+  Inventory shop = open({{"A", 100'000}, {"0", 100'000}});
+  REQUIRE(shop.hold({"held", {{"A", 2}}}, 1h).applied());
+  const auto analyse = [&] {
+    db.run(db.kind() == "mariadb" ? "ANALYZE TABLE stockcas_orders, stockcas_movements"
+                                  : "ANALYZE");
+  };
+  add_old_orders("A", 2);
+  roll("A");
+  analyse();
+  const std::int64_t young = cost_of_summary("A");
+
+  add_old_orders("A", 210);
+  CHECK(cost_of_summary("A") > 21'000);
+  roll("A");
+  REQUIRE(shop.sell({"new", {{"A", 1}}}).applied());
+  CHECK(cost_of_summary("A") < young + 300);
+  analyse();
+  CHECK(cost_of_summary("A") < young + 300);
+  add_old_orders("0", 20);  // nor for what other SKUs have sold since
+  CHECK(cost_of_summary("A") < young + 300);
+  CHECK(units("A") == Units{78'797, 2, 21'201, 0});
+}
+
+TEST_CASE_FIXTURE(AgedShop, "upgrade gives a long history its checkpoint") {
+  release_1_0::restore(db);
+  db.run("UPDATE stockcas_stock SET available = 5000 WHERE sku = 'UNTOUCHED'");
+  add_old_orders("UNTOUCHED", 30);
+  CHECK(cost_of_summary("UNTOUCHED") > 3000);
+  upgrade(sql);
+  CHECK(cost_of_summary("UNTOUCHED") < 3000);
+  CHECK(units("UNTOUCHED") == Units{2000, 0, 3000, 0});
+}
+
+TEST_CASE_FIXTURE(AgedShop, "audit still checks the orders behind a checkpoint") {
+  REQUIRE(open({{"A", 5}}).sell({"1", {{"A", 1}}}).applied());
+  roll("A");
+  db.run("UPDATE stockcas_orders SET state = 'cancelled'");
+  CHECK(audit()["A"].status == AuditStatus::corrupt);
+}
+
+TEST_CASE_FIXTURE(AgedShop,
+                  "prune deletes old orders, keeps what is needed, and changes no total") {
+  release_1_0::restore(db);
+  upgrade(sql);
+  db.run("UPDATE stockcas_stock SET available = available + 7 WHERE sku = 'CABLE'");
+  db.run(
+      "INSERT INTO stockcas_events (order_id, kind, state, created_at) VALUES ('expired', "
+      "'expire', 'expired', 1)");
+  db.run("UPDATE stockcas_orders SET expires_at = expires_at + 86400000 WHERE id = 'overdue'");
+  const Time cutoff = std::chrono::system_clock::now() - 30s;
+  REQUIRE(inventory().refund("sold", "recent", {{"CABLE", 1}}).applied());
+  const auto all_units = [&] {
+    return std::vector{units("PHONE"), units("CABLE"), units("LIMITED"), units("RESEEDED"),
+                       units("007")};
+  };
+  const auto before = all_units();
+  const std::int64_t movements = rows("movements");
+
+  const PruneReport preview = prune(sql, cutoff, {.dry_run = true});
+  CHECK(rows("orders") == 12);
+  CHECK(rows("totals") == 0);
+  CHECK(!db.number("SELECT pruned_before FROM stockcas_settings"));
+
+  const PruneReport report = prune(sql, cutoff);
+  CHECK(orders() == std::vector<std::string>{"at-limit", "expired", "held", "overdue", "sold"});
+  for (const PruneReport& each : {preview, report}) {
+    CHECK(each.orders == 7);
+    CHECK(each.movements == movements - rows("movements"));
+    CHECK(each.kept_for_limits == 1);
+    CHECK(each.kept_for_events == 1);
+  }
+  CHECK(db.number("SELECT COUNT(*) FROM stockcas_adjustments WHERE id = 'return-1'") == 0);
+  CHECK(rows("adjustments") == 2);
+  CHECK(all_units() == before);
+
+  const auto pruned_before = db.number("SELECT pruned_before FROM stockcas_settings");
+  CHECK(pruned_before ==
+        std::chrono::floor<std::chrono::milliseconds>(cutoff).time_since_epoch().count());
+  CHECK(prune(sql, cutoff - 1h).orders == 0);
+  CHECK(db.number("SELECT pruned_before FROM stockcas_settings") == pruned_before);
+
+  Inventory shop = inventory();
+  CHECK(shop.sell({"more", {{"LIMITED", 1}}, "ann"}).reason() == Reason::over_limit);
+  CHECK(shop.sell({"tombstone", {{"PHONE", 1}}}).applied());
+}
+
+TEST_CASE_FIXTURE(AgedShop, "prune lets go of an order once no limit counts it") {
+  Inventory shop = open({{"A", 5}});
+  REQUIRE(shop.set_rules("A", {.per_buyer = 1}).applied());
+  REQUIRE(shop.sell({"1", {{"A", 1}}, "ann"}).applied());
+  const Time now = std::chrono::system_clock::now();
+  REQUIRE(prune(sql, Time::max()).kept_for_limits == 1);
+  SUBCASE("a new sale is set") {
+    REQUIRE(shop.set_rules("A", {.per_buyer = 1, .opens = now + 1h}).applied());
+  }
+  SUBCASE("the sale is over") {
+    REQUIRE(shop.set_rules("A", {.per_buyer = 1, .closes = now - 1h}).applied());
+  }
+  SUBCASE("it is refunded") { REQUIRE(shop.refund("1").applied()); }
+  CHECK(prune(sql, Time::max()).orders == 1);
+}
+
+TEST_CASE_FIXTURE(AgedShop, "the id of a pruned movement is never used again") {
+  Inventory shop = open({{"A", 5}});
+  std::int64_t last = 0;
+  for (int i = 0; i < 3; ++i) {
+    REQUIRE(shop.sell({"1", {{"A", 1}}}).applied());
+    const std::vector<Movement> history = shop.history("A");
+    REQUIRE(history.size() == 1);
+    CHECK(history.front().id > std::exchange(last, history.front().id));
+    CHECK(prune(sql, Time::max()).orders == 1);
+  }
+  CHECK(rows("movements") <= 1);
+  CHECK(units("A") == Units{2, 0, 3, 0});
+  CHECK(seed({{"A", 5}}, {.overwrite = true}).had_orders == std::vector<std::string>{"A"});
+}
+
+TEST_CASE_FIXTURE(AgedShop, "prunes, checkpoints, refunds and shows that race lose no unit") {
+  sql.timeout = 60s;
+  Inventory shop = open({{"A", 1000}});
+  add_old_orders("A", 6);
+  std::atomic<bool> selling = true;
+  std::atomic<Quantity> kept = 600;
+  std::atomic<std::size_t> pruned = 0;
+  in_threads(5, [&](int thread) {
+    for (int i = 0; thread == 0 && i < 60; ++i) {
+      const std::string id = std::to_string(i);
+      CHECK(shop.hold({id, {{"A", 2}}}, 1h).applied());
+      CHECK(shop.confirm(id).applied());
+      const OrderResult refund = shop.refund(id, id, {{"A", 1}});
+      CHECK((refund.applied() || refund.reason() == Reason::unknown_order));
+      kept += refund.applied() ? 1 : 2;
+    }
+    if (thread == 0) selling = false;
+    while (selling) {
+      if (thread <= 2) CHECK_NOTHROW(pruned += prune(sql, Time::max()).orders);
+      if (thread == 3) roll("A");
+      if (thread < 4) continue;
+      show(sql, counter, {"A"}, [](const StockLevel& level) {
+        const LedgerTotals totals = level.ledger.value_or(LedgerTotals());
+        CHECK(level.sql.value_or(0) + totals.held + totals.sold == 1000);
+        CHECK(totals.external == 0);
+      });
+    }
+  });
+  CHECK(pruned + prune(sql, Time::max()).orders == 660);
+  CHECK(rows("adjustments") == 0);
+  CHECK(units("A") == Units{1000 - kept, 0, kept, 0});
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("sql server");
+
+TEST_CASE_FIXTURE(AgedShop,
+                  "prune keeps an order that is refunded just before it takes its locks") {
+  Inventory shop = open({{"A", 5}});
+  REQUIRE(shop.sell({"1", {{"A", 3}}}).applied());
+  Proxy proxy(db.location());
+  std::atomic<bool> refunded = false;
+  proxy.once("INSERT INTO", [&] {  // the checkpoint, which is made between reading and locking
+    refunded = shop.refund("1", "r", {{"A", 1}}).applied();
+    return Fate::pass;
+  });
+  CHECK(prune({.database = proxy.address(), .io_timeout = 60s}, Time::max()).orders == 0);
+  CHECK(refunded);
+  CHECK(units("A") == Units{3, 0, 2, 0});
+}
+
+TEST_SUITE_END();

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <random>
 #include <stdexcept>
@@ -126,7 +127,7 @@ Row summary(const Site& site, const std::vector<Row>& runs) {
     for (const Row& run : runs) values.push_back(run[field.key()]);
     std::ranges::sort(values);
     if (field.value().is_number_integer()) {
-      row[field.key()] = std::accumulate(values.begin(), values.end(), std::int64_t{0});
+      row[field.key()] = std::llround(std::accumulate(values.begin(), values.end(), 0.0));
     } else if (field.key() == "worst_us") {
       row[field.key()] = values.back();
     } else {

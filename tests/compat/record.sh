@@ -134,7 +134,6 @@ record_cells() {
 # programs_test.cpp replays the session with the same files and settings.
 record_stockctl() {
   local line words code
-  export STOCKCTL_CACHE=${caches[0]} STOCKCTL_KEY_PREFIX=session:
   cp -r "$here/files" session
   cd session
   grep -E '^(\$ |#|$)' "$here/1.0/stockctl.txt" | while read -r line; do
@@ -142,7 +141,7 @@ record_stockctl() {
     [[ $line == \$* ]] || continue
     read -ra words <<<"${line#\$ }"
     code=0
-    "$stockctl" "${words[@]}" <stock.csv >answer 2>/dev/null || code=$?
+    STOCKCTL_CACHE=${caches[0]} "$stockctl" "${words[@]}" <stock.csv >answer 2>/dev/null || code=$?
     grep -E '^(\{|stockcas_)' answer || true
     echo "exit $code"
   done

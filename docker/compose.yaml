@@ -1,8 +1,9 @@
 # Throwaway servers for development and for `tests/run.sh --docker`. They have no passwords, so
-# each is published on loopback only.
+# each is published on loopback only. Without a registry, set the variables to the images that
+# stand-ins.sh builds.
 services:
   memcached:
-    image: memcached:1.6-alpine
+    image: ${MEMCACHED_IMAGE:-memcached:1.6-alpine}
     command: [memcached, --memory-limit=256]
     ports: ["127.0.0.1:${MEMCACHED_PORT:-11211}:11211"]
     healthcheck:
@@ -11,8 +12,8 @@ services:
       retries: 60
 
   redis:
-    image: redis:7-alpine
-    command: [redis-server, --save, ""]
+    image: ${REDIS_IMAGE:-redis:7-alpine}
+    command: [redis-server, --save, "", --protected-mode, "no"]
     ports: ["127.0.0.1:${REDIS_PORT:-6379}:6379"]
     healthcheck:
       test: [CMD, redis-cli, ping]
@@ -21,7 +22,7 @@ services:
 
   # Both databases are checked over TCP, which stays closed while they initialise.
   postgres:
-    image: postgres:15
+    image: ${POSTGRES_IMAGE:-postgres:15}
     environment:
       POSTGRES_HOST_AUTH_METHOD: trust
     ports: ["127.0.0.1:${POSTGRES_PORT:-5432}:5432"]
@@ -31,7 +32,7 @@ services:
       retries: 60
 
   mariadb:
-    image: mariadb:10.11
+    image: ${MARIADB_IMAGE:-mariadb:10.11}
     environment:
       MARIADB_ALLOW_EMPTY_ROOT_PASSWORD: "1"
     ports: ["127.0.0.1:${MARIADB_PORT:-3306}:3306"]

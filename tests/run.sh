@@ -12,32 +12,10 @@ options=(-DSTOCKCAS_TESTS=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SI
 targets=(all)
 ctest=(ctest --output-on-failure --no-tests=error --parallel 2)
 
-start_containers() {
-  command -v docker >/dev/null || { echo "run.sh: --docker needs Docker and Compose" >&2 && exit 2; }
-  compose=(docker compose)
-  "${compose[@]}" version &>/dev/null || compose=(docker-compose)
-  compose+=(--file "$root/docker/compose.yaml" --project-name "stockcas-tests-$$")
-  local name container tries=0
-  for name in MEMCACHED REDIS POSTGRES MARIADB; do
-    export "${name}_PORT=$("$root/tools/server.sh" free-port)"
-  done
-  trap '"${compose[@]}" down --volumes' EXIT
-  "${compose[@]}" up --detach
-  for container in $("${compose[@]}" ps -q); do
-    until [[ $(docker inspect --format '{{.State.Health.Status}}' "$container") == healthy ]]; do
-      ((++tries < 120)) || { echo "run.sh: container $container is not healthy" >&2 && exit 1; }
-      sleep 1
-    done
-  done
-  export STOCKCAS_TEST_MEMCACHED=127.0.0.1:$MEMCACHED_PORT
-  export STOCKCAS_TEST_REDIS=redis://127.0.0.1:$REDIS_PORT
-  export STOCKCAS_TEST_POSTGRES=postgresql://postgres@127.0.0.1:$POSTGRES_PORT/postgres
-  export STOCKCAS_TEST_MARIADB=mysql://root@127.0.0.1:$MARIADB_PORT/mysql
-}
-
 case ${1-} in
   --docker)
-    start_containers
+    docker info &>/dev/null || { echo "run.sh: --docker needs Docker, and no engine answers" >&2 && exit 2; }
+    ctest=("$root/docker/with-servers.sh" memcached redis postgres mariadb -- "${ctest[@]}")
     shift
     ;;
   --sanitize)

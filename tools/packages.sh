@@ -6,12 +6,14 @@ build_packages=(g++ cmake ninja-build libmemcached-dev libsqlite3-dev libboost-p
 driver_packages=(libpq-dev libmariadb-dev libhiredis-dev liburiparser-dev)
 server_packages=("${driver_packages[@]}" memcached postgresql mariadb-server redis-server)
 test_packages=(doctest-dev librapidcheck-dev nutcracker openssl pgbouncer)
+# For docker/stand-ins.sh. The keyring lets Ubuntu verify Debian's packages too.
+stand_in_packages=(debootstrap debian-archive-keyring)
 
 # Installs those of the named packages that are missing, after saying which.
 need_packages() {
   local package missing=() as_root=()
   if ! command -v dpkg-query >/dev/null; then
-    echo "This is not Debian or Ubuntu. Going on, in the hope that you have the likes of: $*" >&2
+    echo "This is not Debian or Ubuntu, so nothing is installed. You need the equivalents of: $*" >&2
     return
   fi
   for package; do
@@ -26,7 +28,7 @@ need_packages() {
     }
   fi
   echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}" >&2
-  if [[ " ${missing[*]} " =~ \ (memcached|postgresql|mariadb-server|redis-server)\  ]]; then
+  if [[ " ${missing[*]} " =~ \ (memcached|postgresql|mariadb-server|redis-server|nutcracker|pgbouncer)\  ]]; then
     echo "Debian starts the servers that it installs. Nothing here uses those; you can disable them." >&2
   fi
   "${as_root[@]}" apt-get update -qq

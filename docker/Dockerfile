@@ -2,8 +2,12 @@
 #
 #   docker build -f docker/Dockerfile -t stockctl .
 #   docker build -f docker/Dockerfile --target tests -t stockcas-tests . && docker run --rm stockcas-tests
+#
+# `--build-arg BASE=IMAGE` builds on another Debian or Ubuntu image, such as one from stand-ins.sh.
 
-FROM debian:12-slim AS toolchain
+ARG BASE=debian:12-slim
+
+FROM $BASE AS toolchain
 WORKDIR /stockcas
 SHELL ["/bin/bash", "-c"]
 COPY tools/packages.sh tools/
@@ -16,9 +20,10 @@ ENTRYPOINT ["tests/run.sh"]
 
 FROM toolchain AS package
 COPY . .
-RUN cmake -B build -G Ninja -DBUILD_SHARED_LIBS=ON && cmake --build build --target package
+RUN cmake -B build -G Ninja -DBUILD_SHARED_LIBS=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
+  && cmake --build build --target stockctl && cd build && cpack
 
-FROM debian:12-slim
+FROM $BASE
 COPY --from=package /stockcas/build/stockcas_*.deb /tmp/
 RUN apt-get update && apt-get install -y --no-install-recommends /tmp/stockcas_*.deb \
   && rm -rf /tmp/stockcas_*.deb /var/lib/apt/lists/* && install -d -o nobody /data

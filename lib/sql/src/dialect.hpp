@@ -10,6 +10,13 @@ struct Dialect {
   char quote;
   std::string_view begin;
   std::string_view for_update;
+  /// Lists are bound as arrays, so that one prepared statement serves every batch size.
+  bool arrays;
+  /// A join that the planner must make in the order written.
+  std::string_view ordered_join;
+  /// Whether commits wait for a synchronous standby, and a write that changes no table but makes
+  /// its own commit wait too.
+  std::string_view has_standby, empty_write;
   /// Milliseconds since 1970, as of this statement rather than its transaction.
   std::string_view clock;
   /// A placeholder that takes any 64-bit integer, whatever column it meets.

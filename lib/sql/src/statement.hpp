@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <span>
 #include <string>
@@ -31,6 +32,14 @@ struct Statement {
   Statement& append(std::string_view more, std::initializer_list<Value> more_values = {}) {
     text += more;
     values.insert(values.end(), more_values);
+    return *this;
+  }
+
+  /// Appends a piece of SQL that has values of its own.
+  Statement& add(Statement more) {
+    text += more.text;
+    values.insert(values.end(), std::move_iterator(more.values.begin()),
+                  std::move_iterator(more.values.end()));
     return *this;
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/src/require.hpp"
+#include "sql/src/lists.hpp"
 #include "table/src/tables.hpp"
 
 namespace stockcas::detail {
@@ -89,6 +90,12 @@ sql::Value StockRows::key(const std::string& sku) const {
   return integer_key_ ? sql::or_null(parse_number<std::int64_t>(sku)) : sql::Value(sku);
 }
 
+sql::Statement StockRows::key_in(std::span<const std::string> skus) const {
+  std::vector<sql::Value> keys;
+  for (const std::string& sku : skus) keys.push_back(key(sku));
+  return sql::in(*dialect_, std::move(keys), integer_key_ ? sql::Type::integer : sql::Type::column);
+}
+
 std::string_view StockRows::key_placeholder() const {
   return integer_key_ ? dialect_->integer : "?";
 }
@@ -108,13 +115,26 @@ sql::Statement StockRows::select_from(std::string_view more_columns) const {
 
 sql::Statement StockRows::select(std::span<const std::string> skus, Lock lock,
                                  std::string_view more_columns) const {
-  std::vector<sql::Value> keys;
-  for (const std::string& sku : skus) keys.push_back(key(sku));
   sql::Statement query = select_from(more_columns);
-  query.append(" IN ").append_list(keys, key_placeholder());
-  // The one locking statement, so that all take their locks in one order.
-  if (lock == Lock::yes) query.append(" ORDER BY s." + sku_).append(dialect_->for_update);
+  query.add(key_in(skus));
+  // This is the only statement that locks, so all transactions take their locks in one order.
+  if (lock != Lock::no) query.append(" ORDER BY s." + sku_).append(dialect_->for_update);
+  if (lock == Lock::if_free && !dialect_->for_update.empty()) query.append(" SKIP LOCKED");
   return query;
+}
+
+sql::Statement StockRows::units_of(const std::string& sku) const {
+  return {"(SELECT CAST(FLOOR(" + quantity_ + ") AS SIGNED) FROM " + table_ + " WHERE " + sku_ +
+              " = ? AND " + bytes_of_key(sku_) + " = ?)",
+          {key(sku), sku}};
+}
+
+sql::Statement StockRows::units_array(std::span<const std::string> skus) const {
+  sql::Statement query{"ARRAY(SELECT CAST(TRUNC(CAST(" + quantity_ + " AS NUMERIC)) AS BIGINT)"};
+  query.append(" FROM " + table_ + " WHERE " + sku_).add(key_in(skus));
+  if (own_table_) query.append(" AND " + bytes_of_key(sku_)).add(sql::in(*dialect_, skus));
+  if (skus.size() > 1) query.append(" ORDER BY ").add(sql::position(skus, bytes_of_key(sku_)));
+  return query.append(")");
 }
 
 sql::Statement StockRows::page(const std::optional<std::string>& after, std::size_t size) const {
@@ -159,18 +179,30 @@ sql::Statement StockRows::take(const Line& line, std::optional<std::int64_t> ver
 
 void StockRows::update(std::vector<sql::Statement>& statements, std::span<const Line> lines,
                        const std::string& base) const {
-  constexpr std::size_t rows_per_statement = 100;  // each row searches the whole CASE
+  constexpr std::size_t rows_per_statement = 100;  // each row searches the whole list
   for (std::size_t first = 0; first < lines.size(); first += rows_per_statement) {
-    sql::Statement update = update_head();
-    update.append(base + "CASE " + sku_);
-    std::vector<sql::Value> keys;
+    std::vector<std::string> skus;
+    std::vector<sql::Value> quantities;
     for (const Line& line :
          lines.subspan(first, std::min(rows_per_statement, lines.size() - first))) {
-      update.append(" WHEN ").append(key_placeholder(), {keys.emplace_back(key(line.sku))});
-      update.append(" THEN ").append(dialect_->integer, {line.quantity});
+      skus.push_back(line.sku);
+      quantities.emplace_back(line.quantity);
     }
-    update.append(" END WHERE " + sku_ + " IN ").append_list(keys, key_placeholder());
-    if (own_table_) update.must_change = keys.size();
+    sql::Statement update = update_head();
+    update.append(base);
+    if (dialect_->arrays) {
+      update.append("(").add(sql::array(quantities, sql::Type::integer)).append(")[");
+      update.add(sql::position(skus, bytes_of_key(sku_))).append("]");
+    } else {
+      update.append("CASE " + sku_);
+      for (std::size_t i = 0; i < skus.size(); ++i) {
+        update.append(" WHEN ? THEN ?", {key(skus[i]), quantities[i]});
+      }
+      update.append(" END");
+    }
+    update.append(" WHERE " + sku_).add(key_in(skus));
+    // A trigger on a user's table can skip a row, except on MySQL.
+    if (own_table_ && dialect_ != &sql::mysql_dialect) update.must_change = skus.size();
     statements.push_back(std::move(update));
   }
 }

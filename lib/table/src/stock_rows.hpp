@@ -30,7 +30,8 @@ struct StockRow {
   std::int64_t version = 0;
 };
 
-enum class Lock : bool { no, yes };
+/// `if_free` leaves out the rows that somebody else has locked, and waits for none.
+enum class Lock { no, yes, if_free };
 
 /// Writes every statement on the stock table, whatever its names and types.
 ///
@@ -54,6 +55,10 @@ class StockRows {
   [[nodiscard]] sql::Statement page(const std::optional<std::string>& after,
                                     std::size_t size) const;
   [[nodiscard]] std::string sku_bytes() const;
+  /// For MySQL: a subquery for the whole units of one SKU, which is NULL if it has no row.
+  [[nodiscard]] sql::Statement units_of(const std::string& sku) const;
+  /// For PostgreSQL: the same for many SKUs, as an array that leaves out those with no row.
+  [[nodiscard]] sql::Statement units_array(std::span<const std::string> skus) const;
   static constexpr std::size_t columns = 3;
   [[nodiscard]] static StockRow parse(const sql::Row& row);
   [[nodiscard]] static std::optional<StockRow> find(const sql::Result& result,
@@ -68,6 +73,7 @@ class StockRows {
 
  private:
   [[nodiscard]] sql::Value key(const std::string& sku) const;
+  [[nodiscard]] sql::Statement key_in(std::span<const std::string> skus) const;
   [[nodiscard]] std::string bytes_of_key(const std::string& column) const;
   [[nodiscard]] std::string_view key_placeholder() const;
   [[nodiscard]] sql::Statement select_from(std::string_view more_columns) const;

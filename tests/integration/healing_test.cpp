@@ -27,12 +27,14 @@ void crowd(Inventory& shop, int count, MakeOrder make_order) {
   REQUIRE(eventually([&] { return shop.stats().calls.pending == 0; }));
 }
 
-/// Sends `order` and then ten new ones for A, all to be decided in one transaction.
+/// Sends `order` among ten new ones for A, most of them to be decided in the same transaction.
 OrderResult sell_in_crowd(Shop& fixture, Inventory& shop, Order order) {
   fixture.db.lock("A");
-  auto result = std::async(std::launch::async, [&] { return shop.sell(order); });
+  shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});  // keeps the worker waiting
   CHECK(eventually([&] { return shop.stats().commits.pending == 1; }));
-  for (int i = 0; i < 10; ++i) shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});
+  auto result = std::async(std::launch::async, [&] { return shop.sell(order); });
+  CHECK(eventually([&] { return shop.stats().commits.pending == 2; }));
+  for (int i = 0; i < 9; ++i) shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});
   CHECK(eventually([&] { return shop.stats().commits.pending == 11; }));
   fixture.db.run("ROLLBACK");
   CHECK(eventually([&] { return shop.stats().calls.pending == 0; }));
@@ -64,8 +66,14 @@ TEST_CASE_FIXTURE(Shop, "an id that was used before is known in a crowd of new o
   Reason expected = Reason::none;
   SUBCASE("a replay, with stock left") { db.run("UPDATE stockcas_stock SET available = 99"); }
   SUBCASE("a replay, with a row gone") { db.run("DELETE FROM stockcas_stock WHERE sku = 'B'"); }
-  SUBCASE("other content") { order.lines.pop_back(), expected = Reason::id_conflict; }
-  SUBCASE("a tombstone") { order = {"dead", {{"A", 1}}}, expected = Reason::cancelled; }
+  SUBCASE("other content") {
+    order.lines.pop_back();
+    expected = Reason::id_conflict;
+  }
+  SUBCASE("a tombstone") {
+    order = {"dead", {{"A", 1}}};
+    expected = Reason::cancelled;
+  }
   const OrderResult result = sell_in_crowd(*this, shop, order);
   CHECK(result.reason() == expected);
   CHECK(result.replay() == (expected == Reason::none));
@@ -110,7 +118,8 @@ TEST_CASE_FIXTURE(Shop, "a cache that admits too many oversells nothing, and is 
   REQUIRE(counter.raise_to("A", 100).applied());
   db.run("DELETE FROM stockcas_stock");
   CHECK(shop.sell(fresh("A")).reason() == Reason::not_seeded);
-  CHECK(shop.peek("A").available() == 0);
+  CHECK(shop.peek("A").reason() == Reason::not_seeded);
+  CHECK(counter.peek("A").available() == 0);
 }
 
 TEST_CASE_FIXTURE(
@@ -142,7 +151,8 @@ TEST_CASE_FIXTURE(Shop, "a cell that was raised over a slow commit comes down ag
   Inventory shop = open({{"A", 1}});
   db.lock("A");
   shop.async_sell(fresh("A"), {}, [](const OrderResult&) {});
-  REQUIRE(eventually([&] { return shop.peek("A").available() == 0; }));
+  REQUIRE(eventually([&] { return shop.stats().commits.pending == 1; }));
+  CHECK(shop.peek("A").available() == 1);  // the cell is empty, but the unit is not sold yet
   REQUIRE(eventually([&] { return counter.peek("A").available() == 1; }));
   db.run("ROLLBACK");
   REQUIRE(eventually([&] { return shop.stats().calls.applied == 1; }));
@@ -185,8 +195,10 @@ TEST_CASE_FIXTURE(Shop, "destruction answers every pending order, truthfully") {
   {
     Inventory shop = open({{"A", 1000}});
     for (int i = 0; i < 500; ++i) {
-      shop.async_sell(fresh("A"), {},
-                      [&](const OrderResult& result) { ++answers, sold += result.applied(); });
+      shop.async_sell(fresh("A"), {}, [&](const OrderResult& result) {
+        ++answers;
+        sold += result.applied();
+      });
     }
   }
   CHECK(answers == 500);
@@ -215,20 +227,28 @@ TEST_CASE_FIXTURE(Shop, "a locked row holds up no order for another SKU") {
 }
 
 TEST_CASE_FIXTURE(Shop, "an order lands once, wherever its transaction is cut") {
-  seed({{"A", 100}});
+  Quantity left = 50;
+  int round_trips = 2;
+  SUBCASE("under the lock") {}
+  SUBCASE("optimistically") {
+    left = 5000;
+    round_trips = 1;
+  }
+  seed({{"A", left}});
   Proxy proxy(db.location());
   sql.database = proxy.address();
   sql.connections = 1;
   Inventory shop = inventory();
-  Quantity left = 100;
   for (const Fate fate : {Fate::cut_request, Fate::cut_reply}) {
-    for (int cut = 1; cut <= (db.kind() == "postgres" ? 3 : 9); ++cut) {
-      REQUIRE(shop.sell(fresh("A")).applied());  // connected, with everything prepared
-      proxy.script([=, seen = std::make_shared<std::atomic<int>>()](auto) {
-        return ++*seen == cut ? fate : Fate::pass;
+    for (int cut = 1; cut <= round_trips; ++cut) {
+      // Connected, with everything prepared, and past the pause that follows a failed guess.
+      for (int i = 0; i < 3; ++i) REQUIRE(shop.sell(fresh("A")).applied());
+      proxy.script([=, seen = std::make_shared<std::atomic<int>>()](std::string_view request) {
+        const bool in_transaction = *seen > 0 || contains(request, "order to cut");
+        return in_transaction && ++*seen == cut ? fate : Fate::pass;
       });
-      CHECK(shop.sell(fresh("A")).applied());
-      CHECK(both_have("A", left -= 2));
+      CHECK(shop.sell({"order to cut " + std::to_string(left), {{"A", 1}}}).applied());
+      CHECK(both_have("A", left -= 4));
     }
   }
   CHECK(shop.stats().replays == 1);  // the one whose COMMIT got through
@@ -240,8 +260,7 @@ TEST_CASE_FIXTURE(
   Proxy proxy(db.location());
   sql.database = proxy.address();
   Inventory shop = inventory();
-  // The byte that starts a MySQL query tells it from READ COMMITTED.
-  proxy.once(db.kind() == "mariadb" ? "\3COMMIT" : "COMMIT", [&] {
+  proxy.once("INSERT", [&] {
     proxy.script([](auto) { return Fate::cut_request; });
     return Fate::cut_reply;
   });
@@ -261,7 +280,9 @@ TEST_CASE_FIXTURE(Shop, "a client that freezes with the row locked is thrown off
   Gate locked;
   Gate thaw;
   proxy.once("INSERT", [&, thawed = thaw.opened()] {
-    return locked.open(), thawed.wait(), Fate::cut_request;
+    locked.open();
+    thawed.wait();
+    return Fate::cut_request;
   });
   frozen.async_sell(fresh("A"), {}, [](const OrderResult&) {});
   locked.wait();

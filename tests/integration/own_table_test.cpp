@@ -143,7 +143,8 @@ TEST_CASE_FIXTURE(Goods, "an order that a constraint rejects fails alone, and ch
                     });
   }
   REQUIRE(eventually([&] {
-    return std::lock_guard(mutex), answers[Reason::none] + answers[Reason::rejected] == 40;
+    const std::lock_guard lock(mutex);
+    return answers[Reason::none] + answers[Reason::rejected] == 40;
   }));
   CHECK(answers[Reason::rejected] == 1);
   CHECK(db.number("SELECT SUM(account) FROM goods") == 66);

@@ -72,6 +72,13 @@ class Batch {
   void retry(const Outcome& failure) { attempt_.failure = std::make_shared<Outcome>(failure); }
   /// Waits this long before the next attempt, in place of any back-off.
   void postpone(Clock::duration pause) { attempt_.pause = pause; }
+  /// The calls are waiting for `cause` to pass. They are tried again after `pause`, as often as
+  /// their deadlines allow, and are given `cause` if they run out of time.
+  void poll(const Outcome& cause, Clock::duration pause) {
+    retry(cause);
+    postpone(pause);
+    attempt_.polled = true;
+  }
   /// Sends an unanswered call to the back of another lane.
   void move(std::size_t i, Key key) { attempt_.decisions[i].destination = std::move(key); }
 

@@ -78,6 +78,7 @@ class CallQueue {
     bool sealed = false;
     std::shared_ptr<const Outcome> failure;  // why the unanswered calls are to be retried
     std::optional<Clock::duration> pause;
+    bool polled = false;  // the failure is no lost race
   };
 
   /// A call that ran out of time, for the owner to answer.
@@ -171,7 +172,8 @@ class CallQueue {
   /// Acts on the attempt's decisions. The owner must then deliver every answer that is left in
   /// them; until `release`, nothing here touches the callback or request of such a call.
   void settle(Attempt& attempt, Deadline now) {
-    const bool lost = attempt.failure && attempt.failure->reason() == Reason::contended;
+    const bool lost =
+        attempt.failure && attempt.failure->reason() == Reason::contended && !attempt.polled;
     admission_.attempted(attempt.decisions.size(), lost);
     loss_rate_ += (static_cast<double>(lost) - loss_rate_) / 8;
     if (attempt.failure && !attempt.pause) attempt.pause = pause(backoff_, loss_rate_);

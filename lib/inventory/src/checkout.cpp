@@ -1,62 +1,89 @@
 #include "inventory/src/checkout.hpp"
 
-#include <algorithm>
 #include <limits>
 #include <thread>
 
-#include "core/src/clock.hpp"
 #include "core/src/outcomes.hpp"
-#include "core/src/tally.hpp"
+#include "core/src/threads.hpp"
 #include "counter/src/receipts.hpp"
 
 namespace stockcas::detail {
-
-/// Only one step of a call runs at a time.
-struct Checkout::Call {
-  SharedCommand command;
-  bool first_attempt = false;
-  Deadline deadline;
-  Callback done;
-
-  Deadline admit_by{};
-  std::vector<Receipt> receipts{};  // for the first so many lines
-  bool missed = false;              // a cell was missing or corrupt
-  bool probed = false;              // SQL has said that it could serve the order
-};
-
 namespace {
 
-BatcherOptions sql_queue(const TableOptions& options, std::size_t workers) {
-  BatcherOptions queue = queue_options(options);
-  queue.workers = workers;
-  queue.max_batch = max_commands;
-  queue.max_pending = std::numeric_limits<std::size_t>::max();  // `submit` keeps the bound
-  return queue;
+DispatcherOptions stage_options(const TableOptions& options, std::size_t workers,
+                                std::size_t max_batch) {
+  // `submit` bounds the orders. The room on top of that is for peeks and releases.
+  const std::size_t most = std::numeric_limits<std::size_t>::max() - limits::pending_calls;
+  return {.workers = workers,
+          .max_pending = std::min(options.max_pending, most) + limits::pending_calls,
+          .max_batch = max_batch,
+          .backoff = options.backoff,
+          .log = options.log};
+}
+
+/// The cache's share of the time until `deadline`. The rest is kept for SQL, in case it hangs.
+Deadline cache_deadline(Deadline deadline) {
+  const Deadline now = Clock::now();
+  return now + (deadline - now) / 4;
+}
+
+Answer answer_of(CommitResult result) {
+  return result.applied() ? Answer(std::move(result.decision)) : Answer(Outcome(result));
 }
 
 }  // namespace
 
+/// Only one step of a call runs at a time.
+struct Checkout::Call {
+  Call(Checkout& checkout, Command given, Deadline deadline)
+      : checkout(checkout),
+        command(std::make_shared<Command>(std::move(given))),
+        deadline(deadline) {}
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  /// A step that runs out of memory drops its call before handing it on. It is answered here.
+  ~Call() {
+    if (done) checkout.finish(*this, Answer(Outcome(effect_if_dropped, Reason::unavailable)));
+  }
+
+  Checkout& checkout;
+  const SharedCommand command;
+  const Deadline deadline;
+  const Deadline asked_at = Clock::now();
+  Callback done;
+  Effect effect_if_dropped = Effect::not_applied;
+
+  std::vector<const Line*> to_take;
+  Deadline take_by{};
+  std::vector<CellWrite> undo;    // one put-back for each line taken so far
+  const Line* refused = nullptr;  // by the cache,
+  Reason cell = Reason::none;     // for this reason
+};
+
 Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& options)
     : cache_(cache),
       options_(options),
-      closed_(options.io_timeout),
-      healer_(ledger, cache, options,
-              [this](const std::string& order_id, Callback done) {
-                submit({Action::expire, order_id}, false, Clock::now() + options_.timeout,
-                       std::move(done));
-              }),
-      probes_(sql_queue(options, 1),
-              [this, &ledger] { return std::make_unique<ProbeWorker>(ledger, healer_); }),
-      commits_(sql_queue(options, options.connections), [this, &ledger] {
-        return std::make_unique<CommitWorker>(ledger, busy_, options_.log);
-      }) {}
+      admission_(options.max_pending),
+      chores_(ledger.database()),
+      cells_(ledger, cache, chores_, options.log),
+      holds_(ledger, chores_, options.log,
+             [this](const std::string& order_id, auto done) {
+               expire(order_id, Clock::now() + options_.timeout, std::move(done));
+             }),
+      totals_(ledger, chores_),
+      commit_context_{ledger, skus_, cells_, holds_, totals_, options.log},
+      probes_(stage_options(options, 2, ProbeWorker::max_batch),
+              [this, &ledger] { return std::make_unique<ProbeWorker>(ledger, skus_, holds_); }),
+      commits_(stage_options(options, options.connections, max_commands),
+               [this] { return std::make_unique<CommitWorker>(commit_context_); }) {}
 
 Checkout::~Checkout() {
-  // Calls pass from queue to queue, so let them finish before any queue stops.
+  // Calls pass from stage to stage, so let them finish before any stage stops.
   const Deadline cutoff = Clock::now() + shutdown_grace;
   {
     const std::lock_guard lock(mutex_);
-    closing_ = true;
+    admission_.close();
   }
   while (stats().calls.pending > 0 && Clock::now() < cutoff) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -64,164 +91,209 @@ Checkout::~Checkout() {
   commits_.close();
   probes_.stop();
   commits_.stop();
-  healer_.stop();
+  chores_.stop();
   if (cache_ != nullptr) cache_->stop();
 }
 
-void Checkout::submit(Command command, bool first_attempt, Deadline deadline, Callback done) {
-  {
-    std::unique_lock lock(mutex_);
-    // The orders that fill the queue may be waiting for this very hold to be released.
-    const bool full =
-        stats_.calls.pending >= options_.max_pending && command.action != Action::expire;
-    if (closing_ || full) {
-      const Outcome refusal = refused(closing_ ? Reason::shutting_down : Reason::overloaded);
-      count(stats_.calls, refusal);
-      lock.unlock();
-      return run_inline([log = options_.log, refusal, done = std::move(done)] {
-        deliver(done, OrderResult(refusal), log);
-      });
-    }
-    ++stats_.calls.pending;
+void Checkout::submit(Command command, Deadline deadline, Callback done) {
+  const auto call = std::make_shared<Call>(*this, std::move(command), deadline);
+  std::unique_lock lock(mutex_);
+  const std::optional<Reason> refusal = admission_.admit();
+  lock.unlock();
+  if (refusal) {
+    return run_inline([log = options_.log, reason = *refusal, done = std::move(done)] {
+      deliver(done, Answer(refused(reason)), log);
+    });
   }
-  const auto call = std::make_shared<Call>(Call{std::make_shared<Command>(std::move(command)),
-                                                first_attempt, deadline, std::move(done)});
-  if (!call->command->places_order()) return commit(call);
-  const auto is_screened = [this](const Line& line) { return screened_.contains(line.sku); };
-  std::ranges::any_of(call->command->lines, is_screened) ? probe(call) : admit(call);
+  call->done = std::move(done);
+  try_to_allocate([&] { start(call); });  // if that fails, the call's destructor answers it
 }
 
-void Checkout::admit(const SharedCall& call) {
-  if (cache_ == nullptr) return call->probed ? commit(call) : probe(call);
-  call->admit_by = cache_deadline(call->deadline);
-  take_next_line(call);
+void Checkout::start(const SharedCall& call) {
+  const Command& command = *call->command;
+  const std::vector<SkuState> states = skus_.get(command.lines);
+  if (auto refusal = known_closed(command, states, call->asked_at - probe_lifetime)) {
+    return run_inline([this, call, refusal] { finish(*call, Answer(*refusal)); });
+  }
+  switch (first_step(command, states, cache_ != nullptr, call->asked_at)) {
+    case Step::commit: return commit(call);
+    case Step::probe: return probe(call);
+    case Step::take:
+      call->to_take = lines_to_take(command, states);
+      call->take_by = cache_deadline(call->deadline);
+      return take_next_line(call);
+  }
 }
 
-// One line at a time, in the order of the SKUs, so that two carts never each get half.
 void Checkout::take_next_line(const SharedCall& call) {
-  const std::vector<Line>& lines = call->command->lines;
-  if (call->receipts.size() == lines.size()) return commit(call);
-  const Line& line = lines[call->receipts.size()];
-  cache_->submit(line.sku, {Op::take, line.quantity}, call->admit_by,
+  if (call->undo.size() == call->to_take.size()) return commit(call);
+  const Line& line = *call->to_take[call->undo.size()];
+  cache_->submit(line.sku, {Op::take, line.quantity}, call->take_by,
                  [this, call](const TakeResult& result) { on_take(call, result); });
 }
 
 void Checkout::on_take(const SharedCall& call, const TakeResult& result) {
+  const Line& line = *call->to_take[call->undo.size()];
   if (result.applied()) {
-    call->receipts.push_back(result.receipt());
+    // The cell has units, so whatever a probe has said about their being gone is out of date.
+    skus_.update(line.sku, [](SkuState& state) { state.verified_at = {}; });
+    call->undo.push_back({line.sku, Receipts::undo(result.receipt())});
     return take_next_line(call);
   }
-  const std::string& sku = call->command->lines[call->receipts.size()].sku;
-  const Reason reason = result.reason();
   put_back(*call);
-  if (reason == Reason::insufficient) healer_.suspect(sku, result.available().value_or(0));
+  if (result.effect() == Effect::in_doubt) cells_.watch(line.sku);
 
-  if (call->probed) return commit(call);
-  if (call->first_attempt && (reason == Reason::insufficient ||
-                              (reason == Reason::not_seeded && unknown_.contains(sku)))) {
-    return finish(*call, Decision{.reason = reason, .sku = sku}.result());
-  }
-  if (reason == Reason::not_seeded || reason == Reason::corrupt) call->missed = true;
+  // The cell alone proves nothing, because its units may be with orders that are about to fail.
+  const auto refusal =
+      known_short(*call->command, line, skus_.get(line.sku), Clock::now() - probe_lifetime);
+  if (refusal && refusal->reason == result.reason()) return finish(*call, Answer(*refusal));
+  call->refused = &line;
+  call->cell = result.reason();
   probe(call);
 }
 
+void Checkout::submit_probe(const SharedCommand& command, Deadline deadline,
+                            std::function<void(ProbeResult)> done) {
+  probes_.submit(probe_lane(skus_.get(command->lines)), {command, Clock::now()}, deadline,
+                 std::move(done));
+}
+
 void Checkout::probe(const SharedCall& call) {
-  probes_.submit("", call->command, call->deadline,
-                 [this, call](const ProbeResult& result) { on_probe(call, result); });
+  submit_probe(call->command, call->deadline,
+               [this, call](const ProbeResult& result) { on_probe(call, result); });
 }
 
 void Checkout::on_probe(const SharedCall& call, const ProbeResult& result) {
-  if (!result.applied()) return finish(*call, OrderResult(result));
-  if (call->missed) {
-    for (const Line& stock : result.stock) healer_.load(stock);
+  if (!result.applied()) return finish(*call, Answer(Outcome(result)));
+  const Line* refused_line = std::exchange(call->refused, nullptr);
+  if (refused_line != nullptr && (call->cell != Reason::insufficient || !result.answer)) {
+    mend_cell(refused_line->sku, call->cell);
   }
-  call->probed = true;
-  if (!result.answer) return admit(call);
-
-  // This may be the retry of an order placed just before closing, whose commit only a lock can see.
-  if (result.just_closed && !call->first_attempt && !closed_.contains(result.answer->sku)) {
-    return commit(call);
-  }
-  remember(*result.answer);
-  finish(*call, result.answer->result());
+  if (result.answer) return finish(*call, Answer(*result.answer));
+  commit(call);
 }
 
 void Checkout::commit(const SharedCall& call) {
-  const auto next = [this, call](const CommitResult& result) { on_commit(call, result); };
-  if (Clock::now() >= call->deadline) return commits_.refuse(refused(Reason::timed_out), next);
-  commits_.submit("", call->command, call->deadline, next);
+  const Command& command = *call->command;
+  call->effect_if_dropped = Effect::in_doubt;
+  commits_.submit(commit_lane(command, skus_.get(command.lines), call->asked_at),
+                  {call->command, call->asked_at, call->undo}, call->deadline,
+                  [this, call](CommitResult result) { on_commit(call, std::move(result)); });
 }
 
-void Checkout::on_commit(const SharedCall& call, const CommitResult& result) {
-  if (!result.applied()) {
-    // In doubt, the units stay out of the cache: the healer raises the cell if they were not sold.
-    if (result.effect() == Effect::not_applied) put_back(*call);
-    return finish(*call, OrderResult(result));
+void Checkout::on_commit(const SharedCall& call, CommitResult result) {
+  if (result.effect() == Effect::not_applied) put_back(*call);
+  if (result.effect() == Effect::in_doubt) {
+    for (const Line& line : call->command->lines) cells_.watch(line.sku);
   }
+  call->undo.clear();
+  if (result.decision.reason != Reason::insufficient)
+    return finish(*call, answer_of(std::move(result)));
 
-  const Decision& decision = result.decision;
-  const bool took = decision.reason == Reason::none && (!decision.replay || result.rerun);
-  const bool admitted = !call->receipts.empty();
-  if (!took) put_back(*call);
-  for (const Movement& movement : decision.movements) {
-    if (!movement.balance) continue;
-    if (movement.delta > 0) healer_.correct(movement.sku, {Op::restock, movement.delta});
-    if (movement.delta < 0 && !admitted) {
-      healer_.correct(movement.sku, {Op::lower_to, *movement.balance});
-    }
-  }
+  // A transaction does not look for overdue holds, so only a probe can say "sold out".
+  call->effect_if_dropped = Effect::not_applied;
+  if (!call->command->places_order()) return await_stock(call, std::move(result.decision));
+  const auto refusal =
+      known_refusal(*call->command, skus_.get(call->command->lines), call->asked_at);
+  if (refusal) return finish(*call, Answer(*refusal));
+  probe(call);
+}
 
-  if (decision.reason == Reason::closed) closed_.add(decision.sku);
-  if (call->command->places_order()) remember(decision);
-  if (admitted &&
-      (decision.reason == Reason::insufficient || decision.reason == Reason::not_seeded)) {
-    const Quantity left = std::max<Quantity>(decision.available.value_or(0), 0);
-    healer_.correct(decision.sku, {Op::lower_to, left});
-  }
-  // Only a probe looks for overdue holds, so only a probe can say "sold out".
-  if (decision.reason == Reason::insufficient) return probe(call);
-  if (!decision.movements.empty() && decision.movements.front().kind == MovementKind::expire) {
-    const std::lock_guard lock(mutex_);
-    ++stats_.holds_expired;
-  }
-  finish(*call, decision.result());
+/// Commits the call again if the units that it lacked turn up. Otherwise `refusal` stands.
+void Checkout::await_stock(const SharedCall& call, Decision refusal) {
+  const auto wanted = std::make_shared<Command>(
+      Command{.action = Action::await_stock, .lines = {{refusal.sku, refusal.needed}}});
+  submit_probe(wanted, call->deadline,
+               [this, call, refusal = std::move(refusal)](const ProbeResult& result) {
+                 if (!result.answer) return finish(*call, Answer(Outcome(result)));
+                 if (result.answer->reason == Reason::none) return commit(call);
+                 finish(*call, Answer(refusal));
+               });
 }
 
 void Checkout::put_back(Call& call) {
-  for (const Receipt& receipt : std::exchange(call.receipts, {})) {
-    healer_.correct(receipt.sku(), Receipts::undo(receipt));
-  }
+  for (const CellWrite& write : std::exchange(call.undo, {})) cells_.write(write);
 }
 
-void Checkout::remember(const Decision& decision) {
-  if (decision.sku.empty()) return;
-  if (decision.reason == Reason::not_seeded) {
-    unknown_.add(decision.sku);
-  } else if (decision.reason == Reason::insufficient) {
-    screened_.remove(decision.sku);  // sold out: the cache refuses more cheaply than a probe
-  } else {
-    screened_.add(decision.sku);
+void Checkout::mend_cell(const std::string& sku, Reason cell) {
+  const SkuState state = skus_.get(sku);
+  if (state.row != SkuState::Row::present) return;
+  if (cell == Reason::not_seeded || cell == Reason::corrupt) {
+    cells_.write({sku, {Op::load, std::max<Quantity>(state.available, 0)}});
   }
+  cells_.watch(sku);
 }
 
-void Checkout::finish(Call& call, OrderResult result) {
+void Checkout::finish(Call& call, Answer answer) {
   {
     const std::lock_guard lock(mutex_);
-    count(stats_.calls, result);
-    stats_.replays += result.replay();
-    --stats_.calls.pending;
+    admission_.answered(answer, Clock::now() - call.asked_at);
+    replays_ += answer.replay();
   }
-  deliver(call.done, std::move(result), options_.log);
+  deliver(std::exchange(call.done, nullptr), std::move(answer), options_.log);
+}
+
+void Checkout::expire(const std::string& order_id, Deadline deadline, Callback done) {
+  commits_.submit(
+      Lane{Lane::Kind::expiry}, {std::make_shared<Command>(Command{Action::expire, order_id})},
+      deadline,
+      [done = std::move(done)](CommitResult result) { done(answer_of(std::move(result))); });
+}
+
+void Checkout::peek(const std::string& sku, Deadline deadline,
+                    std::function<void(StockResult)> done) {
+  const auto command =
+      std::make_shared<Command>(Command{.action = Action::peek, .lines = {{sku, 1}}});
+  if (cache_ == nullptr) return peek_in_sql(command, deadline, Reason::none, std::move(done));
+  cache_->submit(sku, {Op::peek}, cache_deadline(deadline),
+                 [this, command, deadline, done = std::move(done)](const TakeResult& cell) {
+                   if (cell.available() > 0) return done(cell);
+                   peek_in_sql(command, deadline,
+                               cell.applied() ? Reason::insufficient : cell.reason(), done);
+                 });
+}
+
+void Checkout::peek_in_sql(const SharedCommand& command, Deadline deadline, Reason cell,
+                           std::function<void(StockResult)> done) {
+  const auto result_of = [](const Decision& found) {
+    if (found.reason == Reason::not_seeded) return StockResult(refused(found.reason));
+    return StockResult(applied(), std::max<Quantity>(found.available.value_or(0), 0));
+  };
+  const Line& line = command->lines.front();
+  const auto known =
+      known_short(*command, line, skus_.get(line.sku), Clock::now() - probe_lifetime);
+  if (known && known->reason == cell) return done(result_of(*known));
+
+  submit_probe(command, deadline, [=, this, done = std::move(done)](const ProbeResult& result) {
+    if (!result.answer) return done(StockResult(result));
+    if (result.answer->reason != cell) mend_cell(command->lines.front().sku, cell);
+    done(result_of(*result.answer));
+  });
+}
+
+void Checkout::ping(Deadline deadline, const std::function<void(Outcome)>& done) {
+  const auto nothing = std::make_shared<Command>(Command{Action::peek});
+  submit_probe(nothing, deadline, [=, this](const ProbeResult& probed) {
+    if (!probed.applied()) return done(probed);
+    commits_.submit(Lane(), {nothing}, deadline, [done](const Outcome& outcome) {
+      done(outcome.applied() ? outcome : refused(outcome.reason(), outcome.detail()));
+    });
+  });
 }
 
 InventoryStats Checkout::stats() const {
   std::unique_lock lock(mutex_);
-  InventoryStats stats = stats_;
+  InventoryStats stats;
+  stats.calls = admission_.stats();
+  stats.replays = replays_;
   lock.unlock();
   if (cache_ != nullptr) stats.cache = cache_->stats();
   stats.probes = probes_.stats();
   stats.commits = commits_.stats();
-  stats.cells_loaded = healer_.cells_loaded();
+  stats.cells_loaded = cells_.cells_loaded();
+  stats.holds_expired = commit_context_.holds_expired;
+  stats.optimistic_commits = commit_context_.optimistic_commits;
+  stats.lock_timeouts = commit_context_.lock_timeouts;
   return stats;
 }
 

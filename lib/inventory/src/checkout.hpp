@@ -1,82 +1,86 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
 
 #include <stockcas/inventory.hpp>
 
-#include "core/src/clock.hpp"
-#include "core/src/outcomes.hpp"
-#include "counter/src/cache.hpp"
+#include "core/src/admission.hpp"
 #include "inventory/src/commit_worker.hpp"
-#include "inventory/src/healer.hpp"
 #include "inventory/src/probe_worker.hpp"
-#include "inventory/src/recent.hpp"
 
 namespace stockcas::detail {
 
-/// Sees each command through to its answer. An order goes
+/// Sees each command through to its answer. An order's first step depends on what this process
+/// knows of its SKUs (see `first_step`), and it goes on from there:
 ///
-///     admit (cache) --admitted--> commit (SQL, locks) --> answer
-///        |    ^
-///     refused |  SQL could serve it
-///        v    |
-///     probe (SQL, read-only) --replay or refusal--> answer
+///     stock is plentiful ---------------------------------------> commit --> answer
+///                                                                  ^ ^ |
+///     stock is scarce --> take (cache) --admitted------------------' | | short of stock
+///                           | refused                                | |
+///                           v                                        | v
+///     rules are refusing -> probe (SQL, no lock) --a write is needed-' probe
+///                           | a replay or a refusal
+///                           v
+///                         answer
 ///
-/// and every other command goes straight to commit. No step blocks. Thread-safe.
+/// Every other command starts at the commit. No step blocks. Thread-safe.
 class Checkout {
  public:
-  using Callback = std::function<void(OrderResult)>;
+  using Callback = std::function<void(Answer)>;
 
   /// `cache` is null if there is none.
   Checkout(const Ledger& ledger, Cache* cache, const TableOptions& options);
   ~Checkout();
 
-  void submit(Command command, bool first_attempt, Deadline deadline, Callback done);
+  void submit(Command command, Deadline deadline, Callback done);
+  /// Expires a hold if it is overdue. This is never `overloaded`, because the orders that fill the
+  /// queue may be waiting for that hold's units.
+  void expire(const std::string& order_id, Deadline deadline, Callback done);
+  void peek(const std::string& sku, Deadline deadline, std::function<void(StockResult)> done);
+  /// Has a probe worker and then a commit worker make an empty round trip.
+  void ping(Deadline deadline, const std::function<void(Outcome)>& done);
 
-  Healer& healer() { return healer_; }
-  /// SKUs that SQL lately did not have.
-  Recent& unknown_skus() { return unknown_; }
   [[nodiscard]] InventoryStats stats() const;
 
  private:
   struct Call;
   using SharedCall = std::shared_ptr<Call>;
 
-  void admit(const SharedCall& call);
+  void start(const SharedCall& call);
   void take_next_line(const SharedCall& call);
   void on_take(const SharedCall& call, const TakeResult& result);
   void probe(const SharedCall& call);
   void on_probe(const SharedCall& call, const ProbeResult& result);
   void commit(const SharedCall& call);
-  void on_commit(const SharedCall& call, const CommitResult& result);
+  void on_commit(const SharedCall& call, CommitResult result);
+  void await_stock(const SharedCall& call, Decision refusal);
   void put_back(Call& call);
-  void remember(const Decision& decision);
-  void finish(Call& call, OrderResult result);
+  void finish(Call& call, Answer answer);
+
+  void submit_probe(const SharedCommand& command, Deadline deadline,
+                    std::function<void(ProbeResult)> done);
+  void peek_in_sql(const SharedCommand& command, Deadline deadline, Reason cell,
+                   std::function<void(StockResult)> done);
+  /// SQL has units of a SKU whose cell was empty, missing or corrupt.
+  void mend_cell(const std::string& sku, Reason cell);
 
   Cache* const cache_;
   const TableOptions& options_;
 
-  Recent screened_;  // SKUs whose rules refuse orders: probe before taking from the cache
-  Recent unknown_;
-  Recent closed_;  // SKUs found closed under the row lock, so no earlier sale is still in flight
-  Recent busy_{std::chrono::seconds(3)};  // SKUs in a transaction that gave up on a lock
-
   mutable std::mutex mutex_;
-  InventoryStats stats_;
-  bool closing_ = false;
+  Admission admission_;
+  std::uint64_t replays_ = 0;
 
-  Healer healer_;
-  ProbeBatcher probes_;
-  CommitBatcher commits_;
+  SkuStates skus_;
+  Chores chores_;
+  CellKeeper cells_;
+  HoldReleaser holds_;
+  TotalsRoller totals_;
+  CommitContext commit_context_;
+  Probes probes_;
+  Commits commits_;
 };
-
-/// The cache's share of the time until `deadline`. The rest is kept for SQL, in case it hangs.
-inline Deadline cache_deadline(Deadline deadline) {
-  const Deadline now = Clock::now();
-  return now + (deadline - now) / 4;
-}
 
 }  // namespace stockcas::detail

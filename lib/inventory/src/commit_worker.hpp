@@ -1,62 +1,103 @@
 #pragma once
 
-#include <memory>
+#include <atomic>
+#include <mutex>
 
-#include "core/src/batcher.hpp"
-#include "inventory/src/ledger.hpp"
-#include "inventory/src/recent.hpp"
-#include "sql/src/session.hpp"
+#include "core/src/dispatcher.hpp"
+#include "inventory/src/cell_keeper.hpp"
+#include "inventory/src/hold_releaser.hpp"
+#include "inventory/src/steps.hpp"
+#include "inventory/src/totals_roller.hpp"
 
 namespace stockcas::detail {
 
-using SharedCommand = std::shared_ptr<const Command>;
+struct CommitRequest {
+  SharedCommand command;
+  Deadline asked_at{};
+  /// The put-backs for its takes from the cache. If the call is decided, the worker sees to them.
+  std::vector<CellWrite> undo{};
 
-template <class Result>
-std::vector<const Command*> commands_of(Batch<SharedCommand, Result>& batch) {
-  std::vector<const Command*> commands;
-  for (std::size_t i = 0; i < batch.size(); ++i) commands.push_back(batch[i].get());
-  return commands;
-}
+  // The worker's notes, which last from one attempt to the next.
+  std::optional<StoredOrder> order{};  // as last seen, to know which rows to lock
+  Deadline may_land_until{};           // an optimistic commit of it got no answer
+  int duplicate_keys = 0;
 
-/// Applied means that SQL decided; `decision` says how.
-struct CommitResult : Outcome {
-  explicit CommitResult(Outcome outcome) : Outcome(std::move(outcome)) {}
-
-  Decision decision;
-  bool rerun = false;  // an earlier commit of this command got no answer
+  // Set if the call sits this attempt out.
+  std::optional<Lane> belongs_in{};
+  std::optional<Decision> refusal{};
 };
 
-using CommitBatcher = Batcher<SharedCommand, CommitResult>;
+/// Applied means that the call was decided.
+struct CommitResult : Outcome {
+  explicit CommitResult(Outcome outcome, Decision decision = {})
+      : Outcome(std::move(outcome)), decision(std::move(decision)) {}
 
-/// The group transaction: lock the stock rows, read, decide every command, write, commit.
-class CommitWorker final : public CommitBatcher::Worker {
+  Decision decision;
+};
+
+using Commits = Dispatcher<Lane, CommitRequest, CommitResult>;
+
+/// What the commit workers of one inventory share.
+struct CommitContext {
+  const Ledger& ledger;
+  SkuStates& skus;
+  CellKeeper& cells;
+  HoldReleaser& holds;
+  TotalsRoller& totals;
+  Log log;
+
+  /// The live holds that this process has placed, so that their confirms need no look-up.
+  StringMap<StoredOrder> own_holds{};
+  std::mutex own_holds_mutex{};
+
+  /// After wrong guesses, a growing number of batches go straight to the locked transaction.
+  std::atomic<int> wrong_guesses{0};
+  std::atomic<int> batches_until_next_guess{0};
+
+  std::atomic<std::uint64_t> holds_expired{0};
+  std::atomic<std::uint64_t> optimistic_commits{0};
+  std::atomic<std::uint64_t> lock_timeouts{0};
+};
+
+/// Gives all the commands that wait in one lane a single transaction. It first tries the optimistic
+/// one, of one round trip. Failing that, it locks and reads, decides, and then writes and commits.
+class CommitWorker final : public Commits::Worker {
  public:
-  /// `busy` is shared by all the workers.
-  CommitWorker(const Ledger& ledger, Recent& busy, Log log)
-      : ledger_(ledger),
-        busy_(busy),
-        log_(std::move(log)),
-        session_(ledger.database(), sql::Access::write) {}
+  explicit CommitWorker(CommitContext& shared)
+      : shared_(shared), ledger_(shared.ledger), session_(ledger_.database(), sql::Access::write) {}
 
-  void serve(Batch<SharedCommand, CommitResult>& batch) override;
+  void serve(Batch<Lane, CommitRequest, CommitResult>& batch) override;
 
  private:
-  using Calls = Batch<SharedCommand, CommitResult>;
+  using Calls = Batch<Lane, CommitRequest, CommitResult>;
 
-  bool divert(Calls& batch);
-  void transact(Calls& batch, sql::Connection& connection);
+  /// The calls that take part in this attempt.
+  struct Members {
+    explicit Members(Calls& batch);
+
+    std::vector<std::size_t> indexes;
+    std::vector<const Command*> commands;
+  };
+  static Scope scope_of(Calls& batch);
+
+  // commit_worker.cpp
+  std::optional<sql::Error> transact(Calls& batch);
+  std::optional<sql::Error> look_up_orders(Calls& batch);
+  void set_aside(Calls& batch);
+  bool commit_optimistically(Calls& batch, sql::Connection& connection);
+  void commit_under_lock(Calls& batch, sql::Connection& connection);
+  void finish(Calls& batch, const Members& members, const Scope& scope, Plan plan);
+  void remember_holds(Plan& plan);
+
+  // commit_recovery.cpp
   void recover(Calls& batch, const sql::Error& error);
-  [[nodiscard]] std::string first_sku(const Command& command) const;
+  void isolate(Calls& batch, const sql::Error& error);
+  void find_locked_rows(const Scope& scope);
+  void poll_locked_row(Calls& batch);
 
+  CommitContext& shared_;
   const Ledger& ledger_;
-  Recent& busy_;
-  const Log log_;
   sql::Session session_;
-
-  // Of the current attempt.
-  std::vector<OrderSku> known_lines_;
-  std::vector<std::size_t> turns_;  // for each decision, its call in the batch
-  std::vector<Decision> decisions_;
 };
 
 }  // namespace stockcas::detail

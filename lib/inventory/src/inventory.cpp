@@ -1,104 +1,69 @@
 #include <stockcas/inventory.hpp>
 
-#include <algorithm>
-#include <future>
-#include <limits>
-#include <stdexcept>
+#include <set>
 
-#include "core/src/clock.hpp"
 #include "core/src/outcomes.hpp"
 #include "core/src/require.hpp"
+#include "core/src/threads.hpp"
+#include "inventory/src/arguments.hpp"
 #include "inventory/src/checkout.hpp"
+#include "inventory/src/long_list.hpp"
 #include "sql/src/pool.hpp"
 
 namespace stockcas {
-namespace {
 
 using detail::Action;
+using detail::Answer;
+using detail::checked_id;
 using detail::Command;
 using detail::Deadline;
+using detail::order_command;
 using detail::usable;
 using std::chrono::milliseconds;
 
-void require(bool ok, const std::string& message) {
-  if (!ok) throw std::invalid_argument(message);
-}
-
-std::string checked(std::string_view what, std::string_view id) {
-  detail::require_id(what, id);
-  return std::string(id);
-}
-
-milliseconds checked(milliseconds ttl) {
-  require(ttl.count() > 0 && ttl <= limits::hold_ttl,
-          "a hold lasts from 1 ms to " + std::to_string(limits::hold_ttl.count()) + " days");
-  return ttl;
-}
-
-/// Sorted by SKU, with repeats added up.
-std::vector<Line> merged(std::vector<Line> lines) {
-  if (lines.empty() || lines.size() > limits::cart_lines) {
-    throw std::invalid_argument("there must be from 1 to " + std::to_string(limits::cart_lines) +
-                                " lines, not " + std::to_string(lines.size()));
-  }
-  std::ranges::sort(lines, {}, &Line::sku);
-  std::vector<Line> sums;
-  for (Line& line : lines) {
-    detail::require_quantity(line.sku, line.quantity);
-    if (sums.empty() || sums.back().sku != line.sku) {
-      sums.push_back(std::move(line));
-      continue;
-    }
-    require(line.quantity <= std::numeric_limits<Quantity>::max() - sums.back().quantity,
-            "the quantities of " + detail::in_quotes(line.sku) + " add up to more than 64 bits");
-    sums.back().quantity += line.quantity;
-  }
-  return sums;
-}
-
-Command placing(Action action, Order& order, milliseconds ttl = {}) {
-  return {.action = action,
-          .order_id = checked("order id", order.id),
-          .buyer = order.buyer.empty() ? "" : checked("buyer", order.buyer),
-          .lines = merged(std::move(order.lines)),
-          .ttl = ttl};
-}
-
-}  // namespace
-
 struct Inventory::Impl {
   explicit Impl(InventoryOptions all)
-      : options(std::move(all.sql)),
-        cache(all.cache.servers.empty() ? nullptr
-                                        : std::make_unique<detail::Cache>(std::move(all.cache))) {}
+      : options(std::move(all.sql)), cache(open_cache(std::move(all.cache))) {}
+
+  static std::unique_ptr<detail::Cache> open_cache(CounterOptions options) {
+    if (options.servers.empty()) return nullptr;
+    options.take_ahead = 0;
+    return std::make_unique<detail::Cache>(std::move(options));
+  }
 
   [[nodiscard]] Deadline deadline(const CallOptions& call) const {
     return detail::deadline_for(call, options.timeout);
   }
 
-  OrderResult run(Command command, const CallOptions& call, bool first_attempt = false) {
-    return detail::wait_for<OrderResult>([&](auto done) {
-      checkout.submit(std::move(command), first_attempt, deadline(call), done);
-    });
+  Answer run(Command command, const CallOptions& call) {
+    return detail::wait_for<Answer>(
+        [&](auto done) { checkout.submit(std::move(command), deadline(call), done); });
   }
 
-  /// Expires each order, and adds to `released` those that were still held.
-  Outcome expire(const std::set<std::string>& order_ids, Deadline until,
-                 std::vector<std::string>& released) {
-    std::vector<std::pair<std::string, std::future<OrderResult>>> started;
-    for (const std::string& id : order_ids) {
-      const auto promise = std::make_shared<std::promise<OrderResult>>();
-      started.emplace_back(id, promise->get_future());
-      checkout.submit({Action::expire, id}, false, until,
-                      [promise](OrderResult result) { promise->set_value(std::move(result)); });
-    }
-    Outcome worst = detail::applied();
-    for (auto& [id, future] : started) {
-      const OrderResult result = future.get();
-      if (result.applied() && !result.replay()) released.push_back(id);
-      if (!result.applied() && worst.effect() != Effect::in_doubt) worst = result;
-    }
-    return worst;
+  void start(Command command, const CallOptions& call, Callback done) {
+    detail::require_callback(done);
+    checkout.submit(std::move(command), deadline(call), std::move(done));
+  }
+
+  CountResult run_in_parts(Command whole, const CallOptions& call) {
+    return detail::run_in_parts(std::move(whole),
+                                [&](Command part) { return run(std::move(part), call); });
+  }
+
+  /// Returns `query(ledger, connection)`, or throws. A query may outlive its call, so it must own
+  /// all that it uses.
+  template <class Query>
+  auto look_up(const CallOptions& call, Query query) {
+    return lookups.read_or_throw(
+        [this, query](sql::Connection& connection) { return query(ledger, connection); },
+        deadline(call));
+  }
+
+  [[nodiscard]] detail::DispatcherOptions pool_options() const {
+    return {.workers = options.connections,
+            .max_pending = options.max_pending,
+            .backoff = options.backoff,
+            .log = options.log};
   }
 
   detail::ForkGuard fork;
@@ -106,7 +71,8 @@ struct Inventory::Impl {
   const std::unique_ptr<detail::Cache> cache;
   const detail::Ledger ledger{options};
   detail::Checkout checkout{ledger, cache.get(), options};
-  sql::Pool lookups{ledger.database(), sql::Access::read, detail::queue_options(options)};
+  sql::Pool lookups{ledger.database(), sql::Access::read, pool_options()};
+  sql::Pool acknowledgements{ledger.database(), sql::Access::write, pool_options()};
 };
 
 void Inventory::Close::operator()(Impl* impl) const {
@@ -115,41 +81,95 @@ void Inventory::Close::operator()(Impl* impl) const {
 
 Inventory::Inventory(InventoryOptions options) : impl_(new Impl(std::move(options))) {}
 
+Outcome Inventory::ping(CallOptions call) {
+  Impl& impl = usable(impl_);
+  const Deadline deadline = impl.deadline(call);
+  Outcome sql = detail::wait_for<Outcome>([&](auto done) { impl.checkout.ping(deadline, done); });
+  return sql.applied() && impl.cache ? impl.cache->ping(deadline) : sql;
+}
+
+// Orders.
+
 OrderResult Inventory::sell(Order order, CallOptions call) {
-  return usable(impl_).run(placing(Action::sell, order), call, order.first_attempt);
+  return usable(impl_).run(detail::sell_command(std::move(order)), call);
+}
+
+void Inventory::async_sell(Order order, CallOptions call, Callback done) {
+  usable(impl_).start(detail::sell_command(std::move(order)), call, std::move(done));
 }
 
 OrderResult Inventory::hold(Order order, milliseconds ttl, CallOptions call) {
-  return usable(impl_).run(placing(Action::hold, order, checked(ttl)), call, order.first_attempt);
+  return usable(impl_).run(detail::hold_command(std::move(order), ttl), call);
 }
 
-void Inventory::async_sell(Order order, CallOptions call, std::function<void(OrderResult)> done) {
-  detail::require_callback(done);
-  Impl& impl = usable(impl_);
-  impl.checkout.submit(placing(Action::sell, order), order.first_attempt, impl.deadline(call),
-                       std::move(done));
+void Inventory::async_hold(Order order, milliseconds ttl, CallOptions call, Callback done) {
+  usable(impl_).start(detail::hold_command(std::move(order), ttl), call, std::move(done));
 }
 
-void Inventory::async_hold(Order order, milliseconds ttl, CallOptions call,
-                           std::function<void(OrderResult)> done) {
-  detail::require_callback(done);
-  Impl& impl = usable(impl_);
-  impl.checkout.submit(placing(Action::hold, order, checked(ttl)), order.first_attempt,
-                       impl.deadline(call), std::move(done));
+OrderResult Inventory::amend(std::string_view order_id, std::string_view amend_id,
+                             std::vector<Line> lines, CallOptions call) {
+  return usable(impl_).run(detail::amend_command(order_id, amend_id, std::move(lines)), call);
 }
 
-OrderResult Inventory::confirm(std::string_view order_id, CallOptions call) {
-  return usable(impl_).run({Action::confirm, checked("order id", order_id)}, call);
+void Inventory::async_amend(std::string_view order_id, std::string_view amend_id,
+                            std::vector<Line> lines, CallOptions call, Callback done) {
+  usable(impl_).start(detail::amend_command(order_id, amend_id, std::move(lines)), call,
+                      std::move(done));
 }
 
 OrderResult Inventory::extend(std::string_view order_id, milliseconds ttl, CallOptions call) {
-  return usable(impl_).run(
-      {.action = Action::extend, .order_id = checked("order id", order_id), .ttl = checked(ttl)},
-      call);
+  return usable(impl_).run(detail::extend_command(order_id, ttl), call);
+}
+
+void Inventory::async_extend(std::string_view order_id, milliseconds ttl, CallOptions call,
+                             Callback done) {
+  usable(impl_).start(detail::extend_command(order_id, ttl), call, std::move(done));
+}
+
+OrderResult Inventory::confirm(std::string_view order_id, CallOptions call) {
+  return usable(impl_).run(order_command(Action::confirm, order_id), call);
+}
+
+void Inventory::async_confirm(std::string_view order_id, CallOptions call, Callback done) {
+  usable(impl_).start(order_command(Action::confirm, order_id), call, std::move(done));
+}
+
+OrderResult Inventory::confirm_late(std::string_view order_id, CallOptions call) {
+  return usable(impl_).run(order_command(Action::confirm_late, order_id), call);
+}
+
+void Inventory::async_confirm_late(std::string_view order_id, CallOptions call, Callback done) {
+  usable(impl_).start(order_command(Action::confirm_late, order_id), call, std::move(done));
 }
 
 OrderResult Inventory::cancel(std::string_view order_id, CallOptions call) {
-  return usable(impl_).run({Action::cancel, checked("order id", order_id)}, call);
+  return usable(impl_).run(order_command(Action::cancel, order_id), call);
+}
+
+void Inventory::async_cancel(std::string_view order_id, CallOptions call, Callback done) {
+  usable(impl_).start(order_command(Action::cancel, order_id), call, std::move(done));
+}
+
+OrderResult Inventory::refund(std::string_view order_id, CallOptions call, Restock restock) {
+  return usable(impl_).run(detail::refund_command(order_id, restock), call);
+}
+
+void Inventory::async_refund(std::string_view order_id, CallOptions call, Callback done,
+                             Restock restock) {
+  usable(impl_).start(detail::refund_command(order_id, restock), call, std::move(done));
+}
+
+OrderResult Inventory::refund(std::string_view order_id, std::string_view refund_id,
+                              std::vector<Line> lines, CallOptions call, Restock restock) {
+  return usable(impl_).run(detail::refund_command(order_id, refund_id, std::move(lines), restock),
+                           call);
+}
+
+void Inventory::async_refund(std::string_view order_id, std::string_view refund_id,
+                             std::vector<Line> lines, CallOptions call, Callback done,
+                             Restock restock) {
+  usable(impl_).start(detail::refund_command(order_id, refund_id, std::move(lines), restock), call,
+                      std::move(done));
 }
 
 ExpireResult Inventory::expire(CallOptions call) {
@@ -157,97 +177,144 @@ ExpireResult Inventory::expire(CallOptions call) {
   const Deadline deadline = impl.deadline(call);
   std::vector<std::string> released;
   while (true) {
-    const auto [outcome, overdue] = impl.lookups.read(
-        [&ledger = impl.ledger](auto& connection) { return ledger.overdue(connection, {}); },
-        deadline);
-    if (overdue.empty()) return {outcome, std::move(released)};
-    std::set<std::string> order_ids;
-    for (const auto& line : overdue) order_ids.insert(line.order_id);
-    const Outcome expired = impl.expire(order_ids, deadline, released);
-    if (!expired.applied()) return {expired, std::move(released)};
+    auto [outcome, overdue] = impl.lookups.read(
+        [&ledger = impl.ledger](auto& connection) { return ledger.overdue(connection); }, deadline);
+    std::set<std::string> distinct;
+    for (const detail::OrderSku& line : overdue) distinct.insert(line.order_id);
+    const std::vector<std::string> ids(distinct.begin(), distinct.end());
+
+    const std::vector<Answer> answers = detail::wait_for_all<Answer>(
+        ids.size(),
+        [&](std::size_t i, auto done) { impl.checkout.expire(ids[i], deadline, done); });
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      if (answers[i].applied() && !answers[i].replay()) released.push_back(ids[i]);
+      if (!answers[i].applied() && outcome.effect() != Effect::in_doubt) outcome = answers[i];
+    }
+    if (ids.empty() || !outcome.applied()) return {outcome, std::move(released)};
   }
 }
 
-OrderResult Inventory::refund(std::string_view order_id, CallOptions call) {
-  return usable(impl_).run({Action::refund, checked("order id", order_id)}, call);
-}
+// Stock.
 
-OrderResult Inventory::refund(std::string_view order_id, std::string_view refund_id,
-                              std::vector<Line> lines, CallOptions call) {
-  return usable(impl_).run({.action = Action::refund,
-                            .order_id = checked("order id", order_id),
-                            .adjustment_id = checked("refund id", refund_id),
-                            .lines = merged(std::move(lines))},
+OrderResult Inventory::adjust(std::string_view adjust_id, std::vector<Line> changes,
+                              std::string_view note, CallOptions call, Create create) {
+  return usable(impl_).run(detail::adjust_command(adjust_id, std::move(changes), note, create),
                            call);
 }
 
 OrderResult Inventory::restock(std::string_view restock_id, std::vector<Line> lines,
                                CallOptions call) {
-  return usable(impl_).run({.action = Action::restock,
-                            .adjustment_id = checked("restock id", restock_id),
-                            .lines = merged(std::move(lines))},
-                           call);
+  return usable(impl_).run(
+      detail::restock_command(restock_id, std::move(lines), limits::cart_lines), call);
+}
+
+OrderResult Inventory::restock_many(std::string_view restock_id, std::vector<Line> lines,
+                                    CallOptions call) {
+  return usable(impl_).run_in_parts(detail::restock_command(restock_id, std::move(lines), SIZE_MAX),
+                                    call);
+}
+
+CountResult Inventory::count(std::string_view count_id, std::vector<Line> on_hand,
+                             std::optional<Time> as_of, CallOptions call, DryRun dry_run) {
+  return usable(impl_).run_in_parts(
+      detail::count_command(count_id, std::move(on_hand), as_of, dry_run), call);
 }
 
 Outcome Inventory::set_rules(std::string_view sku, const Rules& rules, CallOptions call) {
-  require(rules.per_buyer.value_or(1) > 0, "the per-buyer limit must be at least 1");
-  require(!rules.opens || !rules.closes || rules.opens < rules.closes,
-          "a sale must open before it closes");
-  return usable(impl_).run(
-      {.action = Action::set_rules, .lines = {{checked("SKU", sku)}}, .rules = rules}, call);
+  return usable(impl_).run(detail::rules_command(sku, rules), call);
 }
 
 StockResult Inventory::peek(std::string_view sku, CallOptions call) {
-  const std::string key = checked("SKU", sku);
-  Impl& impl = usable(impl_);
-  const Deadline deadline = impl.deadline(call);
-  if (impl.cache) {
-    StockResult cached = detail::wait_for<TakeResult>([&](auto done) {
-      impl.cache->submit(sku, {detail::Op::peek}, detail::cache_deadline(deadline), done);
-    });
-    if (cached.available() == 0) impl.checkout.healer().suspect(key, 0);
-    if (cached.applied()) return cached;
-  }
-
-  StockResult not_seeded(detail::refused(Reason::not_seeded));
-  if (impl.cache && impl.checkout.unknown_skus().contains(sku)) return not_seeded;
-  const auto [outcome, stock] = impl.lookups.read(
-      [&ledger = impl.ledger, key](auto& connection) {
-        return ledger.stock(connection, {&key, 1});
-      },
-      deadline);
-  if (!outcome.applied()) return StockResult(outcome);
-  const auto row = stock.find(sku);
-  if (row == stock.end()) {
-    impl.checkout.unknown_skus().add(sku);
-    return not_seeded;
-  }
-  impl.checkout.healer().load({key, row->second});
-  return StockResult(outcome, std::max<Quantity>(row->second, 0));
+  return std::move(peek_many({std::string(sku)}, call).front());
 }
 
-std::optional<OrderRecord> Inventory::order(std::string_view order_id, CallOptions call) {
+std::vector<StockResult> Inventory::peek_many(const std::vector<std::string>& skus,
+                                              CallOptions call) {
+  for (const std::string& sku : skus) detail::require_id("SKU", sku);
   Impl& impl = usable(impl_);
-  return impl.lookups.read_or_throw([&ledger = impl.ledger, id = checked("order id", order_id)](
-                                        auto& connection) { return ledger.order(connection, id); },
-                                    impl.deadline(call));
+  const Deadline deadline = impl.deadline(call);
+  return detail::wait_for_all<StockResult>(
+      skus.size(), [&](std::size_t i, auto done) { impl.checkout.peek(skus[i], deadline, done); });
+}
+
+void Inventory::async_peek_many(const std::vector<std::string>& skus, CallOptions call,
+                                std::function<void(std::vector<StockResult>)> done) {
+  for (const std::string& sku : skus) detail::require_id("SKU", sku);
+  detail::require_callback(done);
+  Impl& impl = usable(impl_);
+  const Deadline deadline = impl.deadline(call);
+
+  // Each peek holds the results, and the last one to let go of them delivers them.
+  using Results = std::vector<StockResult>;
+  const std::shared_ptr<Results> results(
+      new Results(skus.size(), StockResult(detail::refused(Reason::unavailable))),
+      [done = std::move(done), log = impl.options.log](Results* all) {
+        const std::shared_ptr<Results> owner(all);
+        detail::run_inline([=] { detail::deliver(done, std::move(*owner), log); });
+      });
+  for (std::size_t i = 0; i < skus.size(); ++i) {
+    impl.checkout.peek(skus[i], deadline,
+                       [results, i](StockResult result) { (*results)[i] = std::move(result); });
+  }
+}
+
+// Look-ups.
+
+std::optional<OrderRecord> Inventory::order(std::string_view order_id, CallOptions call) {
+  return usable(impl_).look_up(
+      call, [id = checked_id("order id", order_id)](const auto& ledger, auto& connection) {
+        const auto orders = ledger.orders(connection, {&id, 1});
+        return orders.empty() ? std::nullopt : std::optional<OrderRecord>(orders.begin()->second);
+      });
+}
+
+std::vector<OrderRecord> Inventory::orders(const OrderFilter& filter, CallOptions call) {
+  if (!filter.buyer.empty()) detail::require_id("buyer", filter.buyer);
+  if (!filter.sku.empty()) detail::require_id("SKU", filter.sku);
+  if (!filter.after.empty()) detail::require_id("order id", filter.after);
+  return usable(impl_).look_up(call, [filter](const auto& ledger, auto& connection) {
+    return ledger.list_orders(connection, filter);
+  });
 }
 
 Rules Inventory::rules(std::string_view sku, CallOptions call) {
-  Impl& impl = usable(impl_);
-  return impl.lookups.read_or_throw([&ledger = impl.ledger, key = checked("SKU", sku)](
-                                        auto& connection) { return ledger.rules(connection, key); },
-                                    impl.deadline(call));
+  return usable(impl_).look_up(
+      call, [key = checked_id("SKU", sku)](const auto& ledger, auto& connection) {
+        return ledger.rules(connection, key);
+      });
 }
 
 std::vector<Movement> Inventory::history(std::string_view sku, HistoryOptions options,
                                          CallOptions call) {
+  return usable(impl_).look_up(
+      call, [key = checked_id("SKU", sku), options](const auto& ledger, auto& connection) {
+        return ledger.history(connection, key, options.after, options.limit);
+      });
+}
+
+std::vector<Event> Inventory::events(std::size_t limit, CallOptions call) {
+  return usable(impl_).look_up(call, [limit](const auto& ledger, auto& connection) {
+    return ledger.events(connection, limit);
+  });
+}
+
+Outcome Inventory::acknowledge(const std::vector<Event>& events, CallOptions call) {
   Impl& impl = usable(impl_);
-  return impl.lookups.read_or_throw(
-      [&ledger = impl.ledger, key = checked("SKU", sku), options](auto& connection) {
-        return ledger.history(connection, key, options);
+  std::vector<std::int64_t> ids;
+  for (const Event& event : events) ids.push_back(event.id);
+  return impl.acknowledgements.run(
+      [&ledger = impl.ledger, ids = std::move(ids)](sql::Connection& connection,
+                                                    const auto& before_write) {
+        before_write();
+        ledger.acknowledge(connection, ids);
+        return StockResult(detail::applied());
       },
       impl.deadline(call));
+}
+
+PruneReport Inventory::prune(Time before, const PruneOptions& options) {
+  detail::require_may_block();
+  return stockcas::prune(detail::readable(impl_).options, before, options);
 }
 
 InventoryStats Inventory::stats() const {

@@ -3,43 +3,97 @@
 #include <algorithm>
 
 #include "core/src/outcomes.hpp"
+#include "inventory/src/decide.hpp"
 
 namespace stockcas::detail {
 
-void ProbeWorker::serve(Batch<SharedCommand, ProbeResult>& batch) {
-  const std::vector<const Command*> orders = commands_of(batch);
-  const std::vector<std::string> skus = skus_of(orders);
-  std::vector<OrderSku> overdue;
-  Books books;
-  const auto error = session_.attempt([&](sql::Connection& connection) {
-    // The holds first: one that is released meanwhile shows as stock.
-    overdue = ledger_.overdue_on_each(connection, skus);
-    // The stock before the orders, or a retry could miss its own order and yet see its units gone.
-    books = ledger_.read(connection, orders, skus, ledger_.stock(connection, skus));
-  });
-  if (error) return sql::report(*error, batch);
-
-  const std::set<std::string_view> returning = healer_.release(overdue);
-  auto answers = screen(books, orders);
-  for (std::size_t i = 0; i < orders.size(); ++i) {
-    if (answers[i] && answers[i]->reason == Reason::insufficient &&
-        returning.contains(answers[i]->sku)) {
-      // Not sold out after all. It waits for the units in a lane where it delays no other probe.
-      batch.key().empty() ? batch.move(i, "waiting") : batch.postpone(std::chrono::milliseconds(5));
+void ProbeWorker::serve(Batch<Lane, ProbeRequest, ProbeResult>& batch) {
+  Scope scope;
+  std::vector<std::size_t> indexes;
+  std::vector<const Command*> commands;
+  // The second limit keeps each statement within the databases' limits on bound values.
+  for (std::size_t i = 0; i < batch.size() && scope.skus.size() < max_commands * limits::cart_lines;
+       ++i) {
+    const Command& command = *batch[i].command;
+    // A probe that began after this call was made may have answered it already.
+    if (auto refusal = known_refusal(command, skus_.get(command.lines), batch[i].asked_at)) {
+      batch.answer(i, applied(), std::move(refusal));
       continue;
     }
-    ProbeResult result(applied());
-    for (const Line& line : orders[i]->lines) {
-      const auto row = books.stock.find(line.sku);
-      if (row != books.stock.end()) result.stock.push_back({line.sku, row->second});
-    }
-    result.answer = std::move(answers[i]);
-    if (result.answer && result.answer->reason == Reason::closed) {
-      const auto closes = books.rules.at(result.answer->sku).closes;
-      result.just_closed = closes > books.now - ledger_.database().io_timeout();
-    }
-    batch.answer(i, std::move(result));
+    widen(scope, command);
+    indexes.push_back(i);
+    commands.push_back(&command);
   }
+  if (commands.empty()) return;
+  tidy(scope);
+
+  const Deadline began = Clock::now();
+  Snapshot snapshot;
+  if (const auto error = session_.attempt(
+          [&](sql::Connection& connection) { snapshot = read(connection, scope); })) {
+    // The key column cannot hold one of the SKUs.
+    if (error->fault == sql::Fault::rejected && indexes.size() > 1) return halve(batch, indexes);
+    return sql::report(*error, batch);
+  }
+
+  holds_.check_backlog();
+  const std::set<std::string> returning = holds_.release(snapshot.overdue);
+  skus_.saw(scope.skus, snapshot, began);
+  for (const std::string& sku : scope.skus) {
+    skus_.update(sku, [&](SkuState& state) {
+      state.verified_at = returning.contains(sku) ? Deadline() : began;
+    });
+  }
+
+  std::vector<std::optional<Decision>> answers = screen(snapshot, commands);
+  for (std::size_t n = 0; n < commands.size(); ++n) {
+    std::optional<Decision>& answer = answers[n];
+    if (answer && answer->reason == Reason::insufficient && returning.contains(answer->sku) &&
+        commands[n]->action != Action::peek) {
+      // It is not sold out after all. It waits for the units where it delays no other probe.
+      if (batch.key().kind == Lane::Kind::expiry) {
+        batch.postpone(std::chrono::milliseconds(5));
+      } else {
+        batch.move(indexes[n], Lane{Lane::Kind::expiry});
+      }
+      continue;
+    }
+    if (answer) skus_.saw(*answer);
+    if (answer && needs_lock(*commands[n], *answer, snapshot)) answer.reset();
+    batch.answer(indexes[n], applied(), std::move(answer));
+  }
+}
+
+Snapshot ProbeWorker::read(sql::Connection& connection, Scope scope) {
+  for (const Purchase& purchase : scope.purchases) {
+    scope.likely_rules.try_emplace(purchase.sku, skus_.get(purchase.sku).rules);
+  }
+  scope.overdue_on = scope.skus;
+  std::vector<OrderSku> overdue;
+  while (true) {
+    scope.overdue_after = holds_.nothing_overdue_before(scope.overdue_on);
+    Snapshot snapshot = ledger_.read(connection, scope);
+    overdue.insert(overdue.end(), snapshot.overdue.begin(), snapshot.overdue.end());
+    // A full page may hide the holds of the SKUs that are not on it.
+    for (const OrderSku& line : snapshot.overdue) std::erase(scope.overdue_on, line.sku);
+    if (snapshot.overdue.size() < max_commands || scope.overdue_on.empty()) {
+      snapshot.overdue = std::move(overdue);
+      return snapshot;
+    }
+  }
+}
+
+/// Whether an answer that looks final could still be overturned, and so is left to a transaction.
+bool ProbeWorker::needs_lock(const Command& command, const Decision& answer,
+                             const Snapshot& snapshot) const {
+  // A commit that the standby never got becomes visible if the primary restarts, and is lost if the
+  // standby is then promoted. Only a new commit can wait until the standby has it.
+  if (snapshot.has_standby && answer.reports_earlier_write()) return true;
+
+  // This may be the retry of an order that was placed just before closing, and is still committing.
+  return answer.reason == Reason::closed && !command.first_attempt &&
+         snapshot.rules.at(answer.sku).closes > snapshot.now - ledger_.database().io_timeout() &&
+         !skus_.get(answer.sku).closed_under_lock;
 }
 
 }  // namespace stockcas::detail

@@ -1,33 +1,49 @@
 #pragma once
 
-#include "core/src/outcomes.hpp"
-#include "inventory/src/commit_worker.hpp"
-#include "inventory/src/healer.hpp"
+#include "core/src/dispatcher.hpp"
+#include "inventory/src/hold_releaser.hpp"
+#include "inventory/src/steps.hpp"
 
 namespace stockcas::detail {
 
-/// Applied means that SQL was read.
-struct ProbeResult : Outcome {
-  explicit ProbeResult(Outcome outcome) : Outcome(std::move(outcome)) {}
-
-  std::optional<Decision> answer;  // nothing: SQL may be able to serve the order
-  std::vector<Line> stock;         // of the order's SKUs that have any row
-  bool just_closed = false;        // refused so soon after closing that a sale may be in flight
+struct ProbeRequest {
+  SharedCommand command;
+  Deadline asked_at;
 };
 
-using ProbeBatcher = Batcher<SharedCommand, ProbeResult>;
+/// Applied means that SQL was read.
+struct ProbeResult : Outcome {
+  explicit ProbeResult(Outcome outcome, std::optional<Decision> answer = {})
+      : Outcome(std::move(outcome)), answer(std::move(answer)) {}
 
-/// Answers, with one read and no lock, all the orders that need no write: replays and refusals.
-class ProbeWorker final : public ProbeBatcher::Worker {
+  std::optional<Decision> answer;  // nothing: the order has to go on to a commit
+};
+
+using Probes = Dispatcher<Lane, ProbeRequest, ProbeResult>;
+
+/// Answers, with one round trip and no lock, the calls that need no write: replays, refusals and
+/// peeks.
+class ProbeWorker final : public Probes::Worker {
  public:
-  ProbeWorker(const Ledger& ledger, Healer& healer)
-      : ledger_(ledger), healer_(healer), session_(ledger.database(), sql::Access::read) {}
+  static constexpr std::size_t max_batch = 4 * max_commands;
 
-  void serve(Batch<SharedCommand, ProbeResult>& batch) override;
+  ProbeWorker(const Ledger& ledger, SkuStates& skus, HoldReleaser& holds)
+      : ledger_(ledger),
+        skus_(skus),
+        holds_(holds),
+        session_(ledger.database(), sql::Access::read) {}
+
+  void serve(Batch<Lane, ProbeRequest, ProbeResult>& batch) override;
 
  private:
+  /// Reads `scope`, with at least one overdue hold for each of its SKUs that has any.
+  Snapshot read(sql::Connection& connection, Scope scope);
+  [[nodiscard]] bool needs_lock(const Command& command, const Decision& answer,
+                                const Snapshot& snapshot) const;
+
   const Ledger& ledger_;
-  Healer& healer_;
+  SkuStates& skus_;
+  HoldReleaser& holds_;
   sql::Session session_;
 };
 

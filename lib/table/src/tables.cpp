@@ -31,13 +31,6 @@ sql::Database database_for(const TableOptions& options) {
   return {options.database, options.io_timeout, options.log};
 }
 
-BatcherOptions queue_options(const TableOptions& options) {
-  return {.workers = options.connections,
-          .max_pending = options.max_pending,
-          .backoff = options.backoff,
-          .log = options.log};
-}
-
 std::string stock_table_name(const TableOptions& options) {
   return options.table.empty() ? options.table_prefix + "stock" : options.table;
 }

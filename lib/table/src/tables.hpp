@@ -4,7 +4,6 @@
 
 #include <stockcas/table_options.hpp>
 
-#include "core/src/batcher.hpp"
 #include "sql/src/connection.hpp"
 #include "table/src/stock_rows.hpp"
 
@@ -12,7 +11,6 @@ namespace stockcas::detail {
 
 /// Checks the options, and returns the database that they name. Throws ConfigError.
 sql::Database database_for(const TableOptions& options);
-BatcherOptions queue_options(const TableOptions& options);
 
 std::string stock_table_name(const TableOptions& options);
 /// Empty if there is none.

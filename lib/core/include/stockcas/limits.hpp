@@ -12,6 +12,8 @@ inline constexpr std::size_t id_bytes = 128;
 inline constexpr std::size_t key_prefix_bytes = 64;
 /// Lines in one order, refund or restock.
 inline constexpr std::size_t cart_lines = 100;
+/// The note of an adjust.
+inline constexpr std::size_t note_bytes = 1024;
 /// The default for every `max_pending` option: calls past it are answered `overloaded`.
 inline constexpr std::size_t pending_calls = 65'536;
 /// A longer timeout is shortened to this.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -26,17 +27,18 @@ struct Order {
   std::vector<Line> lines{};
   /// Needed only where a SKU has a per-buyer limit.
   std::string buyer{};
-  /// Promises that `id` was made for this very call, so it cannot be a retry. A sold-out cache
-  /// then refuses the order with no SQL at all. That refusal can be momentary: the units may be
-  /// with an order that is about to fail (as all do before opening), or hidden for about a second
-  /// by a crash or an overdue hold.
+  /// Promises that `id` was made for this very call, so it cannot be a retry. Once SQL has shown
+  /// that a SKU is sold out, such orders are refused from the cache alone. SQL is asked again a few
+  /// times a second, so units that bypass the cache, or whose hold has just run out, are found
+  /// within a quarter of a second.
   bool first_attempt = false;
 };
 
-/// held -> sold | cancelled | expired;  sold -> refunded, once every unit is.
+/// A held order becomes sold, cancelled or expired. An expired one can still be sold by
+/// `confirm_late`. A sold one becomes refunded once every unit is.
 enum class OrderState { held, sold, cancelled, expired, refunded };
 
-/// For `sell`, `hold`, `confirm` and `extend`, `applied()` means that the order stands now. The
+/// For the calls that place, change or confirm an order, `applied()` means that it stands now. The
 /// replay of one that has since ended is not applied, and says how it ended.
 class [[nodiscard]] OrderResult : public Outcome {
  public:
@@ -52,6 +54,11 @@ class [[nodiscard]] OrderResult : public Outcome {
   [[nodiscard]] const std::string& sku() const { return sku_; }
   /// When the hold runs out, while the order is held.
   [[nodiscard]] std::optional<Time> expires_at() const { return expires_at_; }
+  /// With `insufficient`: the units of `sku()` that were left.
+  [[nodiscard]] std::optional<Quantity> available() const { return available_; }
+  /// Units that the order gave back but that had nowhere to go, because their SKU's row had been
+  /// renamed or deleted. `detail()` says so too, and `audit` lists the SKU.
+  [[nodiscard]] const std::vector<Line>& stranded() const { return stranded_; }
 
  private:
   friend struct detail::Decision;
@@ -60,6 +67,8 @@ class [[nodiscard]] OrderResult : public Outcome {
   bool replay_ = false;
   std::string sku_;
   std::optional<Time> expires_at_;
+  std::optional<Quantity> available_;
+  std::vector<Line> stranded_;
 };
 
 /// If it was not applied, there may be more overdue holds than those `released`.
@@ -120,20 +129,75 @@ enum class MovementKind {
   count,
 };
 
-/// One entry in a SKU's history. Entries are never changed or deleted.
+/// One entry in a SKU's history. Entries are never changed, and only `prune` deletes them.
 struct Movement {
   std::int64_t id = 0;  ///< Rises with each entry.
   std::string sku{};
   MovementKind kind = MovementKind::sell;
   std::string order_id{};
-  std::string adjustment_id{};        ///< The id of a restock, or of a partial refund.
+  std::string adjustment_id{};        ///< Of an amend, partial refund, restock, adjust or count.
   Quantity delta = 0;                 ///< The change in available units.
   std::optional<Quantity> balance{};  ///< Available afterwards; nothing if the row was gone.
   Time created_at{};
+  std::string note{};  ///< Of an adjust.
+};
+
+/// Which orders `Inventory::orders` lists. An empty field matches all.
+struct OrderFilter {
+  std::string buyer{};
+  std::string sku{};
+  std::optional<OrderState> state{};
+  std::optional<Time> since{};  ///< Placed at or after.
+  std::optional<Time> until{};  ///< Placed before.
+  std::string after{};          ///< For the next page: the id of the last order already seen.
+  std::size_t limit = 1000;
+};
+
+/// What happened to an order. This set may grow.
+enum class OrderChange { sell, hold, confirm, extend, amend, cancel, expire, refund };
+
+/// One change of one order, from the outbox.
+struct Event {
+  std::int64_t id = 0;  ///< Rises with each event of one order, and is never used again.
+  std::string order_id{};
+  OrderChange change = OrderChange::sell;
+  OrderState state = OrderState::held;  ///< After the change.
+  std::string buyer{};
+  Time created_at{};
+};
+
+/// What a stock count did to one SKU.
+struct CountLine {
+  std::string sku{};
+  Quantity counted = 0;
+  /// The units on hand by the books at the moment of the count, held ones included.
+  Quantity expected = 0;
+  /// What this call added to the stock or, if negative, took from it.
+  Quantity change = 0;
+  /// Missing units that could not be taken, because they are held or have been sold since.
+  Quantity shortfall = 0;
+  /// The SKU has a later count, or a later `seed --overwrite`, so it was left alone.
+  bool skipped = false;
+
+  bool operator==(const CountLine&) const = default;
+};
+
+class [[nodiscard]] CountResult : public OrderResult {
+ public:
+  CountResult() = default;
+  CountResult(OrderResult result, std::vector<CountLine> lines)
+      : OrderResult(std::move(result)), lines_(std::move(lines)) {}
+
+  /// By SKU. If a long count stopped part of the way, these are the SKUs that were done.
+  [[nodiscard]] const std::vector<CountLine>& lines() const { return lines_; }
+
+ private:
+  std::vector<CountLine> lines_;
 };
 
 /// The enumerator's own name.
 [[nodiscard]] std::string_view to_string(OrderState state);
 [[nodiscard]] std::string_view to_string(MovementKind kind);
+[[nodiscard]] std::string_view to_string(OrderChange change);
 
 }  // namespace stockcas

@@ -34,4 +34,18 @@ std::string_view to_string(MovementKind kind) {
   return {};
 }
 
+std::string_view to_string(OrderChange change) {
+  switch (change) {
+    case OrderChange::sell: return "sell";
+    case OrderChange::hold: return "hold";
+    case OrderChange::confirm: return "confirm";
+    case OrderChange::extend: return "extend";
+    case OrderChange::amend: return "amend";
+    case OrderChange::cancel: return "cancel";
+    case OrderChange::expire: return "expire";
+    case OrderChange::refund: return "refund";
+  }
+  return {};
+}
+
 }  // namespace stockcas

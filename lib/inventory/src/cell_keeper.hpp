@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "counter/src/cache.hpp"
+#include "inventory/src/chores.hpp"
+#include "inventory/src/corrections.hpp"
+#include "ledger/src/ledger.hpp"
+
+namespace stockcas::detail {
+
+/// Keeps the cells in step with SQL. Nothing here blocks or reports failure, because a wrong cell
+/// can cost speed but cannot cause a wrong sale or refusal. Thread-safe.
+class CellKeeper {
+ public:
+  static constexpr std::chrono::milliseconds sample_interval{200};
+
+  /// `cache` is null if there is none.
+  CellKeeper(const Ledger& ledger, Cache* cache, Chores& chores, Log log)
+      : ledger_(ledger), cache_(cache), chores_(chores), log_(std::move(log)) {}
+
+  /// Sends a correction. Later calls of this process will see it.
+  void write(const CellWrite& write);
+  /// The cell may have drifted. Samples it against SQL, and mends it, until the two are at rest
+  /// and agree.
+  void watch(const std::string& sku);
+
+  [[nodiscard]] std::uint64_t cells_loaded() const { return cells_loaded_; }
+
+ private:
+  struct Watch {
+    std::optional<Sample> last_sample;
+    Deadline asked_at;
+  };
+
+  void schedule_round(Clock::duration delay);
+  void sample_all(sql::Session& session);
+  void sampled(const std::string& sku, const Sample& sample);
+
+  const Ledger& ledger_;
+  Cache* const cache_;
+  Chores& chores_;
+  const Log log_;
+  std::atomic<std::uint64_t> cells_loaded_{0};
+
+  std::mutex mutex_;
+  StringMap<Watch> watches_;
+  bool round_scheduled_ = false;
+};
+
+}  // namespace stockcas::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+// What has to be written to the cache so that it follows SQL. No I/O.
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "counter/src/cell.hpp"
+#include "inventory/src/decide.hpp"
+
+namespace stockcas::detail {
+
+struct CellWrite {
+  std::string sku;
+  CellRequest request;
+};
+
+/// How one command of a transaction had got there.
+struct Arrival {
+  const Command* command = nullptr;
+  /// The put-backs that would undo its takes from the cache.
+  std::span<const CellWrite> undo{};
+  /// An earlier commit of it got no answer.
+  bool rerun = false;
+};
+
+/// The writes for a transaction that has ended, in the order in which to send them. `arrivals` has
+/// one entry for each of the plan's decisions.
+std::vector<CellWrite> corrections(std::span<const Arrival> arrivals, const Plan& plan);
+
+/// One look at a SKU, in SQL and then in the cache. Nothing stands for a missing row or cell.
+struct Sample {
+  std::optional<Quantity> sql;
+  std::optional<Quantity> cell;
+
+  bool operator==(const Sample&) const = default;
+  [[nodiscard]] bool agrees() const;
+};
+
+/// The write that mends a cell, if two samples in a row show that it has drifted. A difference that
+/// is still changing may be only orders in flight, and is left alone.
+std::optional<CellRequest> repair(const std::optional<Sample>& before, const Sample& now);
+
+}  // namespace stockcas::detail

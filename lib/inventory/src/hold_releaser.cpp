@@ -1,0 +1,100 @@
+#include "inventory/src/hold_releaser.hpp"
+
+#include <algorithm>
+
+#include "core/src/log.hpp"
+#include "core/src/require.hpp"
+
+namespace stockcas::detail {
+
+/// Between two pages of a backlog, so that most of the database's time is left for sales.
+constexpr std::chrono::milliseconds sweep_pause{50};
+constexpr std::chrono::seconds survey_lifetime{10};
+constexpr std::chrono::seconds stuck_retry{10};
+
+std::set<std::string> HoldReleaser::release(std::span<const OrderSku> overdue) {
+  std::set<std::string> returning;
+  if (overdue.empty()) return returning;
+  std::vector<std::string> fresh;
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(stuck_until_,
+                  [now = Clock::now()](const auto& entry) { return entry.second < now; });
+    for (const auto& [order_id, sku] : overdue) {
+      if (stuck_until_.contains(order_id)) continue;
+      returning.insert(sku);
+      if (releasing_.insert(order_id).second) fresh.push_back(order_id);
+    }
+  }
+  for (const std::string& id : fresh) {
+    expire_(id, [this, id](const Outcome& outcome) { released(id, outcome); });
+  }
+  return returning;
+}
+
+void HoldReleaser::released(const std::string& order_id, const Outcome& outcome) {
+  const bool stuck = !outcome.applied() && !outcome.retryable();
+  {
+    const std::lock_guard lock(mutex_);
+    releasing_.erase(order_id);
+    if (stuck) stuck_until_[order_id] = Clock::now() + stuck_retry;
+  }
+  if (!stuck) return;
+  log(log_, LogLevel::warning,
+      "cannot release the hold " + in_quotes(order_id) + ": " +
+          std::string(to_string(outcome.reason())) + " " + outcome.detail());
+}
+
+Time HoldReleaser::nothing_overdue_before(std::span<const std::string> skus) const {
+  const std::lock_guard lock(mutex_);
+  const auto in_backlog = [&](const std::string& sku) { return backlog_.skus.contains(sku); };
+  const bool current = Clock::now() < backlog_.surveyed_at + survey_lifetime;
+  return current && std::ranges::none_of(skus, in_backlog) ? backlog_.cutoff : Time();
+}
+
+void HoldReleaser::check_backlog() {
+  if (!ledger_.take_backlog_notice()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(sweeping_, true)) return;
+  }
+  schedule_sweep({});
+}
+
+void HoldReleaser::schedule_sweep(Clock::duration delay) {
+  const auto more = std::make_shared<bool>(false);
+  chores_.add(
+      delay,
+      [this, more](sql::Session& session) {
+        session.attempt([&](sql::Connection& connection) { *more = sweep(connection); });
+      },
+      [this, more](bool ran) {
+        if (ran && *more) return schedule_sweep(sweep_pause);
+        const std::lock_guard lock(mutex_);
+        sweeping_ = false;
+      });
+}
+
+bool HoldReleaser::sweep(sql::Connection& connection) {
+  std::unique_lock lock(mutex_);
+  const bool survey_due = Clock::now() > backlog_.surveyed_at + survey_lifetime / 2;
+  const bool last_page_pending = releasing_.size() > max_commands / 2;
+  lock.unlock();
+
+  if (const auto cutoff = ledger_.clock_at(Clock::now()); survey_due && cutoff) {
+    const std::vector<std::string> skus = ledger_.overdue_skus(connection, *cutoff);
+    lock.lock();
+    backlog_ = {*cutoff, {skus.begin(), skus.end()}, Clock::now()};
+    lock.unlock();
+  }
+  if (last_page_pending) return true;
+
+  const std::vector<OrderSku> page = ledger_.overdue(connection);
+  const bool progress = !release(page).empty();
+  if (page.size() >= max_commands) return progress;
+  lock.lock();
+  backlog_ = {};
+  return false;
+}
+
+}  // namespace stockcas::detail

@@ -1,8 +1,10 @@
 # From the top of the checkout:
 #
 #   docker build -f docker/Dockerfile -t stockctl .
-#   docker build -f docker/Dockerfile --target tests -t stockcas-tests . && docker run --rm stockcas-tests
+#   docker build -f docker/Dockerfile --target tests -t stockcas-tests .
+#   docker run --rm --sysctl net.ipv6.conf.all.disable_ipv6=0 stockcas-tests
 #
+# One test needs the loopback address ::1, which some engines leave out without that --sysctl.
 # `--build-arg BASE=IMAGE` builds on another Debian or Ubuntu image, such as one from stand-ins.sh.
 
 ARG BASE=debian:12-slim

@@ -226,4 +226,28 @@ TEST_CASE_FIXTURE(Replicated, "a commit whose wait for the standby is cancelled 
   CHECK(contains(outcome.detail(), "standby"));
 }
 
+TEST_CASE_FIXTURE(Replicated, "a repeat does not confirm a sale that the standby never had") {
+  const Order first{"first", {{"A", 1}}};
+  standby.kill();
+  {
+    Inventory inventory({cache, sql});
+    auto sale =
+        std::async(std::launch::async, [&] { return inventory.sell(first, {.timeout = 5s}); });
+    await_waiting_commit();
+    // The restart makes the commit visible, although only the primary has it.
+    primary.restart();
+    CHECK(sale.get().effect() == Effect::in_doubt);
+    REQUIRE(primary.run("SELECT id FROM stockcas_orders").rows.size() == 1);
+
+    Inventory another({cache, sql});
+    CHECK(!another.sell(first, {.timeout = 1s}).applied());
+    primary.kill();
+  }
+  standby.start();
+  standby.promote();
+  Inventory inventory({cache, sql});
+  CHECK(eventually([&] { return inventory.sell({"second", {{"A", 1}}}).applied(); }));
+  CHECK(inventory.sell(first).reason() == Reason::insufficient);
+}
+
 TEST_SUITE_END();

@@ -1,5 +1,6 @@
 // Each kind of trouble on a SQL server gets its own answer, and none causes a storm.
 
+#include <stockcas/schema.hpp>
 #include <stockcas/stock_table.hpp>
 
 #include "support/log_book.hpp"
@@ -21,6 +22,7 @@ struct ClashingTrigger : Shop {
     db.run("INSERT INTO goods VALUES ('A', 5)");
     sql.table = "goods";
     sql.timeout = 60s;
+    init(sql);
     seed({{"A", 5}});
     const std::string head = "CREATE TRIGGER clash AFTER " + event + " ON goods FOR EACH ROW ";
     const std::string body = "BEGIN INSERT INTO seen VALUES (1); ";
@@ -49,6 +51,14 @@ TEST_CASE_FIXTURE(ClashingTrigger, "a trigger's unique violation rejects a take 
   }
 }
 
+TEST_CASE_FIXTURE(ClashingTrigger, "a trigger's unique violation rejects an order at once") {
+  arm("UPDATE");
+  Inventory shop = inventory();
+  CHECK(shop.sell({"1", {{"A", 1}}}).reason() == Reason::rejected);
+  CHECK(shop.stats().commits.conflicts < 10);
+  CHECK(db.number("SELECT available FROM goods") == 5);
+}
+
 TEST_CASE_FIXTURE(ClashingTrigger, "a trigger's unique violation rejects a seed at once") {
   arm("INSERT");
   sql.timeout = 1h;  // so a seed that kept trying would hang the test
@@ -59,6 +69,21 @@ TEST_CASE_FIXTURE(ClashingTrigger, "a trigger's unique violation rejects a seed 
 
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("sql server");
+
+TEST_CASE_FIXTURE(Shop, "an uncommitted row that refers to a stock row does not block its sale") {
+  if (db.kind() != "postgres") return;  // InnoDB has no lock that would let the two pass
+  Inventory shop = open({{"A", 9}});
+  db.run("CREATE TABLE wishes (sku TEXT COLLATE \"C\" REFERENCES stockcas_stock)");
+  db.run("BEGIN");
+  db.run("INSERT INTO wishes VALUES ('A')");
+  CHECK(shop.sell({"1", {{"A", 1}}}).applied());
+  CHECK(shop.refund("1").applied());
+  for (const Guard guard : {Guard::state, Guard::version, Guard::row_lock}) {
+    CHECK(StockTable(sql, guard).take("A", 1).applied());
+  }
+  db.run("COMMIT");
+  CHECK(db.available("A") == 6);
+}
 
 TEST_CASE_FIXTURE(Shop, "an outage is logged once, as is its end, and reconnects are paced") {
   seed({{"A", 5}});

@@ -26,9 +26,11 @@ TEST_CASE_FIXTURE(Operator,
         "x=y      7      7     0     0\n"
         "茶壶  1200   1200     0     0\n");
   CHECK(stockctl({"--json", "show", "A", "B"}).out ==
-        R"({"type":"item","sku":"A","sql":5,"cache":5,"held":0,"sold":0})"
+        R"({"type":"item","sku":"A","sql":5,"cache":5,"held":0,"sold":0,)"
+        R"("open":true,"per_buyer":null,"opens":null,"closes":null})"
         "\n"
-        R"({"type":"item","sku":"B","sql":null,"cache":null,"held":0,"sold":0})"
+        R"({"type":"item","sku":"B","sql":null,"cache":null,"held":0,"sold":0,)"
+        R"("open":null,"per_buyer":null,"opens":null,"closes":null})"
         "\n");
 }
 
@@ -129,7 +131,7 @@ TEST_CASE_FIXTURE(Operator, "every order command is safe to repeat") {
       R"({"type":"rules","sku":"A","per_buyer":5,"opens":"2020-01-01T00:00:00.000Z","closes":null})"
       "\n");
   CHECK(
-      contains(stockctl({"order", "1", "--json"}).out, R"("sku":"A","quantity":3,"refunded":1})"));
+      contains(stockctl({"order", "1", "--json"}).out, R"("sku":"A","quantity":3,"refunded":1,)"));
   CHECK(std::ranges::count(stockctl({"history", "A", "--json"}).out, '\n') == 6);
 
   const Output replay =
@@ -149,8 +151,9 @@ TEST_CASE_FIXTURE(Operator,
   CHECK(stockctl({"--version"}).out.starts_with("stockctl 1."));
   const std::string man = stockctl({"man"}).out;
   for (const std::string name :
-       {"init", "seed", "audit", "show", "sell", "hold", "confirm", "extend", "cancel", "expire",
-        "refund", "restock", "order", "history", "rules"}) {
+       {"init",   "seed",   "audit",  "show",    "sell",   "hold",    "confirm", "extend",
+        "cancel", "expire", "refund", "restock", "order",  "history", "rules",   "amend",
+        "adjust", "count",  "close",  "orders",  "events", "prune"}) {
     CHECK(contains(stockctl({name, "--help"}).out, "Example:\n  stockctl " + name));
     CHECK(contains(man, ".SS " + name));
   }
@@ -160,7 +163,8 @@ TEST_CASE_FIXTURE(Operator,
                     "); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _stockctl; echo ${COMPREPLY[*]}"})
         .out;
   };
-  CHECK(complete("stockctl --db seed re") == "refund restock\n");
+  CHECK(complete("stockctl --db seed re") == "restock refund\n");
+  CHECK(complete("stockctl count --neg") == "--negative-as-zero\n");
   CHECK(complete("stockctl audit --l") == "--lower-only\n");
 }
 

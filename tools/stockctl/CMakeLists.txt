@@ -9,7 +9,8 @@ add_executable(stockctl ${sources})
 target_compile_definitions(stockctl PRIVATE STOCKCAS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   stockctl PRIVATE stockcas::stockcas stock_file Boost::program_options
-                   nlohmann_json::nlohmann_json stockcas::driver_cctz stockcas::driver_utf8proc)
+                   nlohmann_json::nlohmann_json stockcas::driver_cctz stockcas::driver_csv
+                   stockcas::driver_utf8proc)
 
 if(STOCKCAS_INSTALL)
   add_custom_command(

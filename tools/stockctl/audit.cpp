@@ -1,10 +1,12 @@
-// show and audit.
+// The audit command.
 
 #include <algorithm>
 #include <array>
 
 #include <stockcas/audit.hpp>
 
+#include "stockctl/metrics.hpp"
+#include "stockctl/outages.hpp"
 #include "stockctl/output.hpp"
 #include "stockctl/values.hpp"
 
@@ -14,37 +16,14 @@ namespace {
 using stockcas::AuditItem;
 using stockcas::AuditReport;
 using stockcas::AuditStatus;
-using stockcas::StockLevel;
 using enum stockcas::AuditStatus;
 
-constexpr std::array statuses{ok, moving, missing, low, high, corrupt, negative, unavailable};
+constexpr std::array statuses{ok,      moving,   missing,     low,     high,
+                              corrupt, negative, unavailable, orphaned};
 
 std::size_t count(const std::map<AuditStatus, std::size_t>& counts, AuditStatus status) {
   const auto found = counts.find(status);
   return found == counts.end() ? 0 : found->second;
-}
-
-/// Gives one line for each cache server that is down, however many SKUs it has.
-class Outages {
- public:
-  bool note(const StockLevel& level) {
-    if (exit_for(level.cache) != Exit::unavailable) return false;
-    causes_.insert(level.cache.detail().empty() ? "the cache did not answer in time"
-                                                : level.cache.detail());
-    return true;
-  }
-
-  [[nodiscard]] Exit report() const {
-    for (const std::string& cause : causes_) warn(cause);
-    return causes_.empty() ? Exit::done : Exit::unavailable;
-  }
-
- private:
-  std::set<std::string> causes_;
-};
-
-Fields fields_of(const StockLevel& level) {
-  return {{"sku", level.sku}, {"sql", level.sql}, {"cache", level.cache.available()}};
 }
 
 std::set<AuditStatus> parse_fail_on(const std::string& list) {
@@ -54,8 +33,8 @@ std::set<AuditStatus> parse_fail_on(const std::string& list) {
         std::ranges::find(statuses, name, [](AuditStatus s) { return to_string(s); });
     if (status == statuses.end() || *status == ok) {
       refuse(
-          "--fail-on takes none, or some of moving,missing,low,high,corrupt,negative,unavailable; "
-          "not '{}'",
+          "--fail-on takes none, or some of moving,missing,low,high,corrupt,negative,unavailable,"
+          "orphaned; not '{}'",
           name);
     }
     chosen.insert(*status);
@@ -73,6 +52,10 @@ std::string note_for(const AuditItem& item, bool dry_run) {
             : "would erase the cell");
   }
   if (!item.sql) add("no quantity in SQL");
+  if (item.status == orphaned && item.ledger) {
+    add(fmt::format("{} held, {} returned with nowhere to go", item.ledger->held,
+                    item.ledger->stranded));
+  }
   if (item.status == moving) {
     add(fmt::format("smallest gap {}",
                     std::abs(item.sql.value_or(0) - item.cache.available().value_or(0))));
@@ -87,8 +70,10 @@ std::string note_for(const AuditItem& item, bool dry_run) {
 
 void print_item(const AuditItem& item) {
   const stockcas::LedgerTotals ledger = item.ledger.value_or(stockcas::LedgerTotals());
-  Fields fields = fields_of(item);
-  fields.emplace_back("status", to_string(item.status));
+  Fields fields{{"sku", item.sku},
+                {"sql", item.sql},
+                {"cache", item.cache.available()},
+                {"status", to_string(item.status)}};
   if (item.status != ok) {
     fields.emplace_back("repairable", item.repairable);
     fields.emplace_back("repaired", item.repaired);
@@ -96,6 +81,8 @@ void print_item(const AuditItem& item) {
   if (item.ledger) {
     fields.emplace_back("external", ledger.external);
     fields.emplace_back("unbalanced_orders", ledger.unbalanced_orders);
+    fields.emplace_back("held", ledger.held);
+    fields.emplace_back("stranded", ledger.stranded);
   }
   print_json("item", fields);
 }
@@ -117,20 +104,16 @@ void print_summary(const AuditReport& report, bool json) {
 }
 
 void print_metrics(const AuditReport& report) {
-  const auto gauge = [](std::string_view name, std::string_view help) {
-    print_text(fmt::format("# HELP stockcas_audit_{0} {1}\n# TYPE stockcas_audit_{0} gauge\n", name,
-                           help));
-  };
-  gauge("skus", "SKUs by status, before any repair.");
-  for (const AuditStatus status : statuses) {
-    print_line(fmt::format(R"(stockcas_audit_skus{{status="{}"}} {})", to_string(status),
-                           count(report.found, status)));
-  }
-  gauge("repaired_skus", "SKUs that this audit repaired.");
-  print_line(fmt::format("stockcas_audit_repaired_skus {}", report.repaired));
-  gauge("timestamp_seconds", "When this audit ended.");
-  print_line(fmt::format("stockcas_audit_timestamp_seconds {}",
-                         std::chrono::system_clock::to_time_t(std::chrono::system_clock::now())));
+  Gauge skus("stockcas_audit_skus", "status", "SKUs by status, before any repair.");
+  for (const AuditStatus status : statuses)
+    skus.add(count(report.found, status), to_string(status));
+  skus.print();
+  Gauge("stockcas_audit_repaired_skus", "", "SKUs that this audit repaired.")
+      .add(report.repaired)
+      .print();
+  Gauge("stockcas_audit_timestamp_seconds", "", "When this audit ended.")
+      .add_time(std::chrono::system_clock::now())
+      .print();
 }
 
 /// The same audit of the same servers, with --repair.
@@ -146,43 +129,11 @@ std::string repair_command(const Arguments& arguments) {
 
 }  // namespace
 
-Exit run_show(const Arguments& arguments) {
-  const bool json = arguments.has("json");
-  stockcas::Counter counter(cache_options(arguments));
-  Table table({"SKU", "SQL", "CACHE", "HELD", "SOLD"});
-  Outages outages;
-  std::vector<std::string> unknown;
-  Progress progress("reading");
-  stockcas::show(
-      table_options(arguments), counter, arguments.operands, [&](const StockLevel& level) {
-        progress.step();
-        if (!level.sql && !arguments.operands.empty()) unknown.push_back(level.sku);
-        const stockcas::LedgerTotals ledger = level.ledger.value_or(stockcas::LedgerTotals());
-        const bool unreadable =
-            outages.note(level) || level.cache.reason() == stockcas::Reason::corrupt;
-        if (json) {
-          Fields fields = fields_of(level);
-          fields.insert(fields.end(), {{"held", ledger.held}, {"sold", ledger.sold}});
-          if (unreadable) fields.emplace_back("reason", to_string(level.cache.reason()));
-          return print_json("item", fields);
-        }
-        table.add(
-            {level.sku, level.sql,
-             unreadable ? Value(to_string(level.cache.reason())) : Value(level.cache.available()),
-             ledger.held, ledger.sold});
-      });
-  table.flush();
-  for (const std::string& sku : unknown)
-    warn("unknown SKU '" + sku + "': the stock table has no quantity for it");
-  return outages.report();
-}
-
 Exit run_audit(const Arguments& arguments) {
   for (const char* name : {"lower-only", "dry-run"}) {
     if (arguments.has(name) && !arguments.has("repair")) refuse("--{} needs --repair", name);
   }
-  const bool metrics = arguments.has("prometheus");
-  if (metrics && arguments.typed.contains("json")) refuse("give --json or --prometheus, not both");
+  const bool metrics = wants_metrics(arguments);
   const bool json = arguments.has("json") && !metrics;
   const bool dry_run = arguments.has("dry-run");
   const std::set<AuditStatus> fail_on = parse_fail_on(arguments.get("fail-on"));
@@ -198,6 +149,7 @@ Exit run_audit(const Arguments& arguments) {
   options.on_item = [&](const AuditItem& item) {
     progress.step();
     outages.note(item);
+    if (item.repaired) note_change();
     if (json) print_item(item);
     const bool notable = (item.status != ok && item.status != unavailable) ||
                          (item.ledger && item.ledger->external != 0) || !options.skus.empty();
@@ -232,6 +184,11 @@ Exit run_audit(const Arguments& arguments) {
   }
   if (options.repair && count(report.found, moving) > 0) {
     warn("SKUs that are moving were left alone; repair them once their sales pause");
+  }
+  if (count(report.found, orphaned) > 0) {
+    warn(
+        "an orphaned SKU has orders but no row; restore the row, or cancel its holds and seed it "
+        "again");
   }
   const auto failing = [&](AuditStatus status) { return count(report.unrepaired, status) > 0; };
   return std::max(exit, std::ranges::any_of(fail_on, failing) ? Exit::refused : Exit::done);

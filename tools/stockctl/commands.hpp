@@ -63,21 +63,32 @@ Arguments parse_arguments(std::span<char*> words);
 
 std::string help_text(const Command* command);
 
+/// A command that works in steps calls this once a step has changed something. From then on an
+/// error cannot end it with `bad_input`, which promises that nothing was changed.
+void note_change();
+
 Exit run_init(const Arguments& arguments);
+Exit run_prune(const Arguments& arguments);
 Exit run_seed(const Arguments& arguments);
-Exit run_audit(const Arguments& arguments);
 Exit run_show(const Arguments& arguments);
+Exit run_audit(const Arguments& arguments);
 Exit run_sell(const Arguments& arguments);
 Exit run_hold(const Arguments& arguments);
+Exit run_amend(const Arguments& arguments);
+Exit run_extend(const Arguments& arguments);
 Exit run_confirm(const Arguments& arguments);
 Exit run_cancel(const Arguments& arguments);
-Exit run_extend(const Arguments& arguments);
+Exit run_expire(const Arguments& arguments);
 Exit run_refund(const Arguments& arguments);
 Exit run_restock(const Arguments& arguments);
-Exit run_expire(const Arguments& arguments);
-Exit run_order(const Arguments& arguments);
+Exit run_adjust(const Arguments& arguments);
+Exit run_count(const Arguments& arguments);
 Exit run_rules(const Arguments& arguments);
+Exit run_close(const Arguments& arguments);
+Exit run_order(const Arguments& arguments);
+Exit run_orders(const Arguments& arguments);
 Exit run_history(const Arguments& arguments);
+Exit run_events(const Arguments& arguments);
 Exit run_completion(const Arguments& arguments);
 Exit run_man(const Arguments& arguments);
 

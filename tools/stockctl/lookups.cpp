@@ -1,5 +1,11 @@
 // The commands that read orders and movements.
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "stockctl/csv.hpp"
 #include "stockctl/output.hpp"
 #include "stockctl/results.hpp"
 #include "stockctl/values.hpp"
@@ -16,12 +22,58 @@ void print_order_json(const OrderRecord& order) {
                        {"created_at", order.created_at},
                        {"expires_at", order.expires_at}});
   for (const auto& [sku, quantity, refunded] : order.lines) {
-    print_json("line", {{"sku", sku}, {"quantity", quantity}, {"refunded", refunded}});
+    print_json("line",
+               {{"sku", sku}, {"quantity", quantity}, {"refunded", refunded}, {"order", order.id}});
   }
 }
 
 bool is_overdue(const OrderRecord& order) {
   return order.expires_at && order.expires_at < std::chrono::system_clock::now();
+}
+
+stockcas::OrderState parse_state(const std::string& name) {
+  using enum stockcas::OrderState;
+  constexpr std::array states{held, sold, cancelled, expired, refunded};
+  const auto* state = std::ranges::find(states, name, [](auto each) { return to_string(each); });
+  if (state == states.end()) {
+    refuse("--state takes held, sold, cancelled, expired or refunded, not '{}'", name);
+  }
+  return *state;
+}
+
+stockcas::OrderFilter filter_from(const Arguments& arguments) {
+  // To the library an empty filter matches everything, which an unset shell variable should not.
+  for (const char* name : {"buyer", "sku"}) {
+    if (arguments.has(name) && arguments.get(name).empty()) refuse("--{} is empty", name);
+  }
+  stockcas::OrderFilter filter{.buyer = arguments.get_or_empty("buyer"),
+                               .sku = arguments.get_or_empty("sku"),
+                               .since = optional_time(arguments, "since"),
+                               .until = optional_time(arguments, "until")};
+  if (arguments.has("state")) filter.state = parse_state(arguments.get("state"));
+  return filter;
+}
+
+/// One row for each line. An id that was cancelled before it was used has no lines, and one row.
+void print_order_csv(const OrderRecord& order) {
+  const auto print = [&](const Value& sku, const Value& quantity, const Value& refunded) {
+    print_csv({order.id, to_string(order.state), order.buyer, order.created_at, order.expires_at,
+               sku, quantity, refunded});
+  };
+  for (const auto& [sku, quantity, refunded] : order.lines) print(sku, quantity, refunded);
+  if (order.lines.empty()) print({}, {}, {});
+}
+
+void add_order_row(Table& table, const OrderRecord& order) {
+  std::vector<std::string> lines;
+  for (const auto& [sku, quantity, refunded] : order.lines) {
+    lines.push_back(fmt::format("{}={}{}", sku, quantity,
+                                refunded > 0 ? fmt::format(" ({} refunded)", refunded) : ""));
+  }
+  table.add({order.id,
+             fmt::format("{}{}", to_string(order.state), is_overdue(order) ? " (overdue)" : ""),
+             unless_empty(order.buyer), order.created_at,
+             unless_empty(fmt::to_string(fmt::join(lines, ", ")))});
 }
 
 }  // namespace
@@ -51,10 +103,37 @@ Exit run_order(const Arguments& arguments) {
   return Exit::done;
 }
 
+Exit run_orders(const Arguments& arguments) {
+  const bool csv = arguments.has("csv");
+  if (csv && arguments.typed.contains("json")) refuse("give --json or --csv, not both");
+  stockcas::OrderFilter filter = filter_from(arguments);
+  stockcas::Inventory inventory = open_inventory(arguments);
+  std::vector<OrderRecord> page = inventory.orders(filter);
+  if (page.empty()) warn("no order matches");
+  if (csv)
+    print_csv(
+        {"order", "state", "buyer", "created_at", "expires_at", "sku", "quantity", "refunded"});
+  Table table({"ORDER", "STATE", "BUYER", "PLACED", "LINES"});
+  for (; !page.empty(); page = inventory.orders(filter)) {
+    for (const OrderRecord& order : page) {
+      if (csv) {
+        print_order_csv(order);
+      } else if (arguments.has("json")) {
+        print_order_json(order);
+      } else {
+        add_order_row(table, order);
+      }
+    }
+    filter.after = page.back().id;
+  }
+  table.flush();
+  return Exit::done;
+}
+
 Exit run_history(const Arguments& arguments) {
   const std::string& sku = arguments.operands.front();
   stockcas::Inventory inventory = open_inventory(arguments);
-  Table table({"TIME", "KIND", "DELTA", "BALANCE", "ORDER", "ADJUSTMENT"});
+  Table table({"TIME", "KIND", "DELTA", "BALANCE", "ORDER", "ADJUSTMENT"}, "NOTE");
   stockcas::HistoryOptions page;
   for (auto movements = inventory.history(sku); !movements.empty();
        movements = inventory.history(sku, page)) {
@@ -69,10 +148,11 @@ Exit run_history(const Arguments& arguments) {
                                 {"balance", movement.balance},
                                 {"order", order},
                                 {"adjustment", adjustment},
-                                {"created_at", movement.created_at}});
+                                {"created_at", movement.created_at},
+                                {"note", unless_empty(movement.note)}});
       } else {
         table.add({movement.created_at, to_string(movement.kind), movement.delta, movement.balance,
-                   order, adjustment});
+                   order, adjustment, movement.note});
       }
     }
     page.after = movements.back().id;

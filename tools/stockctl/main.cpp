@@ -13,6 +13,8 @@
 namespace stockctl {
 namespace {
 
+bool something_changed = false;
+
 /// If the caller closed a standard stream, the next socket would take its number and receive our
 /// output. This fills the gap with a descriptor that refuses writes.
 void reserve_standard_streams() {
@@ -69,8 +71,7 @@ Exit dispatch(const Arguments& arguments) {
   return command->writes(arguments) ? run_writer(arguments) : run_reader(arguments, command->run);
 }
 
-Exit run_stockctl(std::span<char*> words) {
-  reserve_standard_streams();
+Exit run_and_catch(std::span<char*> words) {
   try {
     return dispatch(parse_arguments(words));
   } catch (const stockcas::InDoubtError& error) {
@@ -88,7 +89,18 @@ Exit run_stockctl(std::span<char*> words) {
   }
 }
 
+Exit run_stockctl(std::span<char*> words) {
+  reserve_standard_streams();
+  const Exit exit = run_and_catch(words);
+  if (exit != Exit::bad_input || !something_changed) return exit;
+  warn("part of the work was done; put that right, and run the same command again");
+  return Exit::in_doubt;
+}
+
 }  // namespace
+
+void note_change() { something_changed = true; }
+
 }  // namespace stockctl
 
 int main(int argc, char** argv) {

@@ -34,9 +34,19 @@ Exit run_hold(const Arguments& arguments) {
                       [&](Inventory& inventory) { return inventory.hold(order, ttl); });
 }
 
+Exit run_amend(const Arguments& arguments) {
+  const std::string& id = arguments.operands.front();
+  const std::string& amend_id = arguments.get("id");
+  const auto lines = parse_lines(std::span(arguments.operands).subspan(1));
+  const auto amend = [&](Inventory& inventory) { return inventory.amend(id, amend_id, lines); };
+  return apply(arguments, {fmt::format("order {}, after amend {}", id, amend_id), amend, id});
+}
+
 Exit run_confirm(const Arguments& arguments) {
   const std::string& id = arguments.operands.front();
-  return change_order(arguments, id, [&](Inventory& inventory) { return inventory.confirm(id); });
+  return change_order(arguments, id, [&](Inventory& inventory) {
+    return arguments.has("late") ? inventory.confirm_late(id) : inventory.confirm(id);
+  });
 }
 
 Exit run_cancel(const Arguments& arguments) {
@@ -55,19 +65,17 @@ Exit run_refund(const Arguments& arguments) {
   const std::string& id = arguments.operands.front();
   const auto lines = parse_lines(std::span(arguments.operands).subspan(1));
   if (arguments.has("id") == lines.empty()) refuse("a partial refund needs both --id and SKU=QTY");
+  const auto restock = arguments.has("no-restock") ? stockcas::Restock::no : stockcas::Restock::yes;
   if (lines.empty()) {
-    return change_order(arguments, id, [&](Inventory& inventory) { return inventory.refund(id); });
+    return change_order(arguments, id, [&](Inventory& inventory) {
+      return inventory.refund(id, stockcas::CallOptions(), restock);
+    });
   }
   const std::string& refund_id = arguments.get("id");
-  const auto refund = [&](Inventory& inventory) { return inventory.refund(id, refund_id, lines); };
+  const auto refund = [&](Inventory& inventory) {
+    return inventory.refund(id, refund_id, lines, {}, restock);
+  };
   return apply(arguments, {fmt::format("order {}, after refund {}", id, refund_id), refund, id});
-}
-
-Exit run_restock(const Arguments& arguments) {
-  const std::string& id = arguments.get("id");
-  const auto lines = parse_lines(arguments.operands);
-  return apply(arguments, {"restock " + id,
-                           [&](Inventory& inventory) { return inventory.restock(id, lines); }});
 }
 
 Exit run_expire(const Arguments& arguments) {

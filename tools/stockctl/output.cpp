@@ -85,6 +85,11 @@ void warn(std::string_view text) {
 
 bool flush_output() { return std::fflush(stdout) == 0 && std::ferror(stdout) == 0; }
 
+void start_screen(std::string_view title) {
+  if (is_terminal(STDOUT_FILENO)) print_raw("\033[H\033[2J");
+  print_line(title);
+}
+
 std::string count_of(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -104,12 +109,10 @@ Exit exit_for(const stockcas::Outcome& outcome) {
   }
 }
 
-Table::Table(std::vector<std::string_view> headers)
-    : headers_(std::move(headers)), columns_(headers_.size()) {}
+Table::Table(std::vector<std::string_view> headers, std::string_view remark)
+    : headers_(std::move(headers)), remark_(remark), columns_(headers_.size() + 1) {}
 
 void Table::add(const std::vector<Value>& values, Tone tone) {
-  if (!headers_.empty()) rows_.push_back({{headers_.begin(), headers_.end()}, Tone::plain});
-  headers_.clear();
   Row row{{}, tone};
   for (std::size_t i = 0; i < values.size(); ++i) {
     const auto* number = std::get_if<std::int64_t>(&values[i].held);
@@ -122,6 +125,12 @@ void Table::add(const std::vector<Value>& values, Tone tone) {
 }
 
 void Table::flush() {
+  if (!rows_.empty() && !headers_.empty()) {
+    const auto has_remark = [](const Row& row) { return !row.cells.back().empty(); };
+    if (!remark_.empty() && std::ranges::any_of(rows_, has_remark)) headers_.push_back(remark_);
+    rows_.insert(rows_.begin(), {{headers_.begin(), headers_.end()}, Tone::plain});
+    headers_.clear();
+  }
   for (const Row& row : rows_) {
     for (std::size_t i = 0; i < row.cells.size(); ++i) {
       columns_[i].width = std::max(columns_[i].width, width_of(row.cells[i]));

@@ -44,6 +44,9 @@ void warn(std::string_view text);
 /// Whether everything that was printed so far has been written.
 bool flush_output();
 
+/// Clears the terminal, if stdout is one, and prints a title.
+void start_screen(std::string_view title);
+
 /// "1 SKU", "2 SKUs".
 std::string count_of(std::size_t count, std::string_view noun);
 Exit exit_for(const stockcas::Outcome& outcome);
@@ -53,7 +56,8 @@ enum class Tone { plain, good, notable, bad };
 /// Aligned columns in bounded memory: rows are measured and printed some thousands at a time.
 class Table {
  public:
-  explicit Table(std::vector<std::string_view> headers);
+  /// `remark` heads one more column, of text. It is left out if the first rows have none.
+  explicit Table(std::vector<std::string_view> headers, std::string_view remark = {});
 
   /// The tone colours the row, on a terminal.
   void add(const std::vector<Value>& values, Tone tone = Tone::plain);
@@ -71,6 +75,7 @@ class Table {
   };
 
   std::vector<std::string_view> headers_;  // until they are printed
+  std::string_view remark_;
   std::vector<Column> columns_;
   std::vector<Row> rows_;
 };

@@ -16,14 +16,12 @@ using stockcas::Reason;
 struct Facts {
   stockcas::Rules rules;
   std::optional<stockcas::OrderRecord> order;
-  std::optional<stockcas::Quantity> available;
 };
 
 Facts look_up(Inventory& inventory, const OrderResult& result, const std::string& order_id) {
   Facts facts;
   try {
     switch (result.reason()) {
-      case Reason::insufficient: facts.available = inventory.peek(result.sku()).available(); break;
       case Reason::not_open:
       case Reason::closed:
       case Reason::over_limit:
@@ -58,12 +56,13 @@ std::string left_to_refund(const Facts& facts, const std::string& sku) {
 }
 
 /// The reason as a sentence. It is empty where the outcome's own detail says more.
-std::string in_words(Reason reason, const std::string& sku, const Facts& facts) {
+std::string in_words(const OrderResult& result, const std::string& sku, const Facts& facts) {
   const auto& [per_buyer, opens, closes] = facts.rules;
-  switch (reason) {
+  const auto left = result.available();
+  switch (result.reason()) {
     case Reason::insufficient:
-      if (!facts.available) return "too few units are left";
-      return *facts.available <= 0 ? "0 units left" : "only " + units(*facts.available) + " left";
+      if (!left) return "too few units are left";
+      return *left <= 0 ? "0 units left" : "only " + units(*left) + " left";
     case Reason::not_seeded: return "the stock table has no such SKU";
     case Reason::overflow: return "the quantity would not fit in 64 bits";
     case Reason::not_open:
@@ -86,6 +85,7 @@ std::string in_words(Reason reason, const std::string& sku, const Facts& facts) 
     case Reason::already_sold: return "the order is sold, so only a refund can change it";
     case Reason::not_sold: return "only a sold order can be refunded";
     case Reason::over_refund: return left_to_refund(facts, sku);
+    case Reason::too_old: return "the orders of that time have been pruned, so count again";
     case Reason::contended: return "other writers kept the rows busy";
     case Reason::timed_out: return "no answer came within --timeout";
     default: return {};
@@ -99,7 +99,7 @@ Exit explain_with(const OrderResult& result, const std::string& sku, const Facts
                          : "not applied: ";
   text += to_string(result.reason());
   if (!sku.empty()) text += " for '" + sku + "'";
-  const std::string words = in_words(result.reason(), sku, facts);
+  const std::string words = in_words(result, sku, facts);
   if (!words.empty()) text += ": " + words;
   if (const auto state = result.state(); state && result.reason() == Reason::not_sold) {
     text += fmt::format("; the order is {}", to_string(*state));
@@ -134,7 +134,9 @@ void print_result(const OrderResult& result) {
                         {"state", state ? Value(to_string(*state)) : Value()},
                         {"replay", result.replay()},
                         {"sku", unless_empty(result.sku())},
-                        {"expires_at", result.expires_at()}});
+                        {"expires_at", result.expires_at()},
+                        {"available", result.available()},
+                        {"detail", unless_empty(result.detail())}});
 }
 
 Exit explain(const stockcas::Outcome& outcome, const std::string& sku) {
@@ -153,7 +155,11 @@ Exit apply(const Arguments& arguments, const Change& change) {
   }
 
   if (arguments.has("json")) {
+    for (const auto& [sku, quantity] : result.stranded())
+      print_json("stranded", {{"sku", sku}, {"quantity", quantity}});
     print_result(result);
+  } else if (result.applied() && arguments.has("dry-run")) {
+    print_line(change.subject + ": a dry run, so nothing was changed");
   } else if (result.applied()) {
     print_applied(change.subject, result);
   }

@@ -1,5 +1,7 @@
 // The commands that say who may buy a SKU, and when.
 
+#include <stockcas/audit.hpp>
+
 #include "stockctl/output.hpp"
 #include "stockctl/results.hpp"
 #include "stockctl/values.hpp"
@@ -31,6 +33,36 @@ Fields rule_fields(const std::string& sku, const Rules& rules) {
           {"closes", rules.closes}};
 }
 
+std::vector<std::string> all_skus(const Arguments& arguments) {
+  std::vector<std::string> skus;
+  stockcas::Counter counter(cache_options(arguments));
+  stockcas::show(table_options(arguments), counter, {}, [&](const stockcas::StockLevel& level) {
+    if (level.sql) skus.push_back(level.sku);
+  });
+  return skus;
+}
+
+Rules closed_at(stockcas::Time now, Rules rules) {
+  rules.closes = now;
+  // A sale must open before it closes, so an opening that is still to come has to go.
+  if (rules.opens >= now) rules.opens.reset();
+  return rules;
+}
+
+std::string undo_command(const Arguments& arguments, const std::string& sku, const Rules& before) {
+  std::string command = same_stockctl(arguments) + " rules";
+  if (before.opens) command += " --opens " + format_time(*before.opens);
+  command += " --closes " + (before.closes ? format_time(*before.closes) : "none");
+  return command + (sku.starts_with('-') ? " -- " : " ") + shell_quoted(sku);
+}
+
+/// Reports a call about one SKU that was not applied.
+Exit report_failure(const Arguments& arguments, const stockcas::Outcome& outcome,
+                    const std::string& sku) {
+  if (arguments.has("json")) print_result(stockcas::OrderResult(outcome));
+  return explain(outcome, sku);
+}
+
 }  // namespace
 
 Exit run_rules(const Arguments& arguments) {
@@ -39,12 +71,9 @@ Exit run_rules(const Arguments& arguments) {
   const Rules before = inventory.rules(sku);
   const Rules rules = with_options(before, arguments);
   // A mistyped SKU has no rules either. With nothing to set, a peek shows whether the SKU exists.
-  const stockcas::OrderResult result(rules != before ? inventory.set_rules(sku, rules)
-                                                     : inventory.peek(sku));
-  if (!result.applied()) {
-    if (arguments.has("json")) print_result(result);
-    return explain(result, sku);
-  }
+  const stockcas::Outcome outcome =
+      rules != before ? inventory.set_rules(sku, rules) : inventory.peek(sku);
+  if (!outcome.applied()) return report_failure(arguments, outcome, sku);
   if (arguments.has("json")) {
     print_json("rules", rule_fields(sku, rules));
   } else {
@@ -53,6 +82,58 @@ Exit run_rules(const Arguments& arguments) {
     table.flush();
   }
   return Exit::done;
+}
+
+Exit run_close(const Arguments& arguments) {
+  if (arguments.has("all") != arguments.operands.empty())
+    refuse("close takes either SKUs or --all");
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  stockcas::Inventory inventory = open_inventory(arguments);
+  for (const std::string& sku : arguments.operands) {
+    if (const auto found = inventory.peek(sku); !found.applied())
+      return report_failure(arguments, found, sku);
+  }
+
+  const bool json = arguments.has("json");
+  std::size_t closed = 0;
+  std::size_t closed_before = 0;
+  Exit exit = Exit::done;
+  for (const std::string& sku : arguments.has("all") ? all_skus(arguments) : arguments.operands) {
+    const Rules before = inventory.rules(sku);
+    if (before.closes && *before.closes <= now) {
+      ++closed_before;
+      continue;
+    }
+    const stockcas::Outcome outcome = inventory.set_rules(sku, closed_at(now, before));
+    // A change that is in doubt may have overwritten the old rules, so it needs its undo too.
+    if (outcome.effect() != stockcas::Effect::not_applied) {
+      note_change();
+      const std::string undo = undo_command(arguments, sku, before);
+      if (json) {
+        print_json("closed", {{"sku", sku}, {"undo", undo}});
+      } else {
+        print_line(undo);
+      }
+      flush_output();
+    }
+    if (outcome.applied()) {
+      ++closed;
+    } else {
+      // One SKU that is stuck, perhaps behind a lock, must not leave the others on sale.
+      exit = std::max(exit, report_failure(arguments, outcome, sku));
+    }
+  }
+
+  if (json) {
+    print_json("summary", {{"closed", closed}, {"already_closed", closed_before}});
+  } else {
+    // This line is a comment, so that the whole output can be saved and run as a script.
+    print_line(
+        fmt::format("# closed {}{}{}", count_of(closed, "SKU"),
+                    closed_before > 0 ? fmt::format(" ({} already closed)", closed_before) : "",
+                    closed > 0 ? "; the commands above undo it" : ""));
+  }
+  return exit;
 }
 
 }  // namespace stockctl

@@ -1,6 +1,5 @@
-// init and seed.
+// The seed command.
 
-#include <stockcas/schema.hpp>
 #include <stockcas/seed.hpp>
 
 #include "stockctl/output.hpp"
@@ -32,27 +31,26 @@ void print_seed_summary(const stockcas::SeedReport& report, const Arguments& arg
           (dry_run ? " to load; a dry run, so nothing was changed" : " loaded")));
 }
 
-}  // namespace
-
-Exit run_init(const Arguments& arguments) {
-  const bool json = arguments.has("json");
-  if (arguments.has("print-sql")) {
-    const std::string sql = stockcas::schema_sql(table_options(arguments));
-    if (json) {
-      print_json("schema", {{"sql", sql}});
-    } else {
-      print_text(sql);
-    }
-  } else {
-    const bool created = stockcas::init(table_options(arguments));
-    if (json) {
-      print_json("summary", {{"created", created}});
-    } else {
-      print_line(created ? "created the tables" : "the tables are there already");
-    }
+void advise(const stockcas::SeedReport& report, const Arguments& arguments) {
+  if (report.cells_differing > 0) {
+    warn("the cache and SQL differ for " + count_of(report.cells_differing, "kept SKU") +
+         "; run: " + same_stockctl(arguments) + " audit --repair");
   }
-  return Exit::done;
+  if (const std::size_t selling = report.had_orders.size(); selling > 0) {
+    warn(
+        fmt::format("'{}'{} been selling, and --overwrite puts sold units back on sale; to correct "
+                    "stock during a sale, use count",
+                    report.had_orders.front(),
+                    selling > 1 ? " and " + count_of(selling - 1, "other SKU") + " have" : " has"));
+  }
+  if (!arguments.operands.empty() && !arguments.has("json") && report.kept + report.skipped > 0) {
+    warn(
+        "SKUs that exist keep their quantity; restock adds to it, count corrects it, and "
+        "--overwrite replaces it");
+  }
 }
+
+}  // namespace
 
 Exit run_seed(const Arguments& arguments) {
   const bool from_sql = arguments.operands.empty();
@@ -74,6 +72,7 @@ Exit run_seed(const Arguments& arguments) {
   if (input.lines.size() > 20'000) progress.show();
   options.on_item = [&](const stockcas::SeedItem& item) {
     progress.step();
+    if (!options.dry_run) note_change();
     const std::string_view action = to_string(item.action);
     if (json) {
       print_json(
@@ -93,22 +92,16 @@ Exit run_seed(const Arguments& arguments) {
       from_sql ? stockcas::seed_cache(table, counter, options)
                : stockcas::seed(table, counter, std::move(input.lines), options);
   for (const std::string& sku : report.blocked_by_holds) {
-    warn(fmt::format("'{}' has holds: confirm, cancel or expire them first; nothing was changed",
-                     sku));
+    warn(fmt::format(
+        "'{}' has holds, so nothing was changed; confirm, cancel or expire them first{}", sku,
+        options.overwrite ? ", or correct its stock with count" : ""));
   }
   if (!report.blocked_by_holds.empty()) return Exit::refused;
 
   rows.flush();
   if (unlisted > 0) print_line(fmt::format("and {} more (--json lists all)", unlisted));
-  if (input.from_file && !json) print_line(input.columns);
   print_seed_summary(report, arguments);
-  if (report.cells_differing > 0) {
-    warn("the cache and SQL differ for " + count_of(report.cells_differing, "kept SKU") +
-         "; run: " + same_stockctl(arguments) + " audit --repair");
-  }
-  if (!from_sql && !json && report.kept + report.skipped > 0) {
-    warn("SKUs that exist keep their quantity; --overwrite replaces it, and restock adds to it");
-  }
+  advise(report, arguments);
   return Exit::done;
 }
 

@@ -67,8 +67,11 @@ StockInput read_stock_input(const Arguments& arguments) {
   }
   print_notes(file.skipped, "skipped: ");
   print_notes(file.warnings, "warning: ");
-  return {std::move(file.stock), true,
-          fmt::format("read the columns '{}' and '{}'", file.sku_header, file.quantity_header)};
+  if (!arguments.has("json")) {
+    print_line(
+        fmt::format("read the columns '{}' and '{}'", file.sku_header, file.quantity_header));
+  }
+  return {std::move(file.stock), true};
 }
 
 }  // namespace stockctl

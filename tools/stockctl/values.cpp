@@ -86,6 +86,11 @@ stockcas::Time parse_time(const Arguments& arguments, std::string_view option) {
   return time;
 }
 
+std::optional<stockcas::Time> optional_time(const Arguments& arguments, std::string_view option) {
+  if (!arguments.has(option)) return std::nullopt;
+  return parse_time(arguments, option);
+}
+
 std::string format_time(stockcas::Time time) {
   return cctz::format("%Y-%m-%dT%H:%M:%E3SZ", time, cctz::utc_time_zone());
 }

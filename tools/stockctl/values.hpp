@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <iosfwd>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -30,6 +31,7 @@ stockcas::Quantity parse_quantity(std::string_view text, std::string_view what);
 std::chrono::milliseconds parse_duration(const Arguments& arguments, std::string_view option);
 /// RFC 3339 with an offset, or "now".
 stockcas::Time parse_time(const Arguments& arguments, std::string_view option);
+std::optional<stockcas::Time> optional_time(const Arguments& arguments, std::string_view option);
 std::string format_time(stockcas::Time time);
 
 std::ifstream open_file(const std::string& path);

@@ -84,6 +84,10 @@ TEST_CASE_FIXTURE(Operator, "a count corrects the difference, and reports what i
   CHECK(contains(ok({"count", "--id", "old", "--as-of", "2020-01-01T00:00:00Z", "A=50"}),
                  "1 skipped"));
   CHECK((both_have("A", 7) && both_have("B", 0)));
+
+  const Words recount{"count", "--id", "again", "--as-of", "now", "C=4"};
+  ok(recount);
+  CHECK(contains(ok(recount), "a repeat"));
 }
 
 TEST_CASE_FIXTURE(Operator, "overwriting a SKU that has been selling points to count") {

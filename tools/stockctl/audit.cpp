@@ -154,11 +154,13 @@ Exit run_audit(const Arguments& arguments) {
     const bool notable = (item.status != ok && item.status != unavailable) ||
                          (item.ledger && item.ledger->external != 0) || !options.skus.empty();
     if (json || metrics || !notable) return;
+    const bool in_sql =
+        item.status == negative || item.status == orphaned;  // a repair leaves these
     table.add({item.sku, item.sql, item.cache.available(), to_string(item.status),
                note_for(item, dry_run)},
-              item.status == ok || (item.repaired && item.status != negative) ? Tone::good
-              : item.status == moving                                         ? Tone::notable
-                                                                              : Tone::bad);
+              item.status == ok || (item.repaired && !in_sql) ? Tone::good
+              : item.status == moving                         ? Tone::notable
+                                                              : Tone::bad);
   };
   const AuditReport report = stockcas::audit(table_options(arguments), counter, options);
   table.flush();

@@ -58,7 +58,8 @@ std::string option_list(std::string_view title, std::span<const Option> options)
 }
 
 std::string roff(std::string_view text) {
-  std::string escaped;
+  // A line that starts with a point or an apostrophe would be read as a request.
+  std::string escaped = text.find_first_of(".'") == 0 ? "\\&" : "";
   for (const char c : text) escaped += c == '-' ? std::string("\\-") : std::string(1, c);
   return escaped;
 }

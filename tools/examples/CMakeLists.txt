@@ -2,7 +2,10 @@ add_executable(flash_sale flash_sale.cpp)
 target_link_libraries(flash_sale PRIVATE stockcas::stockcas)
 
 add_executable(checkout checkout.cpp)
-target_link_libraries(checkout PRIVATE stockcas::stockcas)
+target_link_libraries(checkout PRIVATE stockcas::stockcas stockcas::driver_sqlite3)
+
+add_executable(whole_sale whole_sale.cpp)
+target_link_libraries(whole_sale PRIVATE stockcas::stockcas stockcas::driver_sqlite3)
 
 add_executable(own_sql own_sql.cpp)
 target_link_libraries(own_sql PRIVATE stockcas::counter stockcas::driver_sqlite3)

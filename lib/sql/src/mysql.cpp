@@ -34,6 +34,7 @@ bool connection_is_gone(unsigned code, std::string_view state) {
 /// For an error that a live server reported. `commits` is that of the statement that failed.
 Fault classify(unsigned code, std::string_view state, bool commits) {
   switch (code) {
+    case ER_DUP_FIELDNAME:  // two upgrades raced, and MySQL has no ADD COLUMN IF NOT EXISTS
     case ER_DUP_ENTRY: return Fault::duplicate;
     case ER_SUBQUERY_NO_1_ROW:  // how a script stops itself when what it assumed is not so
     case ER_LOCK_DEADLOCK:

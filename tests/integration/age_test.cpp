@@ -70,11 +70,11 @@ struct AgedShop : Shop {
            " WHERE sku = '" + sku + "'");
   }
 
-  /// The server's own count of the work that a SKU's summary takes: rows and index entries read or,
-  /// on SQLite, steps of its virtual machine.
-  std::int64_t cost_of_summary(const std::string& sku) {
+  /// The server's own count of the work that `action(Connection&)` takes: rows and index entries
+  /// read or, on SQLite, steps of its virtual machine.
+  template <class Action>
+  std::int64_t cost_of(Action action) {
     const auto own = connect(database, stockcas::sql::Access::write);
-    const detail::Summaries summaries(*own, detail::read_layout(*own, sql));
     std::string work = "SELECT SUM(nstep) FROM sqlite_stmt";
     if (db.kind() == "postgres") {
       work =
@@ -87,9 +87,21 @@ struct AgedShop : Shop {
     }
     own->run(own->begin());
     const auto before = own->run({work}).rows.front().number(0);
-    CHECK(summaries.read(*own, {&sku, 1}, detail::CheckOrders::no).size() == 1);
-    summaries.moved_after(*own, sku);
+    action(*own);
     return own->run({work}).rows.front().number(0).value_or(0) - before.value_or(0);
+  }
+
+  /// Of the summaries of `sku` and of "new", which has no history. With one SKU alone, some
+  /// databases find a good plan that they do not find for a page of them.
+  std::int64_t cost_of_summary(const std::string& sku) {
+    const auto setup = connect(database, stockcas::sql::Access::read);
+    const detail::Summaries summaries(*setup, detail::read_layout(*setup, sql));
+    return cost_of([&](stockcas::sql::Connection& connection) {
+      CHECK(
+          summaries.read(connection, std::vector<std::string>{sku, "new"}, detail::CheckOrders::no)
+              .size() == 1);
+      summaries.moved_after(connection, sku);
+    });
   }
 
   const stockcas::sql::Database database{db.location(), 60s};
@@ -121,6 +133,70 @@ TEST_CASE_FIXTURE(AgedShop, "show reads no more for a long history than for a sh
   add_old_orders("0", 20);  // nor for what other SKUs have sold since
   CHECK(cost_of_summary("A") < young + 300);
   CHECK(units("A") == Units{78'797, 2, 21'201, 0});
+
+  const std::vector<std::string> skus{"A"};
+  CHECK(cost_of([&](stockcas::sql::Connection& connection) {
+          detail::roll_totals(connection, {database.dialect(), sql.table_prefix}, skus);
+        }) < 21'000);
+}
+
+TEST_CASE_FIXTURE(AgedShop,
+                  "the totals follow every kind of movement, wherever the checkpoint is") {
+  Inventory shop = open({{"A", 100}, {"B", 100}});
+  const auto applied = [](const Outcome& outcome) { REQUIRE(outcome.applied()); };
+  const std::vector<std::pair<std::function<void()>, Units>> steps{
+      {[&] {
+         applied(shop.hold({"1", {{"A", 5}}}, 1h));
+       },
+       {95, 5, 0, 0}},
+      {[&] {
+         applied(shop.amend("1", "less", {{"A", 3}}));
+       },
+       {97, 3, 0, 0}},
+      {[&] {
+         applied(shop.amend("1", "none", {{"B", 3}}));
+       },
+       {100, 0, 0, 0}},
+      {[&] {
+         CHECK(seed({{"A", 90}}, {.overwrite = true}).overwritten == 1);
+       },
+       {90, 0, 0, 0}},
+      {[&] {
+         applied(shop.amend("1", "back", {{"A", 4}}));
+       },
+       {86, 4, 0, 0}},
+      {[&] {
+         db.run("UPDATE stockcas_orders SET expires_at = 1");
+         applied(shop.expire());
+       },
+       {90, 0, 0, 0}},
+      {[&] { applied(shop.confirm_late("1")); }, {86, 0, 4, 0}},
+      {[&] {
+         applied(shop.refund("1", "broken", {{"A", 1}}, {}, Restock::no));
+       },
+       {86, 0, 3, 0}},
+      {[&] {
+         applied(shop.adjust("lost", {{"A", -6}}));
+       },
+       {80, 0, 3, 0}},
+      {[&] {
+         applied(shop.count("counted", {{"A", 70}}));
+       },
+       {70, 0, 3, 0}},
+      {[&] { CHECK(prune(sql, Time::max()).orders == 1); }, {70, 0, 3, 0}}};
+  std::size_t roll_every = 1;
+  SUBCASE("after every step") {}
+  SUBCASE("after some") { roll_every = 4; }
+  SUBCASE("only for the prune") { roll_every = steps.size(); }
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    CAPTURE(i);
+    steps[i].first();
+    CHECK(units("A") == steps[i].second);
+    if ((i + 1) % roll_every == 0) roll("A");
+  }
+  CHECK(db.number("SELECT COUNT(*) FROM stockcas_adjustments WHERE kind IN ('amend', 'refund')") ==
+        0);
+  CHECK(shop.adjust("lost", {{"A", -6}}).replay());
 }
 
 TEST_CASE_FIXTURE(AgedShop, "upgrade gives a long history its checkpoint") {

@@ -63,7 +63,11 @@ OrderTables::OrderTables(const sql::Dialect& dialect, const std::string& prefix)
       settings(dialect.qualified(prefix + "settings")),
       events(dialect.qualified(prefix + "events")),
       counts(dialect.qualified(prefix + "counts")),
-      totals(dialect.qualified(prefix + "totals")) {}
+      totals(dialect.qualified(prefix + "totals")) {
+  const std::string index = dialect.quoted(prefix.substr(prefix.find('.') + 1) + "movements_sku");
+  if (&dialect == &sql::mysql_dialect) by_sku = " FORCE INDEX (" + index + ")";
+  if (&dialect == &sql::sqlite_dialect) by_sku = " INDEXED BY " + index;
+}
 
 Layout read_layout(sql::Connection& connection, const TableOptions& options) {
   return find_layout(connection, options, OtherTable::refuse);

@@ -21,6 +21,9 @@ struct OrderTables {
 
   std::string orders, movements, adjustments, rules, schema;
   std::string settings, events, counts, totals;  // only in schema 2
+  /// Follows `movements` and any alias, and makes the planner use the index on SKU and id. Empty on
+  /// PostgreSQL, which takes no hints.
+  std::string by_sku;
 };
 
 /// What a database holds.

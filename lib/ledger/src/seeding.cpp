@@ -17,9 +17,10 @@ std::vector<std::string> skus_with_orders(sql::Connection& connection, const Lay
                                           const StockRows& rows,
                                           std::span<const std::string> skus) {
   const OrderTables tables(connection.dialect(), layout.options.table_prefix);
-  std::string ordered = "(SELECT 1 FROM " + tables.movements +
-                        " m WHERE m.sku = " + rows.sku_bytes() +
-                        " AND m.order_id IS NOT NULL LIMIT 1)";
+  // SUBSTR keeps PostgreSQL off the index on order ids, which it would read whole.
+  std::string ordered = "(SELECT 1 FROM " + tables.movements + " m" + tables.by_sku +
+                        " WHERE m.sku = " + rows.sku_bytes() +
+                        " AND SUBSTR(m.order_id, 1) IS NOT NULL LIMIT 1)";
   if (layout.version >= 2) {
     // The orders may all have been pruned.
     ordered = "COALESCE((SELECT 1 FROM " + tables.totals + " t WHERE t.sku = " + rows.sku_bytes() +

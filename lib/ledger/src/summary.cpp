@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cassert>
+#include <utility>
 
-#include "ledger/src/ddl.hpp"
+#include "ledger/src/stored.hpp"
 #include "ledger/src/totals.hpp"
 
 namespace stockcas::detail {
@@ -32,7 +33,8 @@ std::string sum_of(std::string_view expression) {
 struct SummaryParts {
   std::optional<Quantity> quantity;
   std::optional<Quantity> expected;  // what the quantity would be with no external change
-  std::optional<Quantity> ordered;   // units held or sold, if there is a checkpoint
+  bool has_checkpoint = false;
+  Quantity ordered = 0;  // units held or sold, by the checkpoint and what came after it
   Quantity live_holds = 0;
   LedgerTotals totals;
 
@@ -48,17 +50,18 @@ struct SummaryParts {
       totals.sold = number(2);
       totals.unbalanced_orders = static_cast<std::size_t>(number(3));
     } else {
-      expected = number(1);
-      totals.stranded = number(2);
-      if (part == "checkpoint") ordered = number(3);
+      expected = expected.value_or(0) + number(1);
+      totals.stranded += number(2);
+      ordered += number(3);
+      has_checkpoint |= part == "checkpoint";
     }
   }
 
   [[nodiscard]] SkuSummary summary() const {
     LedgerTotals result = totals;
-    if (ordered) {
+    if (has_checkpoint) {
       result.held = live_holds;
-      result.sold = *ordered - live_holds;
+      result.sold = ordered - live_holds;
     }
     if (quantity) {
       result.external = *quantity - expected.value_or(0);
@@ -67,13 +70,6 @@ struct SummaryParts {
     return {quantity, result};
   }
 };
-
-std::optional<Time> rule_time(std::optional<std::int64_t> stored) {
-  using std::chrono::milliseconds;
-  if (!stored) return std::nullopt;
-  constexpr auto most = std::chrono::floor<milliseconds>(Time::duration::max());
-  return Time(std::clamp(milliseconds(*stored), -most, most));
-}
 
 }  // namespace
 
@@ -86,7 +82,6 @@ Summaries::Summaries(sql::Connection& connection, const Layout& layout)
     : dialect_(&connection.dialect()),
       tables_(*dialect_, layout.options.table_prefix),
       rows_(connection, layout.options),
-      sku_index_(dialect_->quoted(ddl::bare_prefix(layout.options.table_prefix) + "movements_sku")),
       has_checkpoints_(layout.version >= 2) {
   assert(layout.version > 0);
 }
@@ -101,25 +96,25 @@ StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
        {*first, *last}}};
   if (has_checkpoints_) {
     probes.emplace_back()
-        .append("SELECT sku FROM " + tables_.totals + " WHERE sku IN ")
+        .append("SELECT sku, through_id FROM " + tables_.totals + " WHERE sku IN ")
         .append_list(skus);
   }
   std::vector<sql::Result> probed = connection.run(probes);
   probed.resize(2);
   if (probed[0].rows.empty() && probed[1].rows.empty()) return {};
 
-  std::vector<std::string> with_checkpoint;
-  for (const sql::Row& row : probed[1].rows) with_checkpoint.push_back(row.text(0));
-  std::ranges::sort(with_checkpoint);
-  const auto had_checkpoint = [&](const std::string& sku) {
-    return std::ranges::binary_search(with_checkpoint, sku);
-  };
+  Checkpoints checkpoints;
+  for (const sql::Row& row : probed[1].rows) checkpoints[row.text(0)] = row.number(1).value_or(0);
+  std::vector<std::string> with;
   std::vector<std::string> without;
-  std::ranges::remove_copy_if(skus, std::back_inserter(without), had_checkpoint);
+  for (const std::string& sku : skus) {
+    (checkpoints.contains(sku) ? with : without).push_back(sku);
+  }
 
   sql::Statement query = rows_.select(skus, Lock::no, ", 'row', 0, 0, 0");
-  if (has_checkpoints_) add_from_checkpoint(query, skus);
-  add_live_holds(query, with_checkpoint);
+  if (has_checkpoints_) add_checkpoints(query, skus);
+  add_since_checkpoints(query, with, checkpoints);
+  add_live_holds(query, with);
   add_from_start(query, without);
   add_every_order(query, check == CheckOrders::yes ? skus : Skus(without));
   StringMap<SummaryParts> parts;
@@ -128,31 +123,41 @@ StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
   StringMap<SkuSummary> summaries;
   for (const auto& [sku, part] : parts) {
     // It got its first checkpoint after the probe, so its history may have been pruned since.
-    if (part.ordered && !had_checkpoint(sku)) return read(connection, skus, check);
+    if (part.has_checkpoint && !checkpoints.contains(sku)) return read(connection, skus, check);
     if (part.expected) summaries.emplace(sku, part.summary());
   }
   return summaries;
 }
 
-void Summaries::add_from_checkpoint(sql::Statement& query, Skus skus) const {
-  // Each of these means "the same SKU, and a later id", in the words that make its planner read
-  // just that range of the index on both. Said plainly, MySQL filters the SKU's whole history by
-  // id, and the others may filter all later movements by SKU.
-  std::string after_checkpoint =
-      " INDEXED BY " + sku_index_ + " ON m.sku = t.sku AND m.id > t.through_id";
+void Summaries::add_checkpoints(sql::Statement& query, Skus skus) const {
+  add_part(query, "sku", "checkpoint").append("balance, 0, ordered FROM " + tables_.totals);
+  query.append(" WHERE sku IN ").append_list(skus);
+}
+
+void Summaries::add_since_checkpoints(sql::Statement& query, Skus skus,
+                                      const Checkpoints& checkpoints) const {
+  if (checkpoints.empty()) return;
+  add_part(query, "t.sku", "since")
+      .append(sum_of(stock_change) + ", " + sum_of(stranded_change) + ", " + sum_of(order_change));
+  const std::string totals = tables_.totals + " t";
+  const std::string movements = tables_.movements + " m" + tables_.by_sku;
+  const std::string_view later = " ON m.sku = t.sku AND m.id > t.through_id";
   if (dialect_ == &sql::mysql_dialect) {
-    after_checkpoint = " ON m.sku >= t.sku AND m.sku <= t.sku AND m.id > t.through_id";
-  } else if (dialect_ == &sql::postgres_dialect) {
-    after_checkpoint = " ON (m.sku, m.id) > (t.sku, t.through_id) AND m.sku <= t.sku";
+    // MySQL reads a range of an index only between constants, so it is given the ids that the probe
+    // saw. A checkpoint can only have moved forward since then.
+    query.append(" FROM " + movements + " STRAIGHT_JOIN " + totals).append(later);
+    std::string_view separator = " WHERE ";
+    for (const auto& [sku, id] : checkpoints) {
+      query.append(std::exchange(separator, " OR ")).append("m.sku = ? AND m.id > ?", {sku, id});
+    }
+  } else {
+    // This means the same, but leaves PostgreSQL no way to read all later movements by their ids.
+    const std::string_view by_pair = " ON (m.sku, m.id) > (t.sku, t.through_id) AND m.sku <= t.sku";
+    query.append(" FROM " + totals + " LEFT JOIN " + movements);
+    query.append(dialect_ == &sql::postgres_dialect ? by_pair : later);
+    query.append(" WHERE t.sku IN ").append_list(skus);
   }
-  add_part(query, "t.sku", "checkpoint")
-      .append("MAX(t.balance) + " + sum_of(stock_change) + ", " + sum_of(stranded_change))
-      .append(", MAX(t.ordered) + " + sum_of(order_change))
-      .append(" FROM " + tables_.totals + " t LEFT JOIN " + tables_.movements + " m")
-      .append(after_checkpoint)
-      .append(" WHERE t.sku IN ")
-      .append_list(skus)
-      .append(" GROUP BY t.sku");
+  query.append(" GROUP BY t.sku");
 }
 
 void Summaries::add_from_start(sql::Statement& query, Skus skus) const {
@@ -160,8 +165,8 @@ void Summaries::add_from_start(sql::Statement& query, Skus skus) const {
   add_part(query, "s.sku", "start")
       .append("COALESCE(f.balance - f.delta, 0) + s.net, s.stranded, 0")
       .append(" FROM (SELECT m.sku, MIN(m.id) AS first_id, " + sum_of(stock_change) + " AS net, ")
-      .append(sum_of(stranded_change) + " AS stranded FROM " + tables_.movements +
-              " m WHERE m.sku IN ")
+      .append(sum_of(stranded_change) + " AS stranded FROM " + tables_.movements + " m" +
+              tables_.by_sku + " WHERE m.sku IN ")
       .append_list(skus)
       .append(" GROUP BY m.sku) s JOIN " + tables_.movements + " f ON f.id = s.first_id");
 }
@@ -177,7 +182,8 @@ void Summaries::add_live_holds(sql::Statement& query, Skus skus) const {
 void Summaries::add_every_order(sql::Statement& query, Skus skus) const {
   if (skus.empty()) return;
   // A sold order has units out of stock, and one that has ended has given them all back. Any of
-  // them may have none of a SKU that was amended away.
+  // them may have none of a SKU that was amended away. SUBSTR keeps PostgreSQL off the index on
+  // order ids, which it would read whole.
   add_part(query, "t.sku", "orders")
       .append(
           "SUM(CASE WHEN o.state = 'held' THEN t.units ELSE 0 END),"
@@ -185,11 +191,12 @@ void Summaries::add_every_order(sql::Statement& query, Skus skus) const {
           " SUM(CASE WHEN o.state = 'held' AND (t.units > 0 OR t.units = 0 AND t.amends > 0)"
           " OR o.state = 'sold' AND t.units >= 0"
           " OR o.state IN ('cancelled', 'expired', 'refunded') AND t.units = 0 THEN 0 ELSE 1 END)")
-      .append(" FROM (SELECT m.sku, m.order_id, " + sum_of(order_change) + " AS units,")
+      .append(" FROM (SELECT m.sku, SUBSTR(m.order_id, 1) AS order_id, " + sum_of(order_change) +
+              " AS units,")
       .append(" SUM(CASE WHEN m.kind = 'amend' THEN 1 ELSE 0 END) AS amends")
-      .append(" FROM " + tables_.movements + " m WHERE m.sku IN ")
+      .append(" FROM " + tables_.movements + " m" + tables_.by_sku + " WHERE m.sku IN ")
       .append_list(skus)
-      .append(" AND m.order_id IS NOT NULL GROUP BY m.sku, m.order_id) t")
+      .append(" AND SUBSTR(m.order_id, 1) IS NOT NULL GROUP BY 1, 2) t")
       .append(" LEFT JOIN " + tables_.orders + " o ON o.id = t.order_id GROUP BY t.sku");
 }
 
@@ -210,11 +217,9 @@ StringMap<RulesNow> Summaries::rules(sql::Connection& connection, Skus skus) con
       .append_list(skus);
   StringMap<RulesNow> found;
   for (const sql::Row& row : connection.run(query).rows) {
-    const auto opens = row.number(2);
-    const auto closes = row.number(3);
-    const auto now = row.number(4);
-    found[row.text(0)] = {{row.number(1), rule_time(opens), rule_time(closes)},
-                          (!opens || opens <= now) && (!closes || now < closes)};
+    const Rules rules{row.number(1), time_at(row, 2), time_at(row, 3)};
+    const auto now = time_at(row, 4);
+    found[row.text(0)] = {rules, rules.opens <= now && (!rules.closes || now < rules.closes)};
   }
   return found;
 }

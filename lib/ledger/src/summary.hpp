@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -51,8 +52,11 @@ class Summaries {
 
  private:
   using Skus = std::span<const std::string>;
+  using Checkpoints = std::map<std::string, std::int64_t>;  // the id that each has reached
 
-  void add_from_checkpoint(sql::Statement& query, Skus skus) const;
+  void add_checkpoints(sql::Statement& query, Skus skus) const;
+  void add_since_checkpoints(sql::Statement& query, Skus skus,
+                             const Checkpoints& checkpoints) const;
   void add_from_start(sql::Statement& query, Skus skus) const;
   void add_live_holds(sql::Statement& query, Skus skus) const;
   void add_every_order(sql::Statement& query, Skus skus) const;
@@ -60,7 +64,6 @@ class Summaries {
   const sql::Dialect* dialect_;
   OrderTables tables_;
   StockRows rows_;
-  std::string sku_index_;  // quoted
   bool has_checkpoints_;
 };
 

@@ -14,9 +14,10 @@ std::optional<std::int64_t> first_number(sql::Connection& connection, const sql:
 
 /// Creates a checkpoint that covers no movement yet, and holds the quantity before the first.
 void open_totals(sql::Connection& connection, const OrderTables& tables, const std::string& sku) {
-  const auto opening = first_number(connection, {"SELECT balance - delta FROM " + tables.movements +
-                                                     " WHERE sku = ? ORDER BY id LIMIT 1",
-                                                 {sku}});
+  const auto opening =
+      first_number(connection, {"SELECT balance - delta FROM " + tables.movements + tables.by_sku +
+                                    " WHERE sku = ? ORDER BY id LIMIT 1",
+                                {sku}});
   try {
     connection.run({.text = "INSERT INTO " + tables.totals +
                             " (sku, through_id, balance, ordered) VALUES (?, 0, ?, 0)",
@@ -32,10 +33,9 @@ void open_totals(sql::Connection& connection, const OrderTables& tables, const s
 
 std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables) {
   // Only holds have an expiry, so its index lists them. The join must start from there.
-  const char* join = &dialect == &sql::mysql_dialect ? " STRAIGHT_JOIN " : " CROSS JOIN ";
-  return "SELECT m.sku, -SUM(m.delta) AS units FROM " + tables.orders + " o" + join +
-         tables.movements +
-         " m WHERE m.order_id = o.id AND o.expires_at IS NOT NULL AND o.state = 'held' GROUP BY "
+  return "SELECT m.sku, -SUM(m.delta) AS units FROM " + tables.orders + " o " +
+         std::string(dialect.ordered_join) + " " + tables.movements +
+         " m ON m.order_id = o.id WHERE o.expires_at IS NOT NULL AND o.state = 'held' GROUP BY "
          "m.sku";
 }
 
@@ -45,7 +45,7 @@ void roll_totals_through(sql::Connection& connection, const OrderTables& tables,
   sql::Statement sums{"SELECT COUNT(*), MAX(m.id), SUM("};
   sums.append(stock_change).append("), SUM(").append(order_change);
   sums.append(") FROM (SELECT id, kind, order_id, delta, balance FROM " + tables.movements +
-              " WHERE sku = ? AND id > ? AND id <= ? ORDER BY id LIMIT " +
+              tables.by_sku + " WHERE sku = ? AND id > ? AND id <= ? ORDER BY id LIMIT " +
               std::to_string(movements_per_roll) + ") m");
   // The condition on through_id makes this do nothing if another process has moved the checkpoint
   // since it was read. Pruning deletes only behind the checkpoint, so it cannot have cut the sums
@@ -74,7 +74,7 @@ void roll_totals_through(sql::Connection& connection, const OrderTables& tables,
 
 void roll_totals(sql::Connection& connection, const OrderTables& tables,
                  std::span<const std::string> skus) {
-  const std::string latest = "SELECT id FROM " + tables.movements +
+  const std::string latest = "SELECT id FROM " + tables.movements + tables.by_sku +
                              " WHERE sku = ? AND balance IS NOT NULL ORDER BY id DESC LIMIT 1";
   for (const std::string& sku : skus) {
     if (const auto id = first_number(connection, {latest, {sku}}))

@@ -218,6 +218,13 @@ TEST_CASE_FIXTURE(Sale, "an order is judged by what is true, whatever its proces
   CHECK(both_have("A", left));
   db.run("UPDATE " + stock_table() + " SET " + sql.quantity_column + " = 0");
   CHECK(sell("x") == Reason::insufficient);
+}
+
+TEST_CASE_FIXTURE(Sale, "a cell is lowered when SQL refuses an order that did not wait for it") {
+  Inventory shop = open({{"A", 1000}});
+  REQUIRE(shop.sell({"1", {{"A", 1}}}).applied());
+  db.run("UPDATE stockcas_stock SET available = 0");
+  CHECK(shop.sell({"2", {{"A", 1}}}).reason() == Reason::insufficient);
   CHECK(both_have("A", 0));
 }
 

@@ -1,5 +1,6 @@
 # The checker links none of the library.
-add_library(fault_check STATIC history.cpp ledger.cpp check_calls.cpp check_tables.cpp)
+add_library(fault_check STATIC history.cpp ledger.cpp checker.cpp check_calls.cpp check_events.cpp
+                               check_sold_out.cpp check_tables.cpp)
 target_compile_features(fault_check PUBLIC cxx_std_20)
 target_include_directories(fault_check PUBLIC ..)
 
@@ -13,5 +14,5 @@ add_test(NAME fault_checker COMMAND fault_checker)
 
 foreach(database sqlite postgres mariadb)
   add_test(NAME faults_${database} COMMAND fault_run ${database})
-  set_tests_properties(faults_${database} PROPERTIES TIMEOUT 400 PROCESSORS 2)
+  set_tests_properties(faults_${database} PROPERTIES TIMEOUT 600 PROCESSORS 2)
 endforeach()

@@ -10,6 +10,9 @@
 namespace faults {
 
 inline constexpr int buyer_count = 4;
+/// The first so many buyers keep to simple orders, so that most of their transactions take one
+/// round trip. The others make every kind of call, on the same rows, and most of theirs take two.
+inline constexpr int simple_buyer_count = 2;
 
 /// The run gives orders by creating files of these names in `Role::directory`.
 namespace cue {
@@ -20,9 +23,10 @@ inline constexpr auto stop = "stop";
 
 struct Role {
   static constexpr int caretaker = -1;  // runs seed and audit with repair, over and over
+  static constexpr int consumer = -2;   // reads and acknowledges events
 
   std::string name{};
-  int seat = 0;  // a buyer's number, or `caretaker`
+  int seat = 0;  // a buyer's number, or one of the above
   std::uint64_t seed = 0;
   std::string directory{};
   std::string database{};
@@ -35,7 +39,7 @@ struct Role {
   static Role parse(const std::vector<std::string>& words);
 };
 
-/// Creates the tables, the stock and the limits.
+/// Creates the tables, the stock and the limits, and turns events on.
 void open_shop(const Role& role);
 /// Returns once the cue to stop is given.
 void act(const Role& role);

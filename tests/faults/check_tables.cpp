@@ -24,66 +24,64 @@ void check_balances(const Evidence& evidence, Verdict& verdict) {
   }
 }
 
-/// Follows one order through the state machine, and returns the units that it still has.
-Cart follow(const std::string& id, const OrderRow& order, const Ledger& ledger, Verdict& verdict) {
-  std::string state = "new";
-  Cart units;
-  const auto step = [&](bool allowed, const char* next) { state = allowed ? next : "impossible"; };
+void check_steps(const std::string& id, const OrderRow& order, const Ledger& ledger,
+                 Verdict& verdict) {
+  const auto sku_of = &Cart::value_type::first;
+  const auto is_positive = [](const auto& line) { return line.second > 0; };
   for (const Entry& entry : ledger.of(id)) {
-    if (entry.kind == "sell" || entry.kind == "hold") {
-      step(state == "new", entry.kind == "sell" ? "sold" : "held");
-      units = entry.cart;
-    } else if (entry.kind == "confirm") {
-      step(state == "held", "sold");
-      verdict.require(std::ranges::equal(entry.cart, units, {}, &Cart::value_type::first,
-                                         &Cart::value_type::first),
+    verdict.require(std::ranges::all_of(entry.units, is_positive), promise::conserved, id,
+                    "gave back more than it took");
+    verdict.require(entry.written_off.empty() || entry.written_off == entry.deltas,
+                    promise::conserved, id, "wrote off other units than it refunded");
+    if (entry.kind == "confirm" || entry.kind == "confirm_late") {
+      verdict.require(entry.units == ledger.last_cart(id) &&
+                          std::ranges::equal(entry.deltas, entry.units, {}, sku_of, sku_of),
                       promise::whole_carts, id, "confirmed in part");
-    } else {
-      for (const auto& [sku, returned] : entry.cart) {
-        if ((units[sku] -= returned) == 0) units.erase(sku);
-      }
-      verdict.require(std::ranges::all_of(units, [](const auto& line) { return line.second > 0; }),
-                      promise::conserved, id, "gave back more than it took");
-      verdict.require(units.empty() || !entry.adjustment.empty(), promise::whole_carts, id,
+    } else if (entry.kind == "cancel" || entry.kind == "expire" || entry.kind == "refund") {
+      verdict.require(entry.units.empty() || !entry.adjustment.empty(), promise::whole_carts, id,
                       "ended in part");
-      if (entry.kind == "refund") {
-        step(state == "sold", units.empty() ? "refunded" : "sold");
-      } else {
-        step(state == "held" || (state == "new" && entry.cart.empty()),
-             entry.kind == "cancel" ? "cancelled" : "expired");
-      }
     }
   }
-  verdict.require(state == order.state, promise::conserved, id,
+  verdict.require(ledger.of(id).back().state == order.state, promise::conserved, id,
                   "its movements do not lead to its state");
   verdict.require(order.state != "held", promise::sells_out, id, "still held");
-  return units;
 }
 
-/// Seeded plus restocked is available plus sold plus held.
+/// Every unit that was seeded, or that a restock, adjust or count added and none took away, is
+/// available, sold, held or written off.
 void check_totals(const Evidence& evidence, Verdict& verdict) {
   Cart units = evidence.tables.stock;
   for (const auto& [id, order] : evidence.tables.orders) {
-    for (const auto& [sku, kept] : follow(id, order, evidence.ledger, verdict)) units[sku] += kept;
+    check_steps(id, order, evidence.ledger, verdict);
+    for (const auto& [sku, kept] : evidence.ledger.of(id).back().units) units[sku] += kept;
   }
   for (const MovementRow& row : evidence.tables.movements) {
-    if (row.kind == "restock") units[row.sku] -= row.delta;
+    if (row.kind == "restock" || row.kind == "adjust" || row.kind == "count" ||
+        row.kind == "write_off") {
+      units[row.sku] -= row.delta;
+    }
   }
   for (const auto& [sku, product] : evidence.catalogue) {
     verdict.require(units[sku] == product.seeded, promise::conserved, sku,
-                    "available, sold and held do not add up to seeded and restocked");
+                    "available, sold, held and written off do not add up to what was supplied");
   }
+}
+
+/// How long a hold certainly counted towards its buyer's limit. One that has run out gives the
+/// allowance back even before it is released.
+Moment counts_until(const std::string& id, const Evidence& evidence) {
+  const Moment placed = evidence.ledger.of(id).front().created;
+  Moment expiry = Moment::max();
+  bool confirmed_in_time = evidence.ledger.find(id, "confirm") != nullptr;
+  for (const Call* call : evidence.calls_of(id)) {
+    if (call->action == "hold") expiry = std::min(expiry, placed + call->ttl);
+    if (call->action == "confirm_late") confirmed_in_time = false;
+  }
+  return confirmed_in_time ? Moment::max() : expiry;
 }
 
 /// Replays each buyer's purchases, so that a breach is found even if a refund later hides it.
 void check_limits(const Evidence& evidence, Verdict& verdict) {
-  std::unordered_map<std::string, std::chrono::milliseconds> shortest_ttl;
-  for (const Call& call : evidence.history.calls) {
-    if (call.action != "hold") continue;
-    auto& ttl = shortest_ttl.try_emplace(call.order, call.ttl).first->second;
-    ttl = std::min(ttl, call.ttl);
-  }
-
   struct Purchase {
     std::int64_t units = 0;
     Moment counts_until = Moment::max();
@@ -93,21 +91,65 @@ void check_limits(const Evidence& evidence, Verdict& verdict) {
     const auto product = evidence.catalogue.find(row.sku);
     const auto order = evidence.tables.orders.find(row.order);
     if (product == evidence.catalogue.end() || product->second.per_buyer == 0) continue;
-    if (order == evidence.tables.orders.end()) continue;
+    if (order == evidence.tables.orders.end() || row.kind == "write_off") continue;
 
     auto& purchases = by_sku_and_buyer[{row.sku, order->second.buyer}];
-    purchases[row.order].units -= row.delta;
-    if (row.delta >= 0) continue;
-    // A hold that has run out gives the allowance back even before it is released.
-    if (row.kind == "hold" && evidence.ledger.find(row.order, "confirm") == nullptr) {
-      purchases[row.order].counts_until = row.created + shortest_ttl[row.order];
+    Purchase& purchase = purchases[row.order];
+    purchase.units -= row.delta;
+    if (row.kind == "hold" || row.kind == "amend") {
+      purchase.counts_until = counts_until(row.order, evidence);
+    } else if (row.kind == "confirm" || row.kind == "confirm_late") {
+      purchase.counts_until = Moment::max();
     }
+    if (row.delta >= 0 && row.kind != "confirm") continue;
     std::int64_t owned = 0;
-    for (const auto& [id, purchase] : purchases) {
-      if (row.created < purchase.counts_until) owned += purchase.units;
+    for (const auto& [id, other] : purchases) {
+      if (id == row.order || row.created < other.counts_until) owned += other.units;
     }
     verdict.require(owned <= product->second.per_buyer, promise::within_limit, row.order,
                     "took its buyer over the limit");
+  }
+}
+
+/// Held units are still on hand, and leave when they are confirmed.
+std::int64_t change_on_hand(const MovementRow& row, const Ledger& ledger) {
+  if (row.kind == "confirm") return -ledger.last_cart(row.order)[row.sku];
+  const bool of_a_hold =
+      row.kind == "hold" || row.kind == "amend" || row.kind == "cancel" || row.kind == "expire";
+  return of_a_hold ? 0 : row.delta;
+}
+
+/// Works out again what each count should have changed.
+void check_counts(const Evidence& evidence, Verdict& verdict) {
+  struct Books {
+    /// The sum of the changes on hand up to each time. It leaves out those of counts, which belong
+    /// to the moment counted, and so to the past of every count that is not skipped.
+    std::map<Moment, std::int64_t> moved{{Moment::min(), 0}};
+    std::int64_t corrected = 0;
+    Moment last_counted = Moment::min();
+  };
+  std::map<std::string, Books> by_sku;
+  for (const MovementRow& row : evidence.tables.movements) {
+    Books& books = by_sku[row.sku];
+    if (row.kind != "count") {
+      const std::int64_t before = books.moved.rbegin()->second;
+      books.moved[row.created] = before + change_on_hand(row, evidence.ledger);
+      continue;
+    }
+    const auto& calls = evidence.calls_of(row.adjustment);
+    if (calls.empty() || !calls.front()->cart.contains(row.sku)) {
+      verdict.require(false, promise::true_counts, row.adjustment, "changed a SKU not counted");
+      continue;
+    }
+    const Moment as_of = std::min(calls.front()->as_of, row.created);
+    const std::int64_t expected = evidence.catalogue.at(row.sku).seeded + books.corrected +
+                                  std::prev(books.moved.upper_bound(as_of))->second;
+    const std::int64_t available = row.balance - row.delta;
+    const std::int64_t due = std::max(calls.front()->cart.at(row.sku) - expected, -available);
+    verdict.require(row.delta == (as_of < books.last_counted ? 0 : due), promise::true_counts,
+                    row.adjustment, "the wrong correction");
+    books.corrected += row.delta;
+    books.last_counted = std::max(books.last_counted, as_of);
   }
 }
 
@@ -117,6 +159,7 @@ void check_tables(const Evidence& evidence, Verdict& verdict) {
   check_balances(evidence, verdict);
   check_totals(evidence, verdict);
   check_limits(evidence, verdict);
+  check_counts(evidence, verdict);
 }
 
 }  // namespace faults

@@ -11,10 +11,14 @@ using namespace std::chrono_literals;
 /// A number that all processes agree on, and that moves on every `period`.
 std::int64_t tick(std::chrono::milliseconds period) { return now().time_since_epoch() / period; }
 
-Cart random_cart(Dice& dice, int most) {
+bool is_plentiful(const std::string& sku) { return sku.starts_with("PLENTY"); }
+
+Cart random_cart(Dice& dice, int most, bool only_plentiful = false) {
+  const std::size_t lines = dice.percent(70) ? 1 : dice.between(2, 4);
   Cart cart;
-  for (int lines = dice.percent(70) ? 1 : dice.between(2, 4); lines > 0; --lines) {
-    cart[dice.one_of(catalogue()).first] = dice.between(1, most);
+  while (cart.size() < lines) {
+    const std::string& sku = dice.one_of(catalogue()).first;
+    if (!only_plentiful || is_plentiful(sku)) cart[sku] = dice.between(1, most);
   }
   return cart;
 }
@@ -33,11 +37,13 @@ Request random_order(Dice& dice, std::string id, std::int64_t first_buyer) {
 const Catalogue& catalogue() {
   static const Catalogue products = [] {
     Catalogue all;
-    for (const std::string number : {"1", "2", "3", "4"}) {
+    for (const std::string number : {"1", "2", "3"}) {
       all["PLENTY-" + number] = {.seeded = 100'000'000};
+      all["PLENTY-LIMITED-" + number] = {.seeded = 100'000'000, .per_buyer = 4};
       all["SCARCE-" + number] = {.seeded = 50};
+      all["SCARCE-LIMITED-" + number] = {.seeded = 50, .per_buyer = 4};
       all["稀少 " + number] = {.seeded = 1};
-      all["LIMITED-" + number] = {.seeded = 200, .per_buyer = 4};
+      all["SWINGING-" + number] = {.seeded = 300};
     }
     return all;
   }();
@@ -45,20 +51,60 @@ const Catalogue& catalogue() {
 }
 
 void Customer::visit() {
-  if (dice_.percent(6)) {
-    insist({.action = "restock", .adjustment = new_id(), .cart = random_cart(dice_, 24)});
-    return;
-  }
+  if (dice_.percent(9)) return correct_stock();
   const bool shared = dice_.percent(8);
   Request order = shared ? shared_order() : random_order(dice_, new_id(), tick(20ms));
   order.first_attempt = !shared && dice_.percent(40);
-  const Answer answer = insist(order);
+  const Answer answer = ask(order);
   order.first_attempt = false;
-  if (answer.applied()) {
-    order.action == "hold" ? after_hold(order) : after_sale(order);
-  } else if (answer.unsettled() && dice_.percent(50)) {
-    insist({.action = "cancel", .order = order.order});
+  if (answer.applied() && order.action == "hold") {
+    after_hold(order);
+  } else if (answer.applied()) {
+    after_sale(order.order, order.cart);
+    if (dice_.percent(3)) ask(order);
+  } else if (answer.retryable() && dice_.percent(50)) {
+    ask({.action = "cancel", .order = order.order});
   }
+}
+
+void Customer::visit_simply() {
+  if (dice_.percent(1)) return visit();
+  Request order{.action = dice_.percent(50) ? "sell" : "hold",
+                .order = new_id(),
+                .buyer = new_id(),
+                .cart = random_cart(dice_, 3, true),
+                .ttl = dice_.milliseconds(1000, 3000),
+                .first_attempt = dice_.percent(40)};
+  // A few orders look as simple as the rest, but meet too little stock or the buyer's limit.
+  if (dice_.percent(2)) order.cart["SWINGING-1"] = dice_.between(1, 40);
+  if (dice_.percent(2) && !last_order_.cart.empty()) {
+    order.buyer = last_order_.buyer;
+    order.cart = last_order_.cart;
+  }
+  last_order_ = order;
+  if (ask(order, Manner::calm).applied() && order.action == "hold") {
+    ask({.action = dice_.percent(80) ? "confirm" : "cancel", .order = order.order}, Manner::calm);
+  }
+}
+
+void Customer::correct_stock() {
+  Request request{.action = "restock", .adjustment = new_id(), .cart = random_cart(dice_, 24)};
+  if (dice_.percent(20)) {
+    // A count moves a SWINGING SKU between plentiful and scarce at a stroke, so that what the other
+    // processes believe about it is wrong.
+    request.action = "count";
+    for (auto& [sku, units] : request.cart) {
+      const std::int64_t seeded = catalogue().at(sku).seeded;
+      units = std::max<std::int64_t>(0, seeded - dice_.between(0, 300));
+    }
+    // Counts often share a moment, and often arrive after a later one.
+    if (dice_.percent(70)) request.as_of = Moment(100ms * (tick(100ms) - dice_.between(1, 4)));
+  } else if (dice_.percent(20)) {
+    // With one line this is a write-off, and with more it is a transfer.
+    request.action = "adjust";
+    dice_.one_of(request.cart).second *= -1;
+  }
+  ask(request);
 }
 
 /// Customers in every process race for this id, some of them with other content.
@@ -70,50 +116,91 @@ Request Customer::shared_order() {
 }
 
 void Customer::after_hold(const Request& order) {
+  const std::string& id = order.order;
   if (dice_.percent(15)) {
-    insist({.action = "extend", .order = order.order, .ttl = dice_.milliseconds(100, 1500)});
+    ask({.action = "extend", .order = id, .ttl = dice_.milliseconds(100, 1500)});
+  }
+  Cart cart = order.cart;
+  while (dice_.percent(20)) {
+    Cart edited = random_cart(dice_, 3);
+    if (dice_.percent(50)) edited.insert(cart.begin(), cart.end());
+    if (ask({.action = "amend", .order = id, .adjustment = new_id(), .cart = edited}).applied()) {
+      cart = edited;
+    }
   }
   if (dice_.percent(10)) return;  // to expire
-  if (dice_.percent(35)) {
-    insist({.action = "cancel", .order = order.order});
-  } else if (insist({.action = "confirm", .order = order.order}).applied()) {
-    after_sale(order);
+  if (dice_.percent(30)) {
+    ask({.action = "cancel", .order = id});
+  } else {
+    pay(id, cart);
   }
-  if (dice_.percent(3)) insist(order);
+  if (dice_.percent(3)) ask(order);
 }
 
-void Customer::after_sale(const Request& order) {
+void Customer::pay(const std::string& id, const Cart& cart) {
+  // A late payment meets a hold that is live, has run out, or has been released.
+  if (dice_.percent(15)) std::this_thread::sleep_for(dice_.milliseconds(1, 60));
+  Answer answer = ask({.action = dice_.percent(85) ? "confirm" : "confirm_late", .order = id});
+  if (answer.reason == "expired" && dice_.percent(70)) {
+    answer = ask({.action = "confirm_late", .order = id});
+  }
+  if (answer.applied()) {
+    after_sale(id, cart);
+  } else if (dice_.percent(30)) {
+    ask({.action = "cancel", .order = id});
+  }
+}
+
+void Customer::after_sale(const std::string& id, const Cart& cart) {
   while (dice_.percent(12)) {
-    const Cart part{{dice_.one_of(order.cart).first, dice_.between(1, 2)}};
-    insist({.action = "refund", .order = order.order, .adjustment = new_id(), .cart = part});
+    ask({.action = "refund",
+         .order = id,
+         .adjustment = new_id(),
+         .cart = {{dice_.one_of(cart).first, dice_.between(1, 2)}},
+         .write_off = dice_.percent(30)});
   }
-  if (dice_.percent(12)) insist({.action = "refund", .order = order.order});
-  if (dice_.percent(3)) insist(order);
+  // A whole refund has no id of its own, so all who share the order must mean the same by it.
+  if (dice_.percent(12)) {
+    ask({.action = "refund", .order = id, .write_off = Dice(seed_, "refund " + id).percent(30)});
+  }
 }
 
-/// Retries under the same id. It sometimes gives up, since a retry would cover for a wrong answer,
-/// and sometimes repeats a call that needed no retry.
-Answer Customer::insist(Request request) {
+/// Retries under the same id. Half of the time it goes on until the answer is final, and so
+/// outlasts any outage. Otherwise it may give up, since a retry would cover for a wrong answer. It
+/// also sometimes repeats a call that needed no retry.
+Answer Customer::ask(Request request, Manner manner) {
+  const bool erratic = manner == Manner::erratic || dice_.percent(10);
+  const int persistence = dice_.percent(50) ? 100 : 60;
   while (true) {
+    request.timeout = erratic ? dice_.milliseconds(100, 800) : dice_.milliseconds(800, 1500);
     // Short deadlines pass at every stage of a call, the commit included.
-    request.timeout = dice_.percent(10) ? dice_.milliseconds(1, 30) : dice_.milliseconds(100, 800);
+    if (erratic && dice_.percent(10)) request.timeout = dice_.milliseconds(1, 30);
+    request.timeout *= 1 + setbacks_ / 4;
     Answer answer = send_(request);
-    if (answer.reason == "unavailable") std::this_thread::sleep_for(dice_.milliseconds(20, 200));
-    if (!dice_.percent(answer.unsettled() ? 80 : 2)) return answer;
+    // On an overloaded machine, prompt retries with the same deadlines would starve each other.
+    setbacks_ = answer.retryable() ? std::min(setbacks_ + 1, 12) : 0;
+    if (setbacks_ > 1)
+      std::this_thread::sleep_for(dice_.milliseconds(0, 5 * setbacks_ * setbacks_));
+    if (!dice_.percent(answer.retryable() ? persistence : erratic ? 2 : 0)) return answer;
     request.first_attempt = false;
   }
 }
 
-// A first attempt is refused on the cache's word, so only healing can bring hidden stock back.
+// A first attempt can be refused from the cache alone, so this finds stock that the cache hides.
 void Customer::clear(const std::string& sku) {
   const std::int64_t limit = catalogue().at(sku).per_buyer;
   const std::string id = new_id();
-  const Answer answer = send_({.action = "sell",
-                               .order = id,
-                               .buyer = id,
-                               .cart = {{sku, limit > 0 ? std::min(appetite_, limit) : appetite_}},
-                               .timeout = 2s,
-                               .first_attempt = true});
+  Request request{.action = "sell",
+                  .order = id,
+                  .buyer = id,
+                  .cart = {{sku, limit > 0 ? std::min(appetite_, limit) : appetite_}},
+                  .timeout = 2s,
+                  .first_attempt = true};
+  if (limit > 0 && is_plentiful(sku)) {
+    // Selling so much at a few units an order would take hours, so it is written off.
+    request = {.action = "adjust", .adjustment = id, .cart = {{sku, -appetite_}}, .timeout = 2s};
+  }
+  const Answer answer = send_(request);
   appetite_ =
       std::clamp<std::int64_t>(answer.applied() ? appetite_ * 2 : appetite_ / 2, 1, 1 << 30);
   if (!answer.applied()) std::this_thread::sleep_for(5ms);

@@ -10,7 +10,8 @@
 
 namespace faults {
 
-/// Some SKUs that never run out, some that keep selling out, and some with a per-buyer limit.
+/// Some SKUs that never run out and some that keep selling out, both with and without a per-buyer
+/// limit, and some that swing between the two.
 const Catalogue& catalogue();
 
 class Customer {
@@ -21,23 +22,34 @@ class Customer {
   Customer(std::uint64_t seed, std::string name, Send send)
       : seed_(seed), name_(std::move(name)), send_(std::move(send)), dice_(seed, name_) {}
 
-  /// One restock, or one order and what becomes of it.
+  /// One correction of the stock, or one order and what becomes of it.
   void visit();
+  /// Nearly always one order of plentiful SKUs, and its confirm or cancel. A batch takes a single
+  /// round trip only if all its calls are like these.
+  void visit_simply();
   /// One attempt to buy up what is left of `sku`.
   void clear(const std::string& sku);
 
  private:
+  /// A calm call seldom has a short deadline or a needless repeat. Either would send its whole
+  /// batch down the locked path.
+  enum class Manner { erratic, calm };
+
   std::string new_id() { return name_ + "-" + std::to_string(++ids_); }
+  void correct_stock();
   Request shared_order();
   void after_hold(const Request& order);
-  void after_sale(const Request& order);
-  Answer insist(Request request);
+  void pay(const std::string& id, const Cart& cart);
+  void after_sale(const std::string& id, const Cart& cart);
+  Answer ask(Request request, Manner manner = Manner::erratic);
 
   std::uint64_t seed_;
   std::string name_;
   Send send_;
   Dice dice_;
   std::uint64_t ids_ = 0;
+  Request last_order_;
+  int setbacks_ = 0;  // retryable answers in a row
   std::int64_t appetite_ = 1;
 };
 

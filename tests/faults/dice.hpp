@@ -20,7 +20,7 @@ class Dice : public std::minstd_rand {
   std::chrono::milliseconds milliseconds(int low, int high) {
     return std::chrono::milliseconds(between(low, high));
   }
-  auto& one_of(auto& items) {
+  auto& one_of(auto&& items) {
     return *std::next(items.begin(), between(0, static_cast<int>(items.size()) - 1));
   }
 };

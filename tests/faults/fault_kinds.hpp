@@ -24,6 +24,6 @@ struct FaultKind {
 
 // One fault from each list can be under way at the same time.
 std::vector<FaultKind> cache_faults();
-std::vector<FaultKind> sql_faults(bool sqlite);
+std::vector<FaultKind> sql_faults(const std::string& database);
 
 }  // namespace faults

@@ -21,7 +21,7 @@ std::string field(const Cart& cart) {
 }
 
 std::string line(std::string kind, const auto&... fields) {
-  ((kind += '\t', kind += field(fields)), ...);
+  ((kind += '\t' + field(fields)), ...);
   return kind + '\n';
 }
 
@@ -35,6 +35,8 @@ struct Reader {
   }
   std::string word(char separator = '\t') { return std::string(until(separator)); }
   std::int64_t number(char separator = '\t') { return std::stoll(word(separator)); }
+  bool flag() { return number() != 0; }
+  milliseconds duration() { return milliseconds(number()); }
   Moment moment() { return Moment(microseconds(number())); }
 
   Cart cart() {
@@ -51,68 +53,82 @@ struct Reader {
 
 Moment now() { return std::chrono::floor<microseconds>(std::chrono::system_clock::now()); }
 
-bool Answer::unsettled() const {
+bool Answer::retryable() const {
   return effect == "in_doubt" || reason == "timed_out" || reason == "unavailable" ||
          reason == "contended" || reason == "overloaded" || reason == "shutting_down";
 }
 
+std::string database_line(const std::string& database) { return line("database", database); }
+
 std::string call_line(const std::string& process, std::uint64_t number, const Request& request) {
   return line("call", process, number, request.action, request.order, request.adjustment,
               request.buyer, request.cart, request.ttl, request.timeout, request.first_attempt,
-              now());
+              request.write_off, request.as_of, now());
 }
 
 std::string answer_line(const std::string& process, std::uint64_t number, const Answer& answer,
-                        Moment start, Moment end) {
-  return line("answer", process, number, answer.effect, answer.reason, answer.replay, start, end);
+                        Interval time) {
+  return line("answer", process, number, answer.effect, answer.reason, answer.replay,
+              answer.changes, time.start, time.end);
 }
 
-std::string pause_line(const std::string& process, Pause pause) {
-  return line("pause", process, pause.start, pause.end);
+std::string event_line(const Event& event) {
+  return line("event", event.id, event.order, event.change, event.state, event.buyer,
+              event.created);
 }
 
-std::string killed_line(const std::string& process) { return line("killed", process, now()); }
-std::string chore_line(const std::string& chore) { return line("chore", chore); }
+std::string heartbeat_line(const std::string& process, Moment time) {
+  return line("heartbeat", process, time);
+}
+
+std::string killed_line(const std::string& process, Moment time) {
+  return line("killed", process, time);
+}
+
+std::string tally_line(const std::string& name, std::uint64_t count) {
+  return line("tally", name, count);
+}
+
 std::string faults_ended_line() { return line("faults_ended", now()); }
 
 History parse_history(std::string_view text) {
   History history;
   std::map<std::string, std::map<std::int64_t, std::size_t>> open_calls;
+  std::map<std::string, Moment> last_beat;
   for (Reader lines{text}; !lines.rest.empty();) {
     Reader in{lines.until('\n')};
     const std::string kind = in.word();
     if (kind == "call") {
       const std::string process = in.word();
       open_calls[process][in.number()] = history.calls.size();
-      const Request request{in.word(),
-                            in.word(),
-                            in.word(),
-                            in.word(),
-                            in.cart(),
-                            milliseconds(in.number()),
-                            milliseconds(in.number()),
-                            in.number() != 0};
-      Call& call = history.calls.emplace_back();
-      static_cast<Request&>(call) = request;
-      call.process = process;
-      call.start = in.moment();
+      const Request request{in.word(),     in.word(),     in.word(), in.word(), in.cart(),
+                            in.duration(), in.duration(), in.flag(), in.flag(), in.moment()};
+      history.calls.push_back({request, {}, process, in.moment()});
     } else if (kind == "answer") {
       auto& open = open_calls[in.word()];
       const auto entry = open.extract(in.number());
       if (!entry) throw std::runtime_error("the history has an answer to no call");
       Call& call = history.calls[entry.mapped()];
-      static_cast<Answer&>(call) = {in.word(), in.word(), in.number() != 0};
+      static_cast<Answer&>(call) = {in.word(), in.word(), in.flag(), in.cart()};
       call.start = in.moment();
       call.end = in.moment();
-    } else if (kind == "pause") {
-      auto& pauses = history.pauses[in.word()];
-      pauses.push_back({in.moment(), in.moment()});
-    } else if (kind == "killed") {
-      const auto& open = open_calls[in.word()];
-      const Moment death = in.moment();
-      for (const auto& [number, index] : open) history.calls[index].end = death;
-    } else if (kind == "chore") {
-      ++history.chores[in.word()];
+    } else if (kind == "event") {
+      history.events.push_back(
+          {in.number(), in.word(), in.word(), in.word(), in.word(), in.moment()});
+    } else if (kind == "heartbeat" || kind == "killed") {
+      // A process may be killed while it stands still, so its death ends a pause too.
+      const std::string process = in.word();
+      const Moment time = in.moment();
+      Moment& last = last_beat.try_emplace(process, time).first->second;
+      if (time - last > 2 * heartbeat) history.pauses[process].push_back({last + heartbeat, time});
+      last = time;
+      if (kind == "heartbeat") continue;
+      for (const auto& [number, index] : open_calls[process]) history.calls[index].end = time;
+    } else if (kind == "tally") {
+      const std::string name = in.word();
+      history.tallies[name] += static_cast<std::size_t>(in.number());
+    } else if (kind == "database") {
+      history.database = in.word();
     } else if (kind == "faults_ended") {
       history.faults_ended = in.moment();
     } else {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the buyers asked and were told, and the text that carries it from them to the checker.
+// What the processes asked and were told, and the text that carries it from them to the checker.
 
 #include <chrono>
 #include <cstdint>
@@ -15,18 +15,23 @@ namespace faults {
 using Moment = std::chrono::sys_time<std::chrono::microseconds>;
 Moment now();
 
+/// Each process writes a heartbeat this often. A longer gap is time for which it did not run.
+inline constexpr std::chrono::milliseconds heartbeat{20};
+
 /// Units by SKU.
 using Cart = std::map<std::string, std::int64_t>;
 
 struct Request {
-  std::string action{};  // sell, hold, confirm, extend, cancel, refund or restock
+  std::string action{};  // the name of the Inventory call
   std::string order{};
-  std::string adjustment{};  // the id of a restock or a partial refund
+  std::string adjustment{};  // the id of an amend, partial refund, restock, adjust or count
   std::string buyer{};
   Cart cart{};
   std::chrono::milliseconds ttl{};
   std::chrono::milliseconds timeout{};
   bool first_attempt = false;
+  bool write_off = false;        // a refund keeps its units out of stock
+  Moment as_of = Moment::max();  // of a count; by default, whenever it is applied
 
   [[nodiscard]] bool places_order() const { return action == "sell" || action == "hold"; }
 };
@@ -35,10 +40,12 @@ struct Answer {
   std::string effect = "in_doubt";
   std::string reason = "unanswered";
   bool replay = false;
+  Cart changes{};  // what a count says that it changed
 
   [[nodiscard]] bool applied() const { return effect == "applied"; }
-  /// Neither applied nor a business refusal: it says nothing of other attempts.
-  [[nodiscard]] bool unsettled() const;
+  [[nodiscard]] bool refused() const { return effect == "not_applied"; }
+  /// Neither applied nor a business refusal, so it says nothing about other attempts.
+  [[nodiscard]] bool retryable() const;
 };
 
 struct Call : Request, Answer {
@@ -47,26 +54,43 @@ struct Call : Request, Answer {
   Moment end = Moment::max();  // of the process, if it was killed first
 };
 
-/// A time for which a process did not run.
-struct Pause {
+/// An event, as the consumer received it.
+struct Event {
+  std::int64_t id = 0;
+  std::string order{};
+  std::string change{};
+  std::string state{};
+  std::string buyer{};
+  Moment created{};
+
+  bool operator==(const Event&) const = default;
+};
+
+struct Interval {
   Moment start;
   Moment end;
 };
 
 struct History {
+  std::string database{};  // sqlite, postgres or mariadb
   std::vector<Call> calls{};
-  std::map<std::string, std::vector<Pause>> pauses{};  // by process
-  std::map<std::string, std::size_t> chores{};         // completed runs of seed and of audit
+  std::vector<Event> events{};  // in the order of delivery, repeats included
+  /// The times for which each process was frozen or got no CPU, oldest first.
+  std::map<std::string, std::vector<Interval>> pauses{};
+  /// Counts of the work that is not a call, such as finished audits.
+  std::map<std::string, std::size_t> tallies{};
   Moment faults_ended = Moment::max();
 };
 
 // One line each. A `number` tells a process's calls apart.
+std::string database_line(const std::string& database);
 std::string call_line(const std::string& process, std::uint64_t number, const Request& request);
 std::string answer_line(const std::string& process, std::uint64_t number, const Answer& answer,
-                        Moment start, Moment end);
-std::string pause_line(const std::string& process, Pause pause);
-std::string killed_line(const std::string& process);
-std::string chore_line(const std::string& chore);
+                        Interval time);
+std::string event_line(const Event& event);
+std::string heartbeat_line(const std::string& process, Moment time);
+std::string killed_line(const std::string& process, Moment time);
+std::string tally_line(const std::string& name, std::uint64_t count = 1);
 std::string faults_ended_line();
 
 /// Throws std::runtime_error for a line that none of the above wrote.

@@ -45,11 +45,19 @@ struct Entry {
   std::string kind{};
   std::string adjustment{};
   Moment created{};
-  Cart cart{};  // without their signs
-  bool repeated = false;
+  Cart deltas{};
+  Cart written_off{};     // by the write_off movements that follow a refund, without their signs
+  bool repeated = false;  // some SKU has two such movements
+  Cart units{};           // what the order has after this entry
+  std::string state{};    // likewise; "impossible" once a step has broken the state machine
+
+  /// The lines that the call which wrote this must have given, if it gave any.
+  [[nodiscard]] const Cart& cart() const {
+    return kind == "sell" || kind == "hold" || kind == "amend" ? units : deltas;
+  }
 };
 
-/// Entries by order id or, for a restock, by its own.
+/// Entries by order id or, for a restock, adjust or count, by its own.
 class Ledger {
  public:
   explicit Ledger(const Tables& tables);
@@ -59,18 +67,22 @@ class Ledger {
   /// Null if there is none.
   [[nodiscard]] const Entry* find(const std::string& id, const std::string& kind,
                                   const std::string& adjustment = {}) const;
-  /// Whether a movement left the SKU with fewer than `units` at any time from `from` to `to`.
-  [[nodiscard]] bool ran_short(const std::string& sku, std::int64_t units, Moment from,
-                               Moment to) const;
+  /// The order's lines after its last amend. Empty if it has none.
+  [[nodiscard]] Cart last_cart(const std::string& id) const;
 
  private:
   std::unordered_map<std::string, std::vector<Entry>> entries_;
-  std::map<std::string, std::multimap<Moment, std::int64_t>> balances_;
 };
 
 /// The id under which the ledger files a request or a movement.
 const std::string& subject(const auto& item) {
   return item.order.empty() ? item.adjustment : item.order;
+}
+
+/// `cart` without its lines of no units.
+inline Cart nonzero(Cart cart) {
+  std::erase_if(cart, [](const auto& line) { return line.second == 0; });
+  return cart;
 }
 
 }  // namespace faults

@@ -14,13 +14,13 @@ namespace faults {
 namespace {
 
 constexpr auto usage =
-    "usage: fault_run sqlite|postgres|mariadb [--seed N] [--operations N] [--faults N]\n"
+    "usage: fault_run sqlite|postgres|mariadb [--seed N] [--applied N] [--faults N]\n"
     "                 [--history FILE]\n";
 
 struct Options {
   std::string database{};
   std::uint64_t seed = std::random_device()();
-  Goal goal{.operations = 30'000, .faults = 24};
+  Goal goal{.applied = 15'000, .faults = 30};
   std::string history{};
 };
 
@@ -38,7 +38,7 @@ std::optional<Options> parse(const std::vector<std::string>& words) {
     if (words[i] == "--history") {
       options.history = value;
     } else if (!number("--seed", options.seed) && !number("--faults", options.goal.faults) &&
-               !number("--operations", options.goal.operations)) {
+               !number("--applied", options.goal.applied)) {
       return std::nullopt;
     }
   }
@@ -80,9 +80,19 @@ bool run(const Options& options) {
   std::cout << "database: " << options.database << "\nseed: " << options.seed << std::endl;
   Stage stage(options.database, options.seed);
   const Moment start = now();
-  const auto faults = inflict(stage, options.seed, options.goal);
-  const Moment calm = now();
-  stage.sell_out();
+  std::map<std::string, std::size_t> faults;
+  Moment calm;
+  try {
+    faults = inflict(stage, options.seed, options.goal);
+    calm = now();
+    stage.sell_out();
+  } catch (const std::exception&) {
+    // The answers so far usually show why the run could not go on.
+    const std::string text = stage.recorder.text();
+    if (!options.history.empty()) support::write_file(options.history, text);
+    print_counts("operations", count_answers(parse_history(text)));
+    throw;
+  }
   const std::chrono::duration<double> sale = calm - start;
   const std::chrono::duration<double> clearance = now() - calm;
 
@@ -91,7 +101,8 @@ bool run(const Options& options) {
   const History history = parse_history(text);
   print_counts("operations", count_answers(history));
   print_counts("faults", faults);
-  print_counts("admin runs", history.chores);
+  print_counts("work done", work_done(history));
+  std::cout << "events delivered: " << history.events.size() << '\n';
   std::cout << std::fixed << std::setprecision(1) << "time: " << sale.count()
             << " s under faults, then " << clearance.count() << " s to sell the rest\n";
   const Verdict verdict = check(catalogue(), history, stage.read_tables());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <string>
 #include <thread>
 
@@ -16,10 +17,14 @@ class Recorder {
   [[nodiscard]] const std::string& pipe() const { return pipe_; }
   void record(const std::string& line) const;
 
-  /// Calls begun so far.
-  [[nodiscard]] std::uint64_t calls() const { return calls_; }
+  /// Answers so far that were applied.
+  [[nodiscard]] std::uint64_t applied() const { return applied_; }
+  /// Answers so far that were in doubt.
+  [[nodiscard]] std::uint64_t doubts() const { return doubts_; }
   /// Answers so far with the reason `unavailable`.
   [[nodiscard]] std::uint64_t outages() const { return outages_; }
+  /// The whole lines so far.
+  [[nodiscard]] std::string text() const;
   /// All that was written. The writers must have ended.
   std::string finish();
 
@@ -28,8 +33,10 @@ class Recorder {
 
   std::string pipe_;
   int fd_ = -1;
-  std::string text_;
-  std::atomic<std::uint64_t> calls_{0};
+  mutable std::mutex mutex_;
+  std::string text_;  // changed only by the reader, under the mutex
+  std::atomic<std::uint64_t> applied_{0};
+  std::atomic<std::uint64_t> doubts_{0};
   std::atomic<std::uint64_t> outages_{0};
   std::thread reader_;
 };

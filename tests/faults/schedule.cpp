@@ -1,10 +1,12 @@
 #include "faults/schedule.hpp"
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 #include <thread>
 #include <utility>
 
+#include "faults/checker.hpp"
 #include "faults/fault_kinds.hpp"
 
 namespace faults {
@@ -35,7 +37,7 @@ class Dealer {
       not_before_ = now() + dice_.milliseconds(100, 400);
       return;
     }
-    if (done() || stage_.recorder.calls() * deck_.size() < goal_.operations * (dealt_ + 1)) return;
+    if (done() || stage_.recorder.applied() * deck_.size() < goal_.applied * (dealt_ + 1)) return;
 
     const FaultKind& kind = deck_[dealt_];
     damage_ = kind.begin(stage_, dice_);
@@ -60,24 +62,41 @@ class Dealer {
   Moment not_before_{};
 };
 
+Damage kill_consumer(Stage& stage, Dice& dice) {
+  stage.kill(stage.consumer);
+  stage.fill(stage.consumer);
+  return {.lasts = dice.milliseconds(0, 500)};
+}
+
 }  // namespace
 
 Counts inflict(Stage& stage, std::uint64_t seed, const Goal& goal) {
-  const std::size_t half = goal.faults / 2;
-  Dealer cache(stage, Dice(seed, "cache"), cache_faults(), goal.faults - half, goal);
-  Dealer sql(stage, Dice(seed, "sql"), sql_faults(!stage.server), half, goal);
+  const std::size_t third = goal.faults / 3;
+  std::array dealers{
+      Dealer(stage, Dice(seed, "cache"), cache_faults(), third, goal),
+      Dealer(stage, Dice(seed, "sql"), sql_faults(stage.database->kind()), third, goal),
+      Dealer(stage, Dice(seed, "consumer"), {{"consumer: killed", kill_consumer}},
+             goal.faults - 2 * third, goal)};
   Counts counts;
-  while (!cache.done() || !sql.done()) {
-    const std::uint64_t calls = stage.recorder.calls();
+  while (!std::ranges::all_of(dealers, &Dealer::done)) {
+    const std::uint64_t applied = stage.recorder.applied();
     const auto advance = [&] {
       stage.require_alive();
-      cache.step(counts);
-      sql.step(counts);
-      return stage.recorder.calls() > calls;
+      for (Dealer& dealer : dealers) dealer.step(counts);
+      return stage.recorder.applied() > applied;
     };
-    if (!support::eventually(advance, 120s)) throw std::runtime_error("the buyers all hang");
+    if (!support::eventually(advance, patience)) throw std::runtime_error("nothing is applied");
     std::this_thread::sleep_for(10ms);
   }
+
+  // On a slow machine some kind of work may not have succeeded yet. If it never does, the checker
+  // says which.
+  const auto all_succeeded = [&] {
+    stage.require_alive();
+    std::this_thread::sleep_for(500ms);  // reading the history is costly
+    return work_missing(parse_history(stage.recorder.text())).empty();
+  };
+  support::eventually(all_succeeded, patience);
 
   // The last crash comes after the last repair, and leaves its leak for the library to find.
   stage.kill(stage.caretaker);

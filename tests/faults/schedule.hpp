@@ -9,7 +9,7 @@
 namespace faults {
 
 struct Goal {
-  std::uint64_t operations = 0;
+  std::uint64_t applied = 0;  // calls, so that a slow machine makes the run longer, not thinner
   std::size_t faults = 0;
 };
 

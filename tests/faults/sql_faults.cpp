@@ -1,7 +1,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
+#include <span>
 
 #include "faults/fault_kinds.hpp"
 
@@ -10,6 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using support::Fate;
+using Step = Wire::Step;
 
 /// Whether a stopped process has SQLite's write lock, which is byte 120 of the WAL's index.
 bool writer_is_frozen(const std::string& database) {
@@ -25,11 +28,17 @@ bool writer_is_frozen(const std::string& database) {
   return held && support::read_file(status).find("State:\tT") != std::string::npos;
 }
 
+/// The buyers that often send such a request.
+std::span<Seat> senders_of(Step step, Stage& stage) {
+  const std::span<Seat> all = stage.buyers;
+  return step == Step::whole ? all.first(simple_buyer_count) : all.subspan(simple_buyer_count);
+}
+
 /// Stops a buyer that is inside a transaction. False, with the buyer running, if it never was.
-bool freeze_in_transaction(const Stage& stage, Seat& buyer, Wire::Statement statement) {
+bool freeze_in_transaction(const Stage& stage, Seat& buyer, Step step) {
   const support::Process& process = *buyer.process;
   if (buyer.wire) {
-    return buyer.wire->spring({.statement = statement, .action = [&] { process.signal(SIGSTOP); }});
+    return buyer.wire->spring({.step = step, .action = [&] { process.signal(SIGSTOP); }});
   }
   const auto caught = [&] {
     process.freeze();
@@ -42,19 +51,17 @@ bool freeze_in_transaction(const Stage& stage, Seat& buyer, Wire::Statement stat
 
 Damage freeze_buyer(Stage& stage, Dice& dice) {
   Seat& buyer = dice.one_of(stage.buyers);
-  if (!freeze_in_transaction(stage, buyer, Wire::Statement::lock)) return {.struck = false};
+  if (!freeze_in_transaction(stage, buyer, Step::lock)) return {.struck = false};
   // Some freezes outlast the server's patience with a silent transaction.
   return {.lasts = dice.percent(70) ? dice.milliseconds(100, 600) : dice.milliseconds(2100, 2400),
-          .mend = [&stage, &buyer, start = now()] {
-            stage.recorder.record(pause_line(buyer.role.name, {start, now()}));
-            buyer.process->signal(SIGCONT);
-          }};
+          .mend = [&buyer] { buyer.process->signal(SIGCONT); }};
 }
 
 Damage kill_buyer(Stage& stage, Dice& dice) {
-  Seat& buyer = dice.one_of(stage.buyers);
-  const auto statement = dice.percent(50) ? Wire::Statement::lock : Wire::Statement::commit;
-  const bool struck = freeze_in_transaction(stage, buyer, statement);
+  const std::array steps{Step::lock, Step::commit, Step::whole};
+  const Step step = dice.one_of(steps);
+  Seat& buyer = dice.one_of(senders_of(step, stage));
+  const bool struck = freeze_in_transaction(stage, buyer, step);
   stage.kill(buyer);
   stage.fill(buyer);
   return {.struck = struck};
@@ -65,27 +72,55 @@ Damage kill_server(Stage& stage, Dice& dice) {
   return {.lasts = dice.milliseconds(0, 300), .mend = [&stage] { stage.server->start(); }};
 }
 
-Damage cut_every_buyer(Stage& stage, Fate fate) {
+Damage fail_over(Stage& stage, Dice& dice) {
+  stage.add_standby();
+  return {.lasts = dice.milliseconds(300, 900), .mend = [&stage] { stage.fail_over(); }};
+}
+
+/// With the standby down, commits are written but wait for it, and their callers are left in doubt.
+/// A restart makes those commits visible, so that a retry finds its order. The promotion then loses
+/// them: no retry may have been told "applied", and no consumer may have received their events.
+Damage fail_over_after_restart(Stage& stage, Dice& dice) {
+  stage.add_standby();
+  stage.standby->kill();
+  const std::uint64_t doubts = stage.recorder.doubts();
+  const auto commit_waits = [&] {
+    return stage.recorder.doubts() > doubts &&
+           !stage.server->run("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+                .rows.empty();
+  };
+  const bool struck = support::eventually(commit_waits);
+  stage.server->restart();
+  return {.struck = struck, .lasts = dice.milliseconds(1500, 2500), .mend = [&stage] {
+            stage.server->kill();  // first, or the standby would catch up
+            stage.standby->start();
+            stage.fail_over();
+          }};
+}
+
+template <Step step, Fate fate>
+Damage cut(Stage& stage, Dice&) {
   bool struck = false;
-  for (Seat& buyer : stage.buyers) struck |= buyer.wire->spring({.fate = fate});
+  for (Seat& buyer : senders_of(step, stage)) {
+    struck |= buyer.wire->spring({.step = step, .fate = fate});
+  }
   return {.struck = struck};
 }
 
-Damage cut_before(Stage& stage, Dice&) { return cut_every_buyer(stage, Fate::cut_request); }
-Damage cut_after(Stage& stage, Dice&) { return cut_every_buyer(stage, Fate::cut_reply); }
-
-/// The commit lands after its callers were told "in doubt", and have tried again.
-Damage delay_commit(Stage& stage, Dice& dice) {
-  const auto delay = dice.milliseconds(400, 950);
-  return {.struck = dice.one_of(stage.buyers).wire->spring({.delay = delay}), .lasts = delay};
+/// The request arrives after its callers were told "in doubt", and have tried again. A delayed
+/// COMMIT holds its row locks meanwhile, but a delayed whole transaction holds nothing.
+template <Step step>
+Damage delay(Stage& stage, Dice& dice) {
+  const auto time = dice.milliseconds(400, step == Step::whole ? 1800 : 950);
+  return {
+      .struck = dice.one_of(senders_of(step, stage)).wire->spring({.step = step, .delay = time}),
+      .lasts = time};
 }
 
 /// SQLite lives in its users, so this is its crash: the next to open it recovers the WAL.
 Damage kill_everyone(Stage& stage, Dice& dice) {
   const bool struck = freeze_in_transaction(stage, dice.one_of(stage.buyers), {});
-  std::vector<Seat*> seats{&stage.caretaker, &stage.stranger};
-  for (Seat& buyer : stage.buyers) seats.push_back(&buyer);
-  std::erase_if(seats, [](const Seat* seat) { return !seat->process; });
+  const std::vector<Seat*> seats = stage.filled_seats();
   for (const Seat* seat : seats) seat->process->signal(SIGKILL);
   for (Seat* seat : seats) stage.kill(*seat);
   for (Seat* seat : seats) stage.fill(*seat);
@@ -103,17 +138,25 @@ Damage fill_disk(Stage& stage, Dice& dice) {
 
 }  // namespace
 
-std::vector<FaultKind> sql_faults(bool sqlite) {
+std::vector<FaultKind> sql_faults(const std::string& database) {
   std::vector<FaultKind> kinds{{"buyer: killed in a transaction", kill_buyer},
                                {"buyer: frozen in a transaction", freeze_buyer}};
-  if (sqlite) {
+  if (database == "sqlite") {
     kinds.push_back({"database: every process killed", kill_everyone});
     kinds.push_back({"database: disk full", fill_disk});
-  } else {
-    kinds.push_back({"database: killed and restarted", kill_server});
-    kinds.push_back({"database: cut before COMMIT", cut_before});
-    kinds.push_back({"database: cut after COMMIT", cut_after});
-    kinds.push_back({"database: COMMIT delayed", delay_commit});
+    return kinds;
+  }
+  kinds.insert(kinds.end(),
+               {{"database: killed and restarted", kill_server},
+                {"locked transaction: cut before COMMIT", cut<Step::commit, Fate::cut_request>},
+                {"locked transaction: cut after COMMIT", cut<Step::commit, Fate::cut_reply>},
+                {"locked transaction: COMMIT delayed", delay<Step::commit>},
+                {"one-trip transaction: request cut", cut<Step::whole, Fate::cut_request>},
+                {"one-trip transaction: reply cut", cut<Step::whole, Fate::cut_reply>},
+                {"one-trip transaction: delayed", delay<Step::whole>}});
+  if (database == "postgres") {
+    kinds.push_back({"database: standby promoted", fail_over});
+    kinds.push_back({"database: standby promoted, having missed commits", fail_over_after_restart});
   }
   return kinds;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,9 @@
 #include "support/servers.hpp"
 
 namespace faults {
+
+/// How long the run waits for something that must happen. It is far longer than any stall.
+inline constexpr std::chrono::seconds patience{120};
 
 /// A place for one process, which is refilled when that is killed.
 struct Seat {
@@ -35,9 +39,16 @@ class Stage {
   void give_cue(const std::string& cue, const std::string& content = {}) const;
   void withdraw_cue(const std::string& cue) const;
 
+  /// Starts a PostgreSQL standby. Returns once it has every commit, and later ones wait for it.
+  void add_standby();
+  /// Kills the primary, promotes the standby, and sends every process to it.
+  void fail_over();
+
+  std::vector<Seat*> filled_seats();
   /// Throws if a process has ended by itself.
   void require_alive();
-  /// With no more faults or repairs, lets the buyers buy what is left, and stops them.
+  /// With no more faults or repairs, lets the buyers buy what is left and the consumer empty the
+  /// outbox, and stops them.
   void sell_out();
   Tables read_tables();
 
@@ -50,10 +61,13 @@ class Stage {
  public:
   Recorder recorder{directory_ / "history"};
   std::list<support::Server> caches;
-  std::optional<support::Server> server;  // nothing for SQLite
+  std::unique_ptr<support::Server> server;   // nothing for SQLite
+  std::unique_ptr<support::Server> standby;  // only during a failover
+  std::optional<support::Proxy> front;       // an address that follows `server` through a failover
   std::optional<support::Database> database;
   std::array<Seat, buyer_count> buyers;
   Seat caretaker;
+  Seat consumer;
   Seat stranger;  // a buyer with its own idea of the cache servers; mostly empty
 };
 

@@ -1,55 +1,78 @@
 #include "faults/wire.hpp"
 
-#include <algorithm>
-#include <set>
+#include <map>
 #include <thread>
 #include <utility>
 
 namespace faults {
 namespace {
 
-/// Recognises, on one connection, the requests that run a statement with some words in it.
-///
-/// A prepared statement's text is sent only once, so the connection is watched from its start:
-/// PostgreSQL then runs it by the name that came with the text, and MySQL by a number that rises
-/// with each statement prepared.
-class Spotter {
+/// Reads what a client sends on one connection, from its start, and finds the SQL in it.
+class SqlReader {
  public:
-  explicit Spotter(std::string_view words) : words_(words) {}
+  explicit SqlReader(bool postgres) : postgres_(postgres) {}
 
-  bool spots(std::string_view request, bool postgres) {
-    return postgres ? spots_postgres(request) : spots_mysql(request);
+  /// The statements of the round trip that `bytes` complete. Empty if they complete none.
+  std::string read(std::string_view bytes) {
+    unread_ += bytes;
+    std::string sql;
+    for (std::size_t size = 0; (size = next_size()) <= unread_.size(); unread_.erase(0, size)) {
+      const std::string message = unread_.substr(0, size);
+      sql += postgres_ ? read_postgres(message) : read_mysql(message);
+    }
+    return sql;
   }
 
  private:
-  // Parse is "name\0text\0", and Bind is "portal\0name\0". Our names are "s" and a number.
-  bool spots_postgres(std::string_view request) {
-    if (const std::size_t text = request.find(words_); text != request.npos) {
-      const std::size_t end = request.rfind('\0', text);
-      const std::size_t start = request.rfind('s', end);
-      if (start < end) handles_.insert('\0' + std::string(request.substr(start, end - start + 1)));
+  /// A MySQL packet has a little-endian length of three bytes, and a sequence number. A PostgreSQL
+  /// message has a letter, except at start-up, and then a big-endian length that counts itself.
+  [[nodiscard]] std::size_t next_size() const {
+    if (unread_.size() < 5) return 5;
+    const auto byte = [&](std::size_t i) -> std::size_t { return std::uint8_t(unread_[i]); };
+    if (!postgres_) return 4 + (byte(0) | byte(1) << 8 | byte(2) << 16);
+    const std::size_t at = byte(0) == 0 ? 0 : 1;
+    return at + (byte(at) << 24 | byte(at + 1) << 16 | byte(at + 2) << 8 | byte(at + 3));
+  }
+
+  /// Parse is "name\0text\0", Bind is "portal\0name\0", and Sync ends a pipeline.
+  std::string read_postgres(const std::string& message) {
+    const char type = message.front();
+    if (type == 'S') return std::exchange(pipeline_, {});
+    if (type != 'P' && type != 'B') return {};
+    const std::string first = message.c_str() + 5;
+    const std::string second = message.c_str() + 5 + first.size() + 1;
+    if (type == 'P') {
+      prepared_[first] = second;
+    } else {
+      pipeline_ += prepared_[second] + ";";
     }
-    return std::ranges::any_of(
-        handles_, [&](const std::string& name) { return request.find(name) != request.npos; });
+    return {};
   }
 
-  // The fifth byte is the command. The number is in the server's reply, which is not seen here, but
-  // a statement is always run straight after it is prepared.
-  bool spots_mysql(std::string_view request) {
-    constexpr char query = 0x03, prepare = 0x16, execute = 0x17;
-    if (request.size() < 9) return false;
-    const bool has_words = request.find(words_) != request.npos;
-    if (request[4] == prepare) just_prepared_ = has_words;
-    if (request[4] != execute) return request[4] == query && has_words;
-    const std::string number(request.substr(5, 4));
-    if (std::exchange(just_prepared_, false)) handles_.insert(number);
-    return handles_.contains(number);
+  static std::string read_mysql(const std::string& packet) {
+    constexpr char query = 0x03;
+    return packet[3] == 0 && packet[4] == query ? packet.substr(5) + ";" : "";
   }
 
-  std::string_view words_;
-  std::set<std::string> handles_;
-  bool just_prepared_ = false;
+  bool postgres_;
+  std::string unread_;
+  std::map<std::string, std::string> prepared_;
+  std::string pipeline_;
 };
+
+/// `locked` says whether the connection holds row locks, and is brought up to date.
+std::optional<Wire::Step> step_of(const std::string& sql, bool& locked) {
+  const auto has = [&](const char* words) { return sql.find(words) != sql.npos; };
+  if (has("ROLLBACK;")) locked = false;
+  const bool was_locked = locked;
+  const bool locks = has("FOR UPDATE") || has("FOR NO KEY UPDATE");
+  const bool commits = has("COMMIT;");
+  locked = (locked || locks) && !commits;
+  if (commits && was_locked) return Wire::Step::commit;
+  if (commits && locks) return Wire::Step::whole;
+  if (locks) return Wire::Step::lock;
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -67,15 +90,12 @@ bool Wire::spring(Trap trap) {
 
 support::Fate Wire::inspect(std::string_view request) {
   // The proxy gives each connection a thread.
-  thread_local Spotter locks("FOR UPDATE");
-  thread_local Spotter commits("COMMIT");
-  const bool is_lock = locks.spots(request, postgres_);
-  const bool is_commit = commits.spots(request, postgres_) && !request.ends_with("COMMITTED");
+  thread_local SqlReader reader(postgres_);
+  thread_local bool locked = false;
+  const std::optional<Step> step = step_of(reader.read(request), locked);
 
   std::unique_lock lock(mutex_);
-  if (!trap_ || !(trap_->statement == Statement::lock ? is_lock : is_commit)) {
-    return support::Fate::pass;
-  }
+  if (!trap_ || trap_->step != step) return support::Fate::pass;
   const Trap trap = *std::exchange(trap_, std::nullopt);
   if (trap.action) trap.action();
   lock.unlock();

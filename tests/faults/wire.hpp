@@ -11,22 +11,29 @@
 
 namespace faults {
 
-/// One buyer's connections to a database server, with a trap that a chosen statement springs.
+/// One buyer's connections to a database server, with a trap that a chosen request springs.
 class Wire {
  public:
-  enum class Statement { lock, commit };
+  /// The requests of a transaction that locks stock rows.
+  enum class Step {
+    lock,    // the one that takes the locks, and leaves the transaction open
+    commit,  // the later one that commits it
+    whole,   // one that locks, writes and commits in a single round trip
+  };
 
   struct Trap {
-    Statement statement = Statement::commit;
+    Step step = Step::commit;
     support::Fate fate = support::Fate::pass;
-    std::function<void()> action{};  // runs before the server sees the statement
+    std::function<void()> action{};  // runs before the server sees the request
     std::chrono::milliseconds delay{};
   };
 
   explicit Wire(std::string server);
 
   [[nodiscard]] std::string address() const { return proxy_.address(); }
-  /// Waits for the next such statement. False if none came.
+  /// Sends new connections to another server.
+  void retarget(std::string server) { proxy_.retarget(std::move(server)); }
+  /// Waits for the next such request. False if none came.
   bool spring(Trap trap);
 
  private:

@@ -160,7 +160,10 @@ TEST_CASE("4 processes of 16 threads take exactly 5,000 units") {
   };
   std::deque<Process> buyers;
   for (int i = 0; i < 4; ++i)
-    buyers.emplace_back([&] { return in_threads(16, buy_until_refused), 0; });
+    buyers.emplace_back([&] {
+      in_threads(16, buy_until_refused);
+      return 0;
+    });
   for (Process& buyer : buyers) CHECK(buyer.wait() == 0);
   CHECK(tally->taken == 5000);
   CHECK(tally->last_units == 1);

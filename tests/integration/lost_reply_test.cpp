@@ -27,7 +27,10 @@ struct BehindProxy {
   /// Gives the next write that fate, and runs `meanwhile` before the read that follows it.
   void lose_write(Fate fate, const std::function<void()>& meanwhile) {
     proxy.once(a_write, [=, this] {
-      proxy.once(options.key_prefix, [=] { return meanwhile(), Fate::pass; });
+      proxy.once(options.key_prefix, [=] {
+        meanwhile();
+        return Fate::pass;
+      });
       return fate;
     });
   }
@@ -99,6 +102,7 @@ TEST_CASE_FIXTURE(BehindProxy, "a write is in doubt once the evidence is gone") 
     });
   }
   SUBCASE("with the stamp") {
+    take_by_other_writers(3);  // or the cell would be quiet, and our stamp would be kept
     lose_write(Fate::cut_reply, [&] { take_by_other_writers(detail::Cell::max_stamps); });
   }
   Counter counter(proxied(10s));
@@ -144,10 +148,32 @@ TEST_CASE_FIXTURE(BehindProxy, "a lost read is never taken for a miss") {
   }
 }
 
+TEST_CASE_FIXTURE(BehindProxy, "a distant writer is heard beside a near one that never rests") {
+  REQUIRE(direct.raise_to("A", 1'000'000'000).applied());
+  const std::jthread near([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) CHECK(direct.take("A", 1).applied());
+  });
+  // A network delays a claim and the read behind it together, where the proxy would add them up.
+  std::atomic<bool> behind_claim = false;
+  proxy.script([&](std::string_view request) {
+    const bool reads = contains(request, "gets") || contains(request, "GET");
+    const bool only_claims = !reads && contains(request, "~!");
+    if (!behind_claim.exchange(only_claims)) std::this_thread::sleep_for(40ms);
+    return Fate::pass;
+  });
+  CounterOptions distant = proxied(10s);
+  distant.backoff.max_attempts = 20;
+  Counter counter(distant);
+  for (int i = 0; i < 3; ++i) CHECK(counter.take("A", 1).applied());
+  proxy.script(nullptr);
+}
+
 TEST_CASE_FIXTURE(BehindProxy, "a batch that changes nothing writes nothing") {
   std::atomic<int> writes = 0;
-  proxy.script(
-      [&](std::string_view request) { return writes += contains(request, a_write), Fate::pass; });
+  proxy.script([&](std::string_view request) {
+    writes += contains(request, a_write);
+    return Fate::pass;
+  });
   Counter counter(proxied(10s));
   CHECK(counter.take("A", 101).reason() == Reason::insufficient);
   CHECK(counter.raise_to("A", 50).applied());
@@ -162,7 +188,9 @@ TEST_CASE_FIXTURE(BehindProxy,
   std::mt19937 random(20240229);
   std::atomic<int> faults = 0;
   proxy.script([&](auto) {
-    const auto roll = (std::lock_guard(mutex), random() % 100);
+    std::unique_lock lock(mutex);
+    const auto roll = random() % 100;
+    lock.unlock();
     if (roll > 5) return Fate::pass;
     ++faults;
     if (roll == 0) std::this_thread::sleep_for(60ms);  // past the client's patience

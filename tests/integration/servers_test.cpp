@@ -63,7 +63,11 @@ TEST_CASE("after a restart between gets and cas, the old token does not overwrit
 
   Gate read;
   Gate reloaded;
-  proxy.once("qty=", [&] { return read.open(), reloaded.wait(), Fate::pass; });
+  proxy.once("qty=", [&] {
+    read.open();
+    reloaded.wait();
+    return Fate::pass;
+  });
   std::future<TakeResult> take = std::async([&] { return counter.take("A", 1); });
   read.wait();
   server.restart();
@@ -104,6 +108,8 @@ TEST_CASE("memcached is reached over a unix socket") {
 }
 
 TEST_CASE("memcached is reached over IPv6") {
+  REQUIRE_MESSAGE(contains(read_file("/proc/net/if_inet6"), "00000000000000000000000000000001"),
+                  "this machine or container has no IPv6 loopback address, ::1");
   const Server server("memcached", {"--listen=::1"});
   Counter counter(cache_options("[::1]:" + std::to_string(server.port())));
   REQUIRE(eventually([&] { return counter.load("A", 2).applied(); }));
@@ -123,6 +129,38 @@ TEST_CASE("Redis takes a password and a database, and the password is never repe
   const Outcome wrong = open("redis://:secret@" + place).ping();
   CHECK(wrong.reason() == Reason::misconfigured);
   CHECK(!contains(wrong.detail(), "secret"));
+}
+
+TEST_CASE("a Redis at its client limit is unavailable, and has not refused the login") {
+  const Server server("redis", {"--requirepass", "secret", "--maxclients", "1"});
+  const std::string place = "127.0.0.1:" + std::to_string(server.port());
+  Counter first(cache_options("redis://:secret@" + place));
+  REQUIRE(eventually([&] { return first.load("A", 1).applied(); }));
+  for (const std::string& url : {"redis://:secret@" + place, "redis://" + place + "/3"}) {
+    // Redis closes the connection at once, so its words are not always read.
+    CHECK(eventually([&] {
+      const StockResult result = Counter(cache_options(url)).peek("A");
+      REQUIRE(result.reason() == Reason::unavailable);
+      return contains(result.detail(), "max number of clients");
+    }));
+  }
+}
+
+TEST_CASE("a Redis that refuses a command of the transaction leaves the cell as it was") {
+  const Server server("redis");
+  const CounterOptions options = cache_options(server.address());
+  Counter counter(options);
+  REQUIRE(counter.load("A", 5).applied());
+  std::string command;
+  SUBCASE("MULTI") { command = "multi"; }
+  SUBCASE("SET") { command = "set"; }
+  SUBCASE("EXEC") { command = "exec"; }
+  REQUIRE(ask(server.address(), "ACL SETUSER default -" + command + "\r\n") == "+OK\r\n");
+  const TakeResult result = counter.take("A", 1);
+  CHECK(result.effect() == Effect::not_applied);
+  CHECK(contains(result.detail(), "NOPERM"));
+  CHECK(counter.peek("A").available() == 5);
+  CHECK(counter.peek("A").available() == 5);
 }
 
 TEST_CASE("a Redis key of another type is a corrupt cell") {

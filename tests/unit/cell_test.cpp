@@ -9,15 +9,20 @@ using namespace stockcas::detail;
 
 namespace {
 
-constexpr std::uint64_t us = 0xa;
+const std::uint64_t us = new_writer(0xa);
+constexpr WallTime noon(std::chrono::hours(12));
+constexpr WallTime much_later = noon + std::chrono::minutes(1);
 
-Cell written_by(Cell cell, std::uint64_t writer) {
-  stamp(cell, writer);
+Cell written_by(Cell cell, std::uint64_t writer, WallTime now = noon) {
+  stamp(cell, writer, now);
   return cell;
 }
 
-Cell after_other_writers(Cell cell, std::size_t count) {
-  for (std::size_t i = 0; i < count; ++i) stamp(cell, 100 + i);
+/// Each writes a minute after the last, unless they all write `at` one time.
+Cell after_other_writers(Cell cell, std::size_t count, std::optional<WallTime> at = {}) {
+  for (std::size_t i = 0; i < count; ++i) {
+    stamp(cell, new_writer(100 + 2 * i), at.value_or(much_later + std::chrono::minutes(i)));
+  }
   return cell;
 }
 
@@ -61,9 +66,37 @@ TEST_CASE("the list of stamps is bounded, and remembers the highest version push
   const Cell cell = after_other_writers({}, Cell::max_stamps + 3);
   CHECK(cell.stamps.size() == Cell::max_stamps);
   CHECK(cell.dropped == 3);
-  const Cell again = written_by(cell, cell.stamps[4].writer);
+  const Cell again = written_by(cell, new_writer(100 + 2 * 7));
   CHECK(again.stamps.size() == Cell::max_stamps);
   CHECK(again.dropped == 3);
+}
+
+TEST_CASE("a stamp written to a quiet cell outlasts a crowd, for a few seconds") {
+  const Cell read = written_by({.generation = 1}, us);
+  REQUIRE(keeps_stamp(read, us, noon));
+  const Cell sent = written_by(read, us);
+  CHECK(judge(sent, after_other_writers(read, 100, noon)) == Verdict::not_applied);
+  CHECK(judge(sent, after_other_writers(sent, 100, noon)) == Verdict::applied);
+  CHECK(find_stamp(after_other_writers(sent, 100, much_later), us) == nullptr);
+  CHECK(!keeps_stamp(read, us, much_later));
+  CHECK(!keeps_stamp(read, new_writer(0xc), noon));
+}
+
+TEST_CASE("in a crowd no new stamp is kept, so the lost-reply rule has the whole list") {
+  const Cell crowded = written_by(after_other_writers({}, 20, noon), us);
+  CHECK(is_crowded(crowded, noon));
+  CHECK(!keeps_stamp(crowded, us, noon));
+  CHECK(!is_crowded(crowded, much_later));
+}
+
+TEST_CASE("the stamps of release 1.0 are a crowd only while that release writes last") {
+  Cell cell;
+  for (std::uint64_t i = 0; i < Cell::max_stamps; ++i)
+    cell.stamps.push_back({i << 32 | 3, ++cell.version});
+  CHECK(is_crowded(cell, noon));
+  const Cell ours = written_by(cell, us);
+  CHECK(ours.dropped == 1);
+  CHECK(!is_crowded(ours, noon));
 }
 
 TEST_CASE("the lost-reply rule") {

@@ -79,6 +79,8 @@ class Batch {
     postpone(pause);
     attempt_.polled = true;
   }
+  /// Puts the next attempt ahead of every other lane's, because it continues this one.
+  void resume() { attempt_.urgent = true; }
   /// Sends an unanswered call to the back of another lane.
   void move(std::size_t i, Key key) { attempt_.decisions[i].destination = std::move(key); }
 

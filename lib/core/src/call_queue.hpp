@@ -51,6 +51,7 @@ class CallQueue {
     std::shared_ptr<const Outcome> last_failure{};
     int lost_races = 0;
     CallState state = CallState::unsent;
+    bool chore = false;  // the library's own: not subject to `max_pending`, and not counted
   };
 
   struct Lane;
@@ -76,6 +77,7 @@ class CallQueue {
     Lane* lane = nullptr;
     std::vector<Decision> decisions;  // one for each call in `lane->batch`
     bool sealed = false;
+    bool urgent = false;
     std::shared_ptr<const Outcome> failure;  // why the unanswered calls are to be retried
     std::optional<Clock::duration> pause;
     bool polled = false;  // the failure is no lost race
@@ -99,23 +101,30 @@ class CallQueue {
     return schedule_.begin()->first;
   }
 
+  /// The key of the lane whose turn came first. Null if no lane's has come.
+  [[nodiscard]] const Key* next_key(Deadline now) const {
+    if (schedule_.empty() || schedule_.begin()->first > now) return nullptr;
+    return schedule_.begin()->second->key;
+  }
+
   /// Queues `call`, or leaves it as it is and returns its refusal.
   template <class KeyLike>
   std::optional<Outcome> push(const KeyLike& key, Call& call) {
-    if (const auto reason = admission_.admit()) return refused(*reason);
+    if (call.chore && admission_.closed()) return refused(Reason::shutting_down);
+    if (const auto reason = call.chore ? std::nullopt : admission_.admit()) return refused(*reason);
     const bool late = call.deadline <= call.submitted;
     if (!late && enqueue(key, call, call.submitted)) return std::nullopt;
     Outcome refusal = late ? refused(Reason::timed_out) : out_of_memory();
-    admission_.answered(refusal, {});
+    finish(call, refusal, call.submitted);
     return refusal;
   }
 
   /// Starts an attempt at the lane whose turn came first. False if no lane's has come.
   bool begin(Attempt& attempt, Deadline now) {
-    if (schedule_.empty() || schedule_.begin()->first > now) return false;
+    if (next_key(now) == nullptr) return false;
     Lane& lane = *schedule_.begin()->second;
     attempt.lane = &lane;
-    attempt.sealed = false;
+    attempt.sealed = attempt.urgent = attempt.polled = false;
     attempt.failure.reset();
     attempt.pause.reset();
     attempt.decisions.clear();
@@ -206,7 +215,7 @@ class CallQueue {
       lanes_.erase(lanes_.find(*lane.key));
       return;
     }
-    lane.held.key() = now + attempt.pause.value_or(Clock::duration::zero());
+    lane.held.key() = attempt.urgent ? Deadline() : now + attempt.pause.value_or(Clock::duration());
     lane.turn = schedule_.insert(std::move(lane.held));
   }
 
@@ -262,7 +271,7 @@ class CallQueue {
   void finish(Call& call, const Outcome& outcome, Deadline now) {
     assert(!is_finished(call));
     call.state = CallState::finished;
-    admission_.answered(outcome, now - call.submitted);
+    if (!call.chore) admission_.answered(outcome, now - call.submitted);
   }
 
   /// False, with `call` intact, if there is no memory.

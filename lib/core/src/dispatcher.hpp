@@ -42,8 +42,14 @@ class Dispatcher {
   };
   using MakeWorker = std::function<std::unique_ptr<Worker>()>;
 
-  Dispatcher(DispatcherOptions options, MakeWorker make_worker)
-      : options_(std::move(options)), make_worker_(std::move(make_worker)) {
+  /// Whether a key is to have a worker to itself, whatever `max_keys` allows. It is asked under the
+  /// dispatcher's lock, while no other worker has the key.
+  using GoesAlone = std::function<bool(const Key&, Deadline now)>;
+
+  Dispatcher(DispatcherOptions options, MakeWorker make_worker, GoesAlone goes_alone = {})
+      : options_(std::move(options)),
+        make_worker_(std::move(make_worker)),
+        goes_alone_(std::move(goes_alone)) {
     late_.reserve(64);  // lets the timer go on when there is no memory
   }
   ~Dispatcher() { stop(); }
@@ -53,23 +59,16 @@ class Dispatcher {
   /// `key` is a Key, or compares with one and converts to it, like a std::string_view.
   template <class KeyLike = Key>
   void submit(const KeyLike& key, Request request, Deadline deadline, Callback done) {
-    typename Queue::Call call{std::move(request), std::move(done), Clock::now(), deadline};
-    std::unique_lock lock = lock_briefly(mutex_);
-    const std::size_t lanes = queue_.lanes();
-    std::optional<Outcome> refusal = start_first_threads();
-    if (!refusal) refusal = queue_.push(key, call);
-    if (refusal) {
-      lock.unlock();
-      return answer_inline(std::move(*refusal), std::move(call.done));
-    }
-    if (deadline < next_expiry_) {
-      next_expiry_ = deadline;
-      timer_wakeup_.notify_one();
-    }
-    if (queue_.lanes() > lanes && recruit()) {
-      lock.unlock();
-      work_arrived_.notify_one();
-    }
+    push(key, {std::move(request), std::move(done), Clock::now(), deadline});
+  }
+
+  /// Submits work of the library's own, which `max_pending` does not limit nor `stats` count.
+  void submit_chore(const Key& key, Request request, Deadline deadline, Callback done) {
+    push(key, {.request = std::move(request),
+               .done = std::move(done),
+               .submitted = Clock::now(),
+               .deadline = deadline,
+               .chore = true});
   }
 
   /// Answers a call that was never queued, on this thread.
@@ -78,7 +77,14 @@ class Dispatcher {
       const std::lock_guard lock(mutex_);
       queue_.admission().answered_at_once(outcome);
     }
-    answer_inline(restate(outcome.effect(), outcome.reason(), &outcome), std::move(done));
+    answer_inline(Result(restate(outcome.effect(), outcome.reason(), &outcome)), std::move(done));
+  }
+
+  /// The same, for a call that its owner has counted.
+  void answer_inline(Result result, Callback done) {
+    run_inline([log = log_, result = std::move(result), done = std::move(done)]() mutable {
+      deliver(done, std::move(result), *log);
+    });
   }
 
   /// Refuses new calls, and gives the pending ones `shutdown_grace`.
@@ -110,10 +116,25 @@ class Dispatcher {
   using Queue = CallQueue<Key, Request, Result>;
   using Lock = std::unique_lock<std::mutex>;
 
-  void answer_inline(Outcome outcome, Callback done) {
-    run_inline([log = log_, outcome = std::move(outcome), done = std::move(done)]() mutable {
-      deliver(done, Result(std::move(outcome)), *log);
-    });
+  template <class KeyLike>
+  void push(const KeyLike& key, typename Queue::Call&& call) {
+    std::unique_lock lock = lock_briefly(mutex_);
+    const std::size_t lanes = queue_.lanes();
+    const Deadline deadline = call.deadline;
+    std::optional<Outcome> refusal = start_first_threads();
+    if (!refusal) refusal = queue_.push(key, call);
+    if (refusal) {
+      lock.unlock();
+      return answer_inline(Result(std::move(*refusal)), std::move(call.done));
+    }
+    if (deadline < next_expiry_) {
+      next_expiry_ = deadline;
+      timer_wakeup_.notify_one();
+    }
+    if (queue_.lanes() > lanes && wide_attempts_ == 0 && recruit()) {
+      lock.unlock();
+      work_arrived_.notify_one();
+    }
   }
 
   void serve(std::unique_ptr<Worker>& worker, std::span<Calls> batches) {
@@ -184,8 +205,13 @@ class Dispatcher {
       std::size_t count = 0;
       const bool had_memory = try_to_allocate([&] {
         for (; count < options_.max_keys; ++count) {
+          const Key* key = queue_.next_key(now);
+          if (key == nullptr) break;
+          if (count > 0 && goes_alone_ &&
+              (goes_alone_(*key, now) || (count == 1 && goes_alone_(batches[0].key(), now))))
+            break;
           if (count == batches.size()) batches.emplace_back(queue_, mutex_);
-          if (!queue_.begin(batches[count].attempt_, now)) break;
+          queue_.begin(batches[count].attempt_, now);
         }
       });
       if (count > 0) return {batches.data(), count};
@@ -205,6 +231,8 @@ class Dispatcher {
     Lock lock(mutex_);
     for (std::span<Calls> batches; !(batches = next_batches(storage, lock)).empty(); ++idle_) {
       --idle_;
+      const bool wide = batches.size() >= 4;
+      wide_attempts_ += wide;
       if (queue_.next_turn() && recruit()) work_arrived_.notify_one();
       lock.unlock();
       serve(worker, batches);
@@ -220,6 +248,7 @@ class Dispatcher {
       if (deliver_answers(batches) > 4) yield_if_cheap();
       lock.lock();
 
+      wide_attempts_ -= wide;
       const Deadline delivered = Clock::now();
       for (Calls& batch : batches) queue_.release(batch.attempt_, delivered);
     }
@@ -248,6 +277,7 @@ class Dispatcher {
 
   const DispatcherOptions options_;
   const MakeWorker make_worker_;
+  const GoesAlone goes_alone_;
   // Shared, because a refusal inside a callback is delivered later, perhaps after destruction.
   const std::shared_ptr<const Log> log_ = std::make_shared<Log>(options_.log);
 
@@ -256,6 +286,9 @@ class Dispatcher {
 
   std::vector<std::thread> workers_;
   std::size_t idle_ = 0;
+  // While a worker serves many keys at once, new keys wait for it. Waking others would split one
+  // cheap round trip into many.
+  std::size_t wide_attempts_ = 0;
   std::condition_variable work_arrived_;
 
   std::thread timer_;

@@ -6,7 +6,6 @@
 #include <exception>
 #include <functional>
 #include <list>
-#include <mutex>
 #include <optional>
 #include <stdexcept>
 #include <string_view>
@@ -18,23 +17,13 @@
 
 #include "core/src/log.hpp"
 #include "core/src/outcomes.hpp"
-#include "core/src/signal.hpp"
+#include "core/src/wakeup.hpp"
 
 namespace stockcas::detail {
 
 /// Starts a thread with all signals blocked: two signals during one wait hang libmemcached for
 /// good, and hiredis raises SIGPIPE.
 std::thread start_thread(std::function<void()> body);
-
-/// For a crowded mutex that is held for moments. Sleeping on it would cost the holder a system
-/// call too, so this first stands aside a few times.
-inline std::unique_lock<std::mutex> lock_briefly(std::mutex& mutex) {
-  for (int tries = 0; tries < 8; ++tries) {
-    if (mutex.try_lock()) return {mutex, std::adopt_lock};
-    std::this_thread::yield();
-  }
-  return std::unique_lock(mutex);
-}
 
 /// The exception being handled, as the answer `unavailable`. Its detail starts with `context`.
 Outcome current_failure(std::string_view context) noexcept;

@@ -7,11 +7,15 @@
 namespace stockcas::detail {
 namespace {
 
+std::vector<Stored> read_all(CasStore& store, const BulkRequest& request) {
+  return store.peek(std::vector<std::string_view>(request.keys.begin(), request.keys.end()));
+}
+
 std::vector<StockResult> peek(CasStore& store, const BulkRequest& request) {
   std::vector<StockResult> results;
   results.reserve(request.keys.size());
-  for (const CasStore::Value& stored : store.read_many(request.keys)) {
-    const auto [cell, problem] = examine(stored);
+  for (const Stored& stored : read_all(store, request)) {
+    const auto [cell, problem] = examine(stored.value);
     results.emplace_back(outcome_for(problem), cell ? std::optional(cell->quantity) : std::nullopt);
   }
   return results;
@@ -20,34 +24,33 @@ std::vector<StockResult> peek(CasStore& store, const BulkRequest& request) {
 /// The new cells' generations count up from `generation`.
 std::vector<StockResult> load(CasStore& store, const BulkRequest& request, const Server& server,
                               std::uint64_t generation) {
-  std::vector<std::string> cells;
-  for (const Quantity quantity : request.quantities) {
-    cells.push_back(
-        to_text({.generation = generation + cells.size(), .version = 1, .quantity = quantity}));
+  for (std::size_t i = 0; i < request.keys.size(); ++i) {
+    store.post_add(request.keys[i], to_text(Cell{.generation = generation + i,
+                                                 .version = 1,
+                                                 .quantity = request.quantities[i]}));
   }
-  store.add_many(request.keys, cells);
 
   std::vector<StockResult> results;
-  for (const CasStore::Value& stored : store.read_many(request.keys)) {
-    const auto [cell, problem] = examine(stored);
+  for (const Stored& stored : read_all(store, request)) {
+    const auto [cell, problem] = examine(stored.value);
     if (cell) {
       const bool ours = cell->generation == generation + results.size();
       results.emplace_back(ours ? applied() : refused(Reason::already_seeded), cell->quantity);
     } else {
-      results.emplace_back(stored ? outcome_for(problem)
-                                  : refused(Reason::unavailable, server.describe(no_room_message)));
+      results.emplace_back(stored.value
+                               ? outcome_for(problem)
+                               : refused(Reason::unavailable, server.describe(no_room_message)));
     }
   }
   return results;
 }
 
 // Only a read that finds something shows whether the server hands out cas tokens.
-void ping(CasStore& store, const std::string& key) {
-  store.read(key);
-  const Write write = store.add(key, to_text({}));
-  if (write == Write::no_room) throw StoreError(Reason::unavailable, std::string(no_room_message));
-  if (write == Write::unknown) throw StoreError(Reason::unavailable, "no answer");
-  store.read(key);
+void ping(CasStore& store, std::string_view key) {
+  store.peek({&key, 1});
+  if (store.add(key, to_text(Cell())) == Write::unknown)
+    throw StoreError(Reason::unavailable, "no answer");
+  store.read({&key, 1}, 0);
   store.erase(key);
 }
 
@@ -68,9 +71,10 @@ BulkResult run_bulk(const BulkRequest& request, Link& link,
     } else if (op == BulkOp::ping) {
       ping(store, request.keys.front());
     } else {
-      store.read(request.keys.front());  // so that a dead server is no cause for doubt
+      const std::string_view first = request.keys.front();
+      store.peek({&first, 1});  // so that a dead server is no cause for doubt
       wrote = true;
-      if (op == BulkOp::erase) store.erase(request.keys.front());
+      if (op == BulkOp::erase) store.erase(first);
       if (op == BulkOp::load) result.each = load(store, request, link.server(), generation);
     }
   });

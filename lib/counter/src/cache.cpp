@@ -10,14 +10,27 @@
 
 namespace stockcas::detail {
 
+constexpr std::size_t max_skus_per_trip = 256;
+
 struct Cache::Node {
   Node(Address address, const CounterOptions& options)
       : server(std::move(address), options),
-        cells({.workers = options.connections,
-               .max_pending = options.max_pending,
-               .backoff = options.backoff,
-               .log = options.log},
-              [this] { return std::make_unique<CasWorker>(server); }),
+        memory(options.key_prefix),
+        spares(options.take_ahead,
+               [this](const std::string& sku, auto done) {
+                 cells.submit_chore(sku, {Op::give_back}, Clock::now() + server.options().timeout,
+                                    std::move(done));
+               }),
+        cells(
+            {.workers = options.connections,
+             .max_pending = options.max_pending,
+             .backoff = options.backoff,
+             .log = options.log,
+             .max_keys = server.is_redis() ? 1 : max_skus_per_trip},
+            [this] { return std::make_unique<CasWorker>(server, memory, spares); },
+            [this](const std::string& sku, Deadline now) {
+              return memory.must_go_alone(sku, now);
+            }),
         bulk({.max_pending = options.max_pending, .log = options.log},
              [this] { return Link(server); }) {}
 
@@ -31,6 +44,8 @@ struct Cache::Node {
   }
 
   Server server;
+  CellMemory memory;
+  Spares spares;
   CellDispatcher cells;
   TaskRunner<Link, BulkResult> bulk;
 };
@@ -45,6 +60,7 @@ Cache::Cache(CounterOptions options) : options_(std::move(options)) {
   require_timeout("io_timeout", options_.io_timeout);
   require_option(options_.connections > 0 && options_.max_pending > 0,
                  "connections and max_pending must be positive");
+  require_option(options_.take_ahead >= 0, "take_ahead must not be negative");
   require_backoff(options_.backoff);
   for (const std::string& text : options_.servers) {
     Address address = parse_address(text);
@@ -60,6 +76,7 @@ Cache::Cache(CounterOptions options) : options_(std::move(options)) {
 Cache::~Cache() { stop(); }
 
 void Cache::stop() {
+  for (const auto& node : nodes_) node->spares.stop();
   for (const auto& node : nodes_) node->cells.close();
   for (const auto& node : nodes_) node->cells.stop();
 }
@@ -67,6 +84,11 @@ void Cache::stop() {
 void Cache::submit(std::string_view sku, const CellRequest& request, Deadline deadline,
                    std::function<void(TakeResult)> done) {
   Node& node = *nodes_[route(name_hashes_, sku)];
+  if (request.op == Op::take && node.spares.enabled()) {
+    if (auto result = node.spares.take(sku, request.quantity, deadline, true)) {
+      return node.cells.answer_inline(std::move(*result), std::move(done));
+    }
+  }
   if (const auto failure = node.server.fail_fast()) {
     return node.cells.refuse(*failure, std::move(done));
   }
@@ -80,6 +102,7 @@ std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view>
   for (std::size_t i = 0; i < skus.size(); ++i) {
     const std::size_t node = route(name_hashes_, skus[i]);
     positions[node].push_back(i);
+    if (op == BulkOp::erase) nodes_[node]->spares.withdraw(std::string(skus[i]));
     requests[node].keys.push_back(key_for(options_.key_prefix, skus[i]));
     if (op == BulkOp::load) requests[node].quantities.push_back(quantities[i]);
   }
@@ -116,7 +139,10 @@ Outcome Cache::ping(Deadline deadline) {
 
 Stats Cache::stats() const {
   Stats total;
-  for (const auto& node : nodes_) add(total, node->cells.stats());
+  for (const auto& node : nodes_) {
+    add(total, node->cells.stats());
+    add(total, node->spares.stats());
+  }
   return total;
 }
 

@@ -23,7 +23,8 @@ class Cache {
 
   [[nodiscard]] const CounterOptions& options() const { return options_; }
 
-  /// Requests for one SKU are decided in the order they are submitted.
+  /// Requests for one SKU are decided in the order they are submitted, except that with
+  /// `take_ahead` a take may be answered at once from spare units.
   void submit(std::string_view sku, const CellRequest& request, Deadline deadline,
               std::function<void(TakeResult)> done);
 

@@ -45,6 +45,41 @@ CellDecision increase(Cell& cell, Quantity units) {
   return set(cell, cell.quantity + units);
 }
 
+constexpr std::uint64_t from_release_1_0 = 1;
+constexpr std::uint64_t to_be_kept = 2;
+constexpr int time_shift = 2;
+constexpr std::uint64_t time_values = 1 << 14;
+constexpr int identity_shift = 16;
+/// A kept stamp is relied on for 2 s. The rest is a margin for stalls, and for clocks that differ.
+constexpr std::uint64_t seconds_kept = 5;
+
+std::uint64_t time_bits(WallTime time) {
+  return static_cast<std::uint64_t>(time.time_since_epoch().count()) % time_values;
+}
+
+bool is_from_1_0(const Stamp& stamp) { return (stamp.writer & from_release_1_0) != 0; }
+
+bool is_by(const Stamp& stamp, std::uint64_t writer) {
+  return stamp.writer >> identity_shift == writer >> identity_shift;
+}
+
+/// Whether the stamp's time is within `seconds` of `now`, on either side.
+bool is_within(const Stamp& stamp, std::uint64_t seconds, WallTime now) {
+  const std::uint64_t age = (time_bits(now) - (stamp.writer >> time_shift)) % time_values;
+  return !is_from_1_0(stamp) && std::min(age, time_values - age) <= seconds;
+}
+
+bool is_kept(const Stamp& stamp, std::uint64_t seconds, WallTime now) {
+  return (stamp.writer & to_be_kept) != 0 && is_within(stamp, seconds, now);
+}
+
+/// At most one other process has written lately. That bounds the stamps being kept to two.
+bool is_quiet(const Cell& cell, std::uint64_t writer, WallTime now) {
+  return std::ranges::count_if(cell.stamps, [&](const Stamp& stamp) {
+           return !is_by(stamp, writer) && is_within(stamp, seconds_kept, now);
+         }) <= 1;
+}
+
 }  // namespace
 
 std::string to_text(const Cell& cell) {
@@ -125,26 +160,54 @@ CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_
     case Op::raise_to: return set(cell, std::max(cell.quantity, request.quantity));
     case Op::lower_to: return set(cell, std::min(cell.quantity, request.quantity));
     case Op::load: return {Reason::already_seeded};
-    case Op::peek: break;
+    case Op::peek:
+    case Op::give_back: break;
   }
   return {};
 }
 
-void stamp(Cell& cell, std::uint64_t writer) {
-  std::erase_if(cell.stamps, [&](const Stamp& stamp) { return stamp.writer == writer; });
+std::uint64_t new_writer(std::uint64_t random) { return (random | 1) << identity_shift; }
+
+const Stamp* find_stamp(const Cell& cell, std::uint64_t writer) {
+  const auto found =
+      std::ranges::find_if(cell.stamps, [&](const Stamp& stamp) { return is_by(stamp, writer); });
+  return found == cell.stamps.end() ? nullptr : &*found;
+}
+
+void stamp(Cell& cell, std::uint64_t writer, WallTime now) {
+  const std::uint64_t keep = is_quiet(cell, writer, now) ? to_be_kept : 0;
+  std::erase_if(cell.stamps, [&](const Stamp& stamp) { return is_by(stamp, writer); });
   if (cell.stamps.size() == Cell::max_stamps) {
-    cell.dropped = std::max(cell.dropped, cell.stamps.front().version);
-    cell.stamps.erase(cell.stamps.begin());
+    const auto dropped =
+        std::find_if_not(cell.stamps.begin(), cell.stamps.end() - 1,
+                         [&](const Stamp& stamp) { return is_kept(stamp, seconds_kept, now); });
+    cell.dropped = std::max(cell.dropped, dropped->version);
+    cell.stamps.erase(dropped);
   }
-  cell.stamps.push_back({writer, ++cell.version});
+  cell.stamps.push_back({writer | time_bits(now) << time_shift | keep, ++cell.version});
+}
+
+bool keeps_stamp(const Cell& cell, std::uint64_t writer, WallTime now) {
+  const Stamp* ours = find_stamp(cell, writer);
+  return ours != nullptr && is_kept(*ours, 2, now) && is_quiet(cell, writer, now);
+}
+
+bool is_crowded(const Cell& cell, WallTime now) {
+  constexpr std::ptrdiff_t crowd = Cell::max_stamps * 3 / 4;
+  // Release 1.0 keeps nobody's stamp, and does not say when it wrote. It counts while it writes
+  // last.
+  const bool beside_1_0 = !cell.stamps.empty() && is_from_1_0(cell.stamps.back());
+  return std::ranges::count_if(cell.stamps, [&](const Stamp& stamp) {
+           return is_within(stamp, 1, now) || (beside_1_0 && is_from_1_0(stamp));
+         }) >= crowd;
 }
 
 Verdict judge(const Cell& sent, const std::optional<Cell>& now) {
   // The cell we wrote to is gone, and its stamps with it.
   if (!now || now->generation != sent.generation) return Verdict::in_doubt;
 
-  const auto ours = std::ranges::find(now->stamps, sent.stamps.back().writer, &Stamp::writer);
-  const bool stamped = ours != now->stamps.end();
+  const Stamp* ours = find_stamp(*now, sent.stamps.back().writer);
+  const bool stamped = ours != nullptr;
   if (stamped && ours->version == sent.version) return Verdict::applied;
   // Nobody has written since we read, so our write may still be on its way.
   if (now->version == sent.version - 1) return Verdict::send_again;

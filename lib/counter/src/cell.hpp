@@ -2,6 +2,7 @@
 
 // The stored form of one SKU's stock, and every decision about it. No I/O.
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,7 +13,16 @@
 
 namespace stockcas::detail {
 
+using WallTime = std::chrono::sys_seconds;
+inline WallTime wall_time() {
+  return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+}
+
 /// The version that a writer last wrote.
+///
+/// The top 48 bits of `writer` say who. Release 1.0 fills the rest with random bits, the lowest
+/// always set. Here that bit is clear, the next asks for the stamp to be kept, and the other 14 are
+/// the time in seconds. A wrong clock can cause doubt, but never a wrong answer.
 struct Stamp {
   std::uint64_t writer = 0;
   std::uint64_t version = 0;
@@ -47,8 +57,9 @@ Found examine(const std::optional<std::string>& stored);
 /// The outcome for `reason`, with words for the problems that `examine` reports.
 Outcome outcome_for(Reason reason);
 
-/// `deduct` is a take that stops at zero instead of being refused.
-enum class Op { take, deduct, put_back, restock, peek, load, raise_to, lower_to };
+/// `deduct` is a take that stops at zero instead of being refused. `give_back` is a peek that has
+/// the process's spare units written back.
+enum class Op { take, deduct, put_back, restock, peek, load, raise_to, lower_to, give_back };
 
 struct CellRequest {
   Op op = Op::peek;
@@ -64,8 +75,20 @@ struct CellDecision {
 /// Applies one request to `found`. A `load` that creates the cell gives it `new_generation`.
 CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_generation);
 
+/// A writer's id, made from random bits.
+std::uint64_t new_writer(std::uint64_t random);
+/// Null if the cell has none of this writer's.
+const Stamp* find_stamp(const Cell& cell, std::uint64_t writer);
+
 /// Makes `cell` the next version, written by `writer`.
-void stamp(Cell& cell, std::uint64_t writer);
+///
+/// A full cell drops its oldest stamp, except that those written to a quiet cell are kept for a few
+/// seconds. Their writers can then tell what became of their next writes, even if a crowd arrives.
+void stamp(Cell& cell, std::uint64_t writer, WallTime now);
+/// Whether the writer's stamp is being kept, and its next one would be too.
+bool keeps_stamp(const Cell& cell, std::uint64_t writer, WallTime now);
+/// Whether so many write the cell that any other stamp may be dropped within a round trip.
+bool is_crowded(const Cell& cell, WallTime now);
 
 enum class Verdict { applied, not_applied, in_doubt, send_again };
 

@@ -1,8 +1,11 @@
 #include "counter/src/link.hpp"
 
+#include <cassert>
+
 #include "core/src/backoff.hpp"
 #include "core/src/clock.hpp"
 #include "core/src/log.hpp"
+#include "counter/src/cell.hpp"
 
 namespace stockcas::detail {
 
@@ -10,7 +13,7 @@ constexpr std::chrono::milliseconds rest_after_failure{100};
 
 std::unique_ptr<CasStore> Server::connect() const {
 #ifdef STOCKCAS_WITH_REDIS
-  if (address_.kind == Address::Kind::redis) return open_redis(address_, options_.io_timeout);
+  if (is_redis()) return open_redis(address_, options_.io_timeout);
 #endif
   return open_memcached(address_, options_.io_timeout);
 }
@@ -42,8 +45,27 @@ void Server::mark_down(const Outcome& failure) {
 
 std::uint64_t Server::writer() {
   std::uint64_t id = writer_;
-  if (id == 0) writer_ = id = random_bits() | 1;
+  if (id == 0) writer_ = id = new_writer(random_bits());
   return id;
+}
+
+std::variant<Write, Outcome> Link::write(std::string_view key, std::string_view value,
+                                         std::optional<std::uint64_t> token) {
+  assert(open());
+  Write result = Write::unknown;
+  try {
+    result = token ? store_->swap(key, value, *token) : store_->add(key, value);
+  } catch (const StoreError& error) {
+    close();
+    return refused(error.reason, server_.describe(error.what()));
+  }
+  if (result == Write::unknown) close();
+  return result;
+}
+
+void Link::close() {
+  store_.reset();
+  server_.revoke_tokens();
 }
 
 }  // namespace stockcas::detail

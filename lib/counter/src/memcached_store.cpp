@@ -10,8 +10,6 @@
 static_assert(LIBMEMCACHED_VERSION_HEX >= 0x001001004,
               "libmemcached before 1.1.4 can pair a late reply with the wrong request");
 
-#include "core/src/outcomes.hpp"
-
 namespace stockcas::detail {
 namespace {
 
@@ -33,15 +31,18 @@ class Item {
   memcached_result_st result_{};
 };
 
+bool is_no_room(memcached_return_t code) {
+  return code == MEMCACHED_E2BIG || code == MEMCACHED_SERVER_MEMORY_ALLOCATION_FAILURE;
+}
+
 // Compared exactly: only these codes prove anything about a write.
 Write classify(memcached_return_t code) {
+  if (is_no_room(code)) throw StoreError(Reason::unavailable, no_room_message);
   switch (code) {
     case MEMCACHED_SUCCESS: return Write::stored;
     case MEMCACHED_DATA_EXISTS:
     case MEMCACHED_NOTFOUND:
     case MEMCACHED_NOTSTORED: return Write::conflict;
-    case MEMCACHED_E2BIG:
-    case MEMCACHED_SERVER_MEMORY_ALLOCATION_FAILURE: return Write::no_room;
     default: return Write::unknown;
   }
 }
@@ -60,44 +61,58 @@ class MemcachedStore final : public CasStore {
               : memcached_server_add(handle(), address.host.c_str(), address.port));
   }
 
-  Value read(const std::string& key) override { return std::move(read_many({&key, 1}).front()); }
-
-  Write swap(const std::string& key, const std::string& value) override {
-    return classify(cas(key, value, token_));
-  }
-
-  Write add(const std::string& key, const std::string& value) override {
-    return classify(send_add(key, value));
-  }
-
-  void erase(const std::string& key) override {
-    const memcached_return_t code = memcached_delete(handle(), key.data(), key.size(), 0);
-    if (code != MEMCACHED_NOTFOUND) check(code);
-  }
-
-  std::vector<Value> read_many(std::span<const std::string> keys) override {
+  std::vector<Stored> read(Keys keys, std::size_t hints) override {
     // The driver reports some failures as a miss. A cas that cannot match tells them apart.
     constexpr std::uint64_t no_such_token = std::numeric_limits<std::int64_t>::max();
     for (int tries = 0; tries < 8; ++tries) {
-      std::vector<Value> values = fetch(keys);
-      const auto miss = std::ranges::find(values.rbegin(), values.rend(), Value());
-      if (miss == values.rend()) return values;
-      const auto code =
-          cas(keys[static_cast<std::size_t>(values.rend() - miss) - 1], "", no_such_token);
+      std::vector<Stored> found = fetch(keys);
+      std::size_t end = keys.size();
+      while (end > hints && found[end - 1].value) --end;
+      if (end == hints) return found;
+      const auto code = cas(keys[end - 1], "", no_such_token);
       // A server with no room for the probe has still shown that it is answering.
-      if (code == MEMCACHED_NOTFOUND || classify(code) == Write::no_room) return values;
+      if (code == MEMCACHED_NOTFOUND || is_no_room(code)) return found;
       if (code != MEMCACHED_DATA_EXISTS) fail(code);
     }
     throw StoreError(Reason::unavailable, "the server holds a key that it will not return");
   }
 
-  void add_many(std::span<const std::string> keys, std::span<const std::string> values) override {
-    set(MEMCACHED_BEHAVIOR_NOREPLY, 1);
-    for (std::size_t i = 0; i < keys.size(); ++i) check(send_add(keys[i], values[i]));
-    set(MEMCACHED_BEHAVIOR_NOREPLY, 0);
+  Write swap(std::string_view key, std::string_view value, std::uint64_t token) override {
+    return classify(cas(key, value, token));
+  }
+
+  Write add(std::string_view key, std::string_view value) override {
+    return classify(send_add(key, value));
+  }
+
+  void erase(std::string_view key) override {
+    const memcached_return_t code = memcached_delete(handle(), key.data(), key.size(), 0);
+    if (code != MEMCACHED_NOTFOUND) check(code);
+  }
+
+  void post_swap(std::string_view key, std::string_view value, std::uint64_t token) override {
+    post([&] { return cas(key, value, token); });
+  }
+
+  void post_add(std::string_view key, std::string_view value) override {
+    post([&] { return send_add(key, value); });
+  }
+
+  void post_hint(std::string_view key, std::string_view value) override {
+    // The server's clock ticks in whole seconds, so an expiry of 1 could come at once.
+    post([&] {
+      return memcached_set(handle(), key.data(), key.size(), value.data(), value.size(), 2, 0);
+    });
   }
 
  private:
+  template <class Command>
+  void post(Command command) {
+    set(MEMCACHED_BEHAVIOR_NOREPLY, 1);
+    check(command());
+    set(MEMCACHED_BEHAVIOR_NOREPLY, 0);
+  }
+
   memcached_st* handle() { return handle_.get(); }
 
   void set(memcached_behavior_t behavior, std::uint64_t value) {
@@ -120,24 +135,24 @@ class MemcachedStore final : public CasStore {
     }
   }
 
-  memcached_return_t cas(const std::string& key, const std::string& value, std::uint64_t token) {
+  memcached_return_t cas(std::string_view key, std::string_view value, std::uint64_t token) {
     return memcached_cas(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0, token);
   }
 
-  memcached_return_t send_add(const std::string& key, const std::string& value) {
+  memcached_return_t send_add(std::string_view key, std::string_view value) {
     return memcached_add(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0);
   }
 
-  std::vector<Value> fetch(std::span<const std::string> keys) {
+  std::vector<Stored> fetch(Keys keys) {
     names_.clear();
     lengths_.clear();
-    for (const std::string& key : keys) {
+    for (const std::string_view key : keys) {
       names_.push_back(key.data());
       lengths_.push_back(key.size());
     }
     check(memcached_mget(handle(), names_.data(), lengths_.data(), keys.size()));
 
-    std::vector<Value> values(keys.size());
+    std::vector<Stored> values(keys.size());
     Item item(handle());
     memcached_return_t code = MEMCACHED_SUCCESS;
     // Hits come back in the order asked, except through some proxies.
@@ -145,11 +160,11 @@ class MemcachedStore final : public CasStore {
       next = std::find(next, keys.end(), item.key());
       if (next == keys.end()) next = std::ranges::find(keys, item.key());
       if (next == keys.end()) throw StoreError(Reason::unavailable, "a reply for another key");
-      token_ = memcached_result_cas(item.get());
-      if (token_ == 0) {
+      const std::uint64_t token = memcached_result_cas(item.get());
+      if (token == 0) {
         throw StoreError(Reason::misconfigured, "cas is turned off; run memcached without -C");
       }
-      values[static_cast<std::size_t>(next - keys.begin())] = item.value();
+      values[static_cast<std::size_t>(next - keys.begin())] = {item.value(), token};
     }
     if (code != MEMCACHED_END && code != MEMCACHED_NOTFOUND) fail(code);
     check(memcached_last_error(handle()));
@@ -158,7 +173,6 @@ class MemcachedStore final : public CasStore {
 
   std::unique_ptr<memcached_st, decltype(&memcached_free)> handle_{memcached_create(nullptr),
                                                                    memcached_free};
-  std::uint64_t token_ = 0;
   std::vector<const char*> names_;
   std::vector<std::size_t> lengths_;
 };

@@ -1,10 +1,10 @@
 #include <hiredis/hiredis.h>
 
 #include <algorithm>
+#include <array>
 #include <new>
 #include <string_view>
 
-#include "core/src/outcomes.hpp"
 #include "counter/src/cas_store.hpp"
 
 namespace stockcas::detail {
@@ -18,7 +18,23 @@ bool is_error(const redisReply& reply, std::string_view code = {}) {
   return reply.type == REDIS_REPLY_ERROR && text_of(reply).starts_with(code);
 }
 
+/// Redis gives these errors to any command, so they say nothing about the one that was sent.
+bool is_passing_error(const redisReply& reply) {
+  constexpr std::array codes{"ERR max number of clients", "LOADING", "BUSY", "MASTERDOWN"};
+  return std::ranges::any_of(codes, [&](const char* code) { return is_error(reply, code); });
+}
+
+void check_reply(const redisReply& reply) {
+  if (!is_error(reply)) return;
+  const bool denied = is_error(reply, "NOAUTH") || is_error(reply, "NOPERM") ||
+                      is_error(reply, "ERR unknown command");
+  throw StoreError(denied ? Reason::misconfigured : Reason::unavailable, printable(text_of(reply)));
+}
+
 /// WATCH plays the part of the cas token.
+///
+/// A SET that follows a refused MULTI would run unguarded. So MULTI goes out with the read, and its
+/// answer is known before any SET is sent.
 class RedisStore final : public CasStore {
  public:
   RedisStore(const Address& address, std::chrono::milliseconds timeout) {
@@ -28,64 +44,104 @@ class RedisStore final : public CasStore {
     if (context_->err != 0 || redisSetTimeout(context_.get(), wait) != REDIS_OK) fail();
 
     if (address.password) {
-      address.user.empty() ? send({"AUTH", *address.password})
-                           : send({"AUTH", address.user, *address.password});
+      if (address.user.empty()) {
+        send({"AUTH", *address.password});
+      } else {
+        send({"AUTH", address.user, *address.password});
+      }
+      const Reply reply = receive();
+      if (is_passing_error(*reply)) check_reply(*reply);
       // The server's own words may quote the password.
-      if (is_error(*receive())) throw StoreError(Reason::misconfigured, "the login was refused");
+      if (is_error(*reply)) throw StoreError(Reason::misconfigured, "the login was refused");
     }
     if (address.database != 0) {
       send({"SELECT", std::to_string(address.database)});
-      if (is_error(*receive())) throw StoreError(Reason::misconfigured, "no such database");
+      const Reply reply = receive();
+      if (is_error(*reply, "ERR") && !is_passing_error(*reply)) {
+        throw StoreError(Reason::misconfigured, "no such database");
+      }
+      check_reply(*reply);
     }
   }
 
-  Value read(const std::string& key) override {
-    send({"UNWATCH"});
-    send({"WATCH", key});
-    send({"GET", key});
-    check(*receive());
-    check(*receive());
-    return receive_value();
-  }
-
-  Write swap(const std::string& key, const std::string& value) override {
+  std::vector<Stored> read(Keys keys, std::size_t hints) override {
+    end_transaction();
+    for (const std::string_view key : keys.subspan(hints)) send({"WATCH", key});
+    for (const std::string_view key : keys) send({"GET", key});
     send({"MULTI"});
-    send({"SET", key, value});
-    send({"EXEC"});
-    return receive_write(3);
-  }
-
-  Write add(const std::string& key, const std::string& value) override {
-    send({"SET", key, value, "NX"});
-    return receive_write(1);
-  }
-
-  void erase(const std::string& key) override {
-    send({"DEL", key});
-    check(*receive());
+    for (std::size_t i = hints; i < keys.size(); ++i) check_reply(*receive());
+    std::vector<Stored> found = receive_values(keys.size());
+    multi_ = receive();
+    return found;
   }
 
   // Not MGET, which reports a key of another type as a miss.
-  std::vector<Value> read_many(std::span<const std::string> keys) override {
-    for (const std::string& key : keys) send({"GET", key});
-    std::vector<Value> values(keys.size());
-    for (Value& value : values) value = receive_value();
-    return values;
+  std::vector<Stored> peek(Keys keys) override {
+    end_transaction();
+    for (const std::string_view key : keys) send({"GET", key});
+    return receive_values(keys.size());
   }
 
-  void add_many(std::span<const std::string> keys, std::span<const std::string> values) override {
-    for (std::size_t i = 0; i < keys.size(); ++i) send({"SET", keys[i], values[i], "NX"});
-    for (std::size_t i = 0; i < keys.size(); ++i) check(*receive());
+  /// REQUIRES: the last call was the `read` of this key.
+  Write swap(std::string_view key, std::string_view value, std::uint64_t) override {
+    if (!multi_) throw std::logic_error("a swap on Redis must follow a read");
+    check_reply(*Reply(std::move(multi_)));
+    send({"SET", key, value});
+    send({"EXEC"});
+    const Reply queued = try_receive();
+    const Reply done = try_receive();
+    if (!done) return Write::unknown;
+    check_reply(*queued);
+    return result_of_set(done->elements == 1 ? *done->element[0] : *done);
+  }
+
+  Write add(std::string_view key, std::string_view value) override {
+    end_transaction();
+    send({"SET", key, value, "NX"});
+    const Reply reply = try_receive();
+    return reply ? result_of_set(*reply) : Write::unknown;
+  }
+
+  void erase(std::string_view key) override {
+    end_transaction();
+    send({"DEL", key});
+    check_reply(*receive());
+  }
+
+  void post_swap(std::string_view, std::string_view, std::uint64_t) override {
+    throw std::logic_error("Redis cannot swap without waiting");
+  }
+
+  void post_add(std::string_view key, std::string_view value) override {
+    end_transaction();
+    send({"SET", key, value, "NX"});
+    ++ignored_replies_;
+  }
+
+  void post_hint(std::string_view key, std::string_view value) override {
+    end_transaction();
+    send({"SET", key, value, "EX", "1"});
+    ++ignored_replies_;
+    for (int done = 0; done == 0;) {
+      if (redisBufferWrite(context_.get(), &done) != REDIS_OK) fail();
+    }
   }
 
  private:
   [[noreturn]] void fail() { throw StoreError(Reason::unavailable, context_->errstr); }
 
-  static void check(const redisReply& reply) {
-    if (!is_error(reply)) return;
-    const bool denied = is_error(reply, "NOAUTH") || is_error(reply, "NOPERM");
-    throw StoreError(denied ? Reason::misconfigured : Reason::unavailable,
-                     printable(text_of(reply)));
+  static Write result_of_set(const redisReply& reply) {
+    check_reply(reply);
+    if (reply.type == REDIS_REPLY_NIL) return Write::conflict;
+    return reply.type == REDIS_REPLY_STATUS ? Write::stored : Write::unknown;
+  }
+
+  /// Closes the transaction of a read that no swap followed. It is empty, so EXEC only unwatches.
+  void end_transaction() {
+    if (!multi_) return;
+    send({is_error(*multi_) ? "UNWATCH" : "EXEC"});
+    multi_.reset();
+    ++ignored_replies_;
   }
 
   /// Only buffers: everything goes out at the next `receive`.
@@ -96,38 +152,48 @@ class RedisStore final : public CasStore {
       words.push_back(word.data());
       lengths.push_back(word.size());
     }
-    redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), words.data(),
-                           lengths.data());
-  }
-
-  Reply receive() {
-    void* reply = nullptr;
-    if (redisGetReply(context_.get(), &reply) != REDIS_OK) fail();
-    return {static_cast<redisReply*>(reply), freeReplyObject};
-  }
-
-  Value receive_value() {
-    const Reply reply = receive();
-    if (is_error(*reply, "WRONGTYPE")) return "";  // there, but not a cell
-    check(*reply);
-    return reply->type == REDIS_REPLY_NIL ? Value() : Value(text_of(*reply));
-  }
-
-  /// The last of `replies` decides.
-  Write receive_write(int replies) {
-    try {
-      while (--replies > 0) receive();
-      const Reply reply = receive();
-      if (reply->type == REDIS_REPLY_NIL) return Write::conflict;
-      if (is_error(*reply)) return Write::no_room;
-      const redisReply& set = reply->elements == 1 ? *reply->element[0] : *reply;
-      return set.type == REDIS_REPLY_STATUS ? Write::stored : Write::unknown;
-    } catch (const StoreError&) {
-      return Write::unknown;
+    if (redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), words.data(),
+                               lengths.data()) != REDIS_OK) {
+      throw std::bad_alloc();
     }
   }
 
+  /// The next reply that is not to be ignored, or null if the connection has failed.
+  Reply try_receive() {
+    while (true) {
+      void* next = nullptr;
+      const bool received = redisGetReply(context_.get(), &next) == REDIS_OK;
+      Reply reply(received ? static_cast<redisReply*>(next) : nullptr, freeReplyObject);
+      if (!received || ignored_replies_ == 0) return reply;
+      --ignored_replies_;
+    }
+  }
+
+  Reply receive() {
+    Reply reply = try_receive();
+    if (!reply) fail();
+    return reply;
+  }
+
+  std::vector<Stored> receive_values(std::size_t count) {
+    std::vector<Stored> found(count);
+    for (Stored& stored : found) {
+      const Reply reply = receive();
+      if (is_error(*reply, "WRONGTYPE")) {
+        stored.value = "";  // there, but not a cell
+      } else if (reply->type == REDIS_REPLY_STRING) {
+        stored.value = text_of(*reply);
+      } else if (reply->type != REDIS_REPLY_NIL) {
+        check_reply(*reply);
+        throw StoreError(Reason::unavailable, "a reply to another command");
+      }
+    }
+    return found;
+  }
+
   std::unique_ptr<redisContext, decltype(&redisFree)> context_{nullptr, redisFree};
+  Reply multi_{nullptr, freeReplyObject};  // the answer to MULTI, until its transaction ends
+  std::size_t ignored_replies_ = 0;
 };
 
 }  // namespace

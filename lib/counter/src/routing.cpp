@@ -111,6 +111,10 @@ std::string key_for(std::string_view prefix, std::string_view sku) {
   return key;
 }
 
+std::string claim_key_for(std::string_view prefix, std::string_view sku) {
+  return key_for(std::string(prefix) + "~!", sku);  // '!' is not in base64url
+}
+
 std::uint64_t stable_hash(std::string_view text) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;

@@ -31,6 +31,9 @@ Address parse_address(std::string_view text);
 /// '~' and the SKU in unpadded base64url.
 std::string key_for(std::string_view prefix, std::string_view sku);
 
+/// Where a writer that keeps losing the SKU's cell says so. No SKU has this as its key.
+std::string claim_key_for(std::string_view prefix, std::string_view sku);
+
 /// FNV-1a, finished by SplitMix64.
 std::uint64_t stable_hash(std::string_view text);
 

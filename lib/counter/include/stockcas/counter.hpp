@@ -91,8 +91,9 @@ class Counter {
   /// Undoes a take. A cell that was reloaded since is left alone (`stale_receipt`).
   StockResult put_back(const Receipt& receipt, CallOptions call = {});
 
-  /// `done` runs exactly once: on one of the counter's threads or, for a call refused at once, on
-  /// this one. It should be brief. It may make asynchronous calls, but no blocking ones.
+  /// `done` runs exactly once: on one of the counter's threads or, for a call refused at once or
+  /// served by `take_ahead`, on this one. It should be brief. It may make asynchronous calls, but
+  /// no blocking ones.
   void async_take(std::string_view sku, Quantity quantity, CallOptions call,
                   std::function<void(TakeResult)> done);
   void async_put_back(const Receipt& receipt, CallOptions call,

@@ -1,9 +1,18 @@
 #pragma once
 
+// How callers sleep and are woken. When a crowd of threads shares one cache write, the system calls
+// that put each to sleep and wake it cost more than the write does. Everything here avoids some of
+// them, and nothing here affects an answer.
+
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 
 namespace stockcas::detail {
+
+/// For a crowded mutex that is held for moments. Sleeping on it would cost the holder a system
+/// call too, so this first yields a few times.
+std::unique_lock<std::mutex> lock_briefly(std::mutex& mutex);
 
 /// Gives other threads a turn, for half of what sleeping and being woken costs. Beside busy threads
 /// a yield costs a whole time slice instead, so it is skipped for a while whenever it turns slow.

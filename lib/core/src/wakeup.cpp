@@ -1,4 +1,4 @@
-#include "core/src/signal.hpp"
+#include "core/src/wakeup.hpp"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -16,23 +16,31 @@ namespace {
 
 // Signals made one after another share a futex, and each has one bit of its wake-up mask. When
 // the tickets wrap around, two may share a bit too, which only costs one a needless wake-up.
-using Bell = std::atomic<std::uint32_t>;
-std::array<Bell, 512> bells;
+using Futex = std::atomic<std::uint32_t>;
+std::array<Futex, 512> futexes;
 std::atomic<std::uint32_t> next_ticket{0};
 
-Bell& bell_for(std::uint32_t ticket) { return bells[ticket / 32 % bells.size()]; }
+Futex& futex_for(std::uint32_t ticket) { return futexes[ticket / 32 % futexes.size()]; }
 std::uint32_t bit_for(std::uint32_t ticket) { return 1U << (ticket % 32); }
 
-void ring(Bell& bell, std::uint32_t mask) {
-  ++bell;
-  syscall(SYS_futex, &bell, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, nullptr, nullptr, mask);
+void wake(Futex& futex, std::uint32_t mask) {
+  ++futex;
+  syscall(SYS_futex, &futex, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, nullptr, nullptr, mask);
 }
 
 thread_local bool waking_together = false;
-thread_local bool any_to_ring = false;
-thread_local std::array<std::uint32_t, bells.size()> masks_to_ring;
+thread_local bool any_to_wake = false;
+thread_local std::array<std::uint32_t, futexes.size()> masks_to_wake;
 
 }  // namespace
+
+std::unique_lock<std::mutex> lock_briefly(std::mutex& mutex) {
+  for (int tries = 0; tries < 8; ++tries) {
+    if (mutex.try_lock()) return {mutex, std::adopt_lock};
+    std::this_thread::yield();
+  }
+  return std::unique_lock(mutex);
+}
 
 void yield_if_cheap() {
   using namespace std::chrono_literals;
@@ -57,27 +65,28 @@ void Signal::wait() {
   for (int turns = 0; turns < 2 && state_ != raised; ++turns) yield_if_cheap();
   State expected = idle;
   if (!state_.compare_exchange_strong(expected, sleeping)) return;
-  Bell& bell = bell_for(ticket_);
-  for (std::uint32_t rings = bell; state_ != raised; rings = bell) {
-    syscall(SYS_futex, &bell, FUTEX_WAIT_BITSET_PRIVATE, rings, nullptr, nullptr, bit_for(ticket_));
+  Futex& futex = futex_for(ticket_);
+  for (std::uint32_t wakes = futex; state_ != raised; wakes = futex) {
+    syscall(SYS_futex, &futex, FUTEX_WAIT_BITSET_PRIVATE, wakes, nullptr, nullptr,
+            bit_for(ticket_));
   }
 }
 
 void Signal::raise() {
   const std::uint32_t ticket = ticket_;
   if (state_.exchange(raised) != sleeping) return;
-  if (!waking_together) return ring(bell_for(ticket), bit_for(ticket));
-  masks_to_ring[ticket / 32 % bells.size()] |= bit_for(ticket);
-  any_to_ring = true;
+  if (!waking_together) return wake(futex_for(ticket), bit_for(ticket));
+  masks_to_wake[ticket / 32 % futexes.size()] |= bit_for(ticket);
+  any_to_wake = true;
 }
 
 WakeTogether::WakeTogether() { waking_together = true; }
 
 WakeTogether::~WakeTogether() {
   waking_together = false;
-  if (!std::exchange(any_to_ring, false)) return;
-  for (std::size_t i = 0; i < bells.size(); ++i) {
-    if (masks_to_ring[i] != 0) ring(bells[i], std::exchange(masks_to_ring[i], 0));
+  if (!std::exchange(any_to_wake, false)) return;
+  for (std::size_t i = 0; i < futexes.size(); ++i) {
+    if (masks_to_wake[i] != 0) wake(futexes[i], std::exchange(masks_to_wake[i], 0));
   }
 }
 

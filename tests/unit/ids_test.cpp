@@ -30,3 +30,12 @@ TEST_CASE("printable text cannot steer a terminal") {
   CHECK(printable("茶 ok") == "茶 ok");
   CHECK(printable("\x1b[2J\n\xff\xc2\x9b") == R"(\x1b[2J\x0a\xff\xc2\x9b)");
 }
+
+TEST_CASE("a direction override is valid in an id, but is escaped for a terminal") {
+  const std::string right_to_left{'\xe2', '\x80', '\xae'};
+  CHECK(!id_problem("a" + right_to_left + "b"));
+  CHECK(printable("a" + right_to_left + "b") == R"(a\xe2\x80\xaeb)");
+  CHECK(printable(std::string{'\xe2', '\x81', '\xa7', '\xd8', '\x9c'}) ==
+        R"(\xe2\x81\xa7\xd8\x9c)");
+  CHECK(printable("שלום") == "שלום");
+}

@@ -29,6 +29,13 @@ Character first_character(std::string_view text) {
 
 bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7F && code <= 0x9F); }
 
+/// The characters that make a terminal show text in another order, or start a new line. They are
+/// valid in ids, as right-to-left text uses some of them.
+bool steers_layout(char32_t code) {
+  return code == 0x061C || code == 0x200E || code == 0x200F || (code >= 0x2028 && code <= 0x202E) ||
+         (code >= 0x2066 && code <= 0x2069);
+}
+
 // Nearly every id passes this, which keeps decoding off the path of a sale.
 bool is_plain_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
@@ -57,7 +64,7 @@ std::string printable(std::string_view text) {
   std::string safe;
   while (!text.empty()) {
     const auto [code, bytes] = first_character(text);
-    if (bytes == 0 || is_control(code)) {
+    if (bytes == 0 || is_control(code) || steers_layout(code)) {
       const auto byte = static_cast<unsigned char>(text.front());
       safe += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
       text.remove_prefix(1);

@@ -25,7 +25,8 @@ struct Line {
 /// whatever comes straight from a customer.
 [[nodiscard]] std::optional<std::string_view> id_problem(std::string_view text);
 
-/// `text` made safe for a terminal or a log: control characters and invalid UTF-8 become \xNN.
+/// `text` made safe for a terminal or a log: control characters, direction overrides such as
+/// U+202E, and invalid UTF-8 become \xNN.
 [[nodiscard]] std::string printable(std::string_view text);
 
 }  // namespace stockcas

@@ -1,5 +1,7 @@
 // seed, audit and show, on each database.
 
+#include <pthread.h>
+
 #include <stockcas/prune.hpp>
 
 #include "support/proxy.hpp"
@@ -112,6 +114,27 @@ TEST_CASE_FIXTURE(Shop, "show gives each SKU's rules, and whether it is open") {
   });
   CHECK(is_open == std::vector{false, true, false, true});
   CHECK(last == running);
+}
+
+TEST_CASE_FIXTURE(Shop, "show does without a thread of its own if none can be started") {
+  seed({{"A", 1}});
+  REQUIRE(counter.peek_many({"A"}).front().applied());  // the counter has its threads from here on
+
+  // No thread can be given a stack of this size.
+  pthread_attr_t usual;
+  pthread_attr_t huge;
+  REQUIRE(pthread_getattr_default_np(&usual) == 0);
+  pthread_attr_init(&huge);
+  pthread_attr_setstacksize(&huge, std::size_t{1} << 60);
+  REQUIRE(pthread_setattr_default_np(&huge) == 0);
+  CHECK_THROWS_AS(std::jthread([] {}), std::system_error);
+  std::optional<Quantity> cached;
+  CHECK_NOTHROW(
+      show(sql, counter, {}, [&](const StockLevel& level) { cached = level.cache.available(); }));
+  pthread_setattr_default_np(&usual);
+  pthread_attr_destroy(&huge);
+  pthread_attr_destroy(&usual);
+  CHECK(cached == 1);
 }
 
 TEST_CASE_FIXTURE(Shop, "a seed that is a dry run, is invalid or has no cache changes nothing") {
@@ -243,13 +266,13 @@ TEST_CASE_FIXTURE(Shop,
   in_threads(10, [&](int) {
     for (int i = 0; i < 10; ++i) CHECK_NOTHROW(stockcas::audit(sql, counter, {.on_item = judge}));
   });
-  REQUIRE(counter.take("A", 3).applied());  // as a buyer who is killed before SQL would
   selling = false;
   sale.join();
   CHECK(alarms == 0);
   CHECK(shop.stats().calls.applied > 0);
-  // A cancel is answered before its units are back in the cell, and until then A is not at rest.
-  REQUIRE(eventually([&] { return shop.stats().cache.pending == 0; }));
+  REQUIRE(both_have("A", db.available("A").value_or(0)));
+  shop = inventory();  // the old one may still be watching the cell, and would mend it
+  REQUIRE(counter.take("A", 3).applied());  // as a buyer who is killed before SQL would
   const AuditItem leak = audit()["A"];
   CHECK(leak.status == low);
   CHECK(leak.cache.available() == leak.sql.value_or(0) - 3);

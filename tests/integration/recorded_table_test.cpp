@@ -93,6 +93,15 @@ TEST_CASE_FIXTURE(TwoTables,
   CHECK(counter.peek("LAST").reason() == Reason::not_seeded);
 }
 
+TEST_CASE_FIXTURE(TwoTables, "on schema 1, a bare init does not open the way to a second stock") {
+  release_1_0::restore(db, release_1_0::Table::users);
+  db.run(
+      "CREATE TABLE stockcas_stock (sku VARCHAR(40) PRIMARY KEY, available BIGINT, version "
+      "BIGINT)");
+  CHECK(contains(thrown<ConfigError>([&] { seed({{"LAST", 1}}); }), "--table"));
+  CHECK(!db.available("LAST"));
+}
+
 TEST_CASE_FIXTURE(TwoTables, "a caller who names no table gets the recorded one") {
   CHECK(init(own_table("goods")));
   CHECK(!init(sql));

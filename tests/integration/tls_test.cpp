@@ -53,8 +53,8 @@ TEST_CASE_FIXTURE(TlsHome, "a MySQL client that asks for TLS gets it, or an erro
 
   for (const std::string& lines : std::vector<std::string>{
            "ssl", "ssl=1", "ssl = ON  # always", "loose-ssl", "ssl-mode=REQUIRED",
-           "ssl_mode = \"required\"", "ssl-ca=" + ours, "ssl-mode=VERIFY_CA\nssl-ca=" + ours,
-           "ssl-mode=VERIFY_IDENTITY\nssl-ca=" + ours,
+           "ssl_mode = \"required\"", "tls-version=TLSv1.3", "ssl-ca=" + ours,
+           "ssl-mode=VERIFY_CA\nssl-ca=" + ours, "ssl-mode=VERIFY_IDENTITY\nssl-ca=" + ours,
            "ssl-ca=" + ours + "\nssl-verify-server-cert", "skip-ssl\n[stockcas]\nssl",
            "!include " + home / "more.cnf"}) {
     CAPTURE(lines);

@@ -113,15 +113,20 @@ void Server::demote() {
 
 std::string shared_server(const std::string& kind) {
   static std::map<std::string, Server> servers;
+  // No test kills a shared server, so its databases need not wait for the disk.
+  std::vector<std::string> arguments;
+  if (kind == "postgres") arguments = {"-c", "fsync=off"};
+  if (kind == "mariadb") arguments = {"--innodb-flush-log-at-trx-commit=0", "--debug-no-sync"};
   const char* suite = std::getenv("STOCKCAS_TEST_SQL");
   if (kind == "postgres" && suite != nullptr && suite == std::string_view("pgbouncer")) {
-    const std::vector port{std::to_string(servers.try_emplace(kind, kind).first->second.port())};
+    const std::vector port{
+        std::to_string(servers.try_emplace(kind, kind, arguments).first->second.port())};
     return servers.try_emplace(suite, suite, port).first->second.address();
   }
   std::string variable = "STOCKCAS_TEST_";
   for (const char c : kind) variable += static_cast<char>(c - 'a' + 'A');
   if (const char* external = std::getenv(variable.c_str())) return external;
-  return servers.try_emplace(kind, kind).first->second.address();
+  return servers.try_emplace(kind, kind, arguments).first->second.address();
 }
 
 std::string with_port(const std::string& address, std::uint16_t port) {

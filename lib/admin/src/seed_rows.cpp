@@ -22,8 +22,10 @@ namespace {
 /// An overwrite has to write a movement. Any other seed makes do with rights to the stock alone.
 Layout layout_for(sql::Connection& connection, const TableOptions& table,
                   const SeedOptions& options) {
-  return options.overwrite ? read_layout_if_related(connection, table)
-                           : read_layout_if_allowed(connection, table);
+  Layout layout = options.overwrite ? read_layout_if_related(connection, table)
+                                    : read_layout_if_allowed(connection, table);
+  refuse_second_stock(connection, layout);
+  return layout;
 }
 
 /// One try at the transaction.
@@ -156,10 +158,12 @@ Target find_target(const sql::Database& database, const TableOptions& table,
       !std::filesystem::exists(table.database, unreadable)) {
     return Target::missing;
   }
-  return sql::Session(database, sql::Access::read).insist(table.timeout, [&](auto& connection) {
-    if (!layout_for(connection, table, options).options.table.empty()) return Target::users;
-    return describe(connection, stock_table_name(table)).empty() ? Target::missing : Target::ours;
-  });
+  return sql::Session(database, sql::Access::read)
+      .run_with_retries(table.timeout, [&](auto& connection) {
+        if (!layout_for(connection, table, options).options.table.empty()) return Target::users;
+        return describe(connection, stock_table_name(table)).empty() ? Target::missing
+                                                                     : Target::ours;
+      });
 }
 
 }  // namespace
@@ -182,7 +186,7 @@ SeededRows seed_rows(const TableOptions& table, std::span<const Line> stock,
   // A duplicate key is a race with another seed, unless it comes back every time.
   int duplicates = 0;
   sql::Session session(database, options.dry_run ? sql::Access::read : sql::Access::write);
-  return session.insist(table.timeout, [&](sql::Connection& connection) {
+  return session.run_with_retries(table.timeout, [&](sql::Connection& connection) {
     try {
       return Seeder(connection, table, options).run(stock);
     } catch (const sql::Error& error) {

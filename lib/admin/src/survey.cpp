@@ -155,7 +155,7 @@ void Survey::read_cache(Page& page) {
 StringMap<SkuSummary> Survey::summarise(const Summaries& ledger, const Page& page,
                                         CheckOrders check) {
   if (page.empty()) return {};
-  return patient_session_.insist(options_.timeout, [&](sql::Connection& connection) {
+  return patient_session_.run_with_retries(options_.timeout, [&](sql::Connection& connection) {
     return ledger.read(connection, skus_of(page), check);
   });
 }

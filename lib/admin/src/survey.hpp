@@ -54,7 +54,7 @@ class Survey {
  private:
   template <class Query>
   auto query(Query work) {
-    return session_.insist(options_.timeout, work);
+    return session_.run_with_retries(options_.timeout, work);
   }
   /// Nothing if there are no order tables for this stock table, or the user may not read them.
   std::optional<Summaries> open_ledger();

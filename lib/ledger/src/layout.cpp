@@ -45,11 +45,13 @@ Layout find_layout(sql::Connection& connection, const TableOptions& options, Oth
   TableOptions chosen = choose_table(connection, options, recorded);
   if (same_stock(connection, chosen, *recorded)) return {std::move(chosen), version, events};
   if (other == OtherTable::allow) return {std::move(chosen)};
-  throw sql::Error(sql::Fault::misconfigured,
-                   "the order tables belong to the stock table " + table_and_columns(*recorded) +
-                       ", not to " + table_and_columns(chosen) +
-                       "; name no table to use theirs, or run `stockctl init` for yours, with a "
-                       "--table-prefix of its own if theirs is in use");
+  throw sql::Error(
+      sql::Fault::misconfigured,
+      "the order tables belong to the stock table " + table_and_columns(*recorded) + ", not to " +
+          table_and_columns(chosen) +
+          "; name no table to use theirs. If they have never been used, `stockctl init` "
+          "moves them to yours; otherwise give yours a --table-prefix and a --key-prefix of its "
+          "own");
 }
 
 }  // namespace
@@ -103,6 +105,20 @@ int read_schema_version(sql::Connection& connection, const TableOptions& options
                          "; upgrade stockcas");
   }
   return static_cast<int>(version);
+}
+
+void refuse_second_stock(sql::Connection& connection, const Layout& layout) {
+  if (layout.version != 1 || !layout.options.table.empty()) return;
+  const std::string ours = stock_table_name(layout.options);
+  const OrderTables tables(connection.dialect(), layout.options.table_prefix);
+  const auto is_empty = [&](const std::string& table) {
+    return connection.run({"SELECT 1 FROM " + table + " LIMIT 1"}).rows.empty();
+  };
+  if (!is_empty(connection.dialect().qualified(ours)) || is_empty(tables.movements)) return;
+  throw sql::Error(sql::Fault::misconfigured, "orders have been placed in this database, but " +
+                                                  in_quotes(ours) +
+                                                  " is empty; name the table that they were sold "
+                                                  "from with --table, or in TableOptions::table");
 }
 
 void require_latest_schema(const Layout& layout, std::string_view what) {

@@ -49,6 +49,10 @@ Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& o
 /// Only the version. Refuses a later schema.
 int read_schema_version(sql::Connection& connection, const TableOptions& options);
 
+/// For `seed`. On schema 1, a history beside an empty stock table of ours shows that the stock is
+/// in another table. Seeding ours would give the same units a second row to be sold from.
+void refuse_second_stock(sql::Connection& connection, const Layout& layout);
+
 /// Refuses an earlier schema, and names the command that helps. `what` is the subject: "prune".
 void require_latest_schema(const Layout& layout, std::string_view what);
 

@@ -11,7 +11,7 @@ namespace {
 Layout layout_with_orders(const TableOptions& options) {
   const sql::Database database = database_for(options);
   Layout layout = sql::Session(database, sql::Access::read)
-                      .insist(options.timeout, [&](sql::Connection& connection) {
+                      .run_with_retries(options.timeout, [&](sql::Connection& connection) {
                         return read_layout(connection, options);
                       });
   if (layout.version == 0) inspect_stock(database, options);  // a missing table is the better clue

@@ -20,7 +20,7 @@ namespace stockcas::detail {
 inline constexpr std::size_t max_commands = 256;
 
 inline constexpr std::string_view needs_upgrade =
-    "this needs schema 2; run `stockctl init --upgrade`";
+    "this needs schema 2; once every program is on 1.1, run `stockctl init --upgrade`";
 
 /// Inventory's SQL. Its methods throw sql::Error. Thread-safe.
 class Ledger {
@@ -79,8 +79,8 @@ class Ledger {
   std::vector<Movement> history(sql::Connection& connection, const std::string& sku,
                                 std::int64_t after, std::size_t limit) const;
   std::vector<Event> events(sql::Connection& connection, std::size_t limit) const;
-  /// The holds that have been overdue longest.
-  std::vector<OrderSku> overdue(sql::Connection& connection) const;
+  /// The holds that have been overdue longest, but for the orders in `except`.
+  std::vector<OrderSku> overdue(sql::Connection& connection, std::vector<std::string> except) const;
   /// Every SKU in a hold that had run out by `time`.
   std::vector<std::string> overdue_skus(sql::Connection& connection, Time time) const;
 
@@ -92,6 +92,10 @@ class Ledger {
   [[nodiscard]] std::string with_movements(const std::string& condition = {},
                                            bool keep_unmatched = false) const;
 
+  /// Begins a transaction, and reads `stock` under its row locks.
+  void add_lock(sql::Script& script, sql::Connection& connection, std::span<const std::string> skus,
+                StringMap<Quantity>& stock) const;
+
   // Each of these adds one read to a script.
   void add_stock(sql::Script& script, std::span<const std::string> skus, Lock lock,
                  StringMap<Quantity>& stock) const;
@@ -101,8 +105,7 @@ class Ledger {
                   StringMap<StoredOrder>& orders) const;
   void add_earlier_orders(sql::Script& script, const Scope& scope, const StringMap<Rules>& rules,
                           StringMap<StoredOrder>& orders) const;
-  void add_overdue(sql::Script& script, std::span<const std::string> skus, Time after,
-                   std::vector<OrderSku>& overdue) const;
+  void add_overdue(sql::Script& script, const Scope& scope, std::vector<OrderSku>& overdue) const;
   void add_settings(sql::Script& script, Snapshot& snapshot) const;
   void add_backlog_check(sql::Script& script) const;
 
@@ -113,7 +116,7 @@ class Ledger {
   void require_upgraded(sql::Connection& connection) const;
   void saw_clock(Time now) const;
 
-  [[nodiscard]] sql::Statement all_hold(const Assumptions& assumptions) const;
+  [[nodiscard]] sql::Statement assumptions_check(const Assumptions& assumptions) const;
   void add_postgres_writes(sql::Script& script, const Assumptions& assumptions,
                            const Changes& changes, const sql::Script::ReadRow& read_clock) const;
   void add_mysql_writes(sql::Script& script, const Assumptions& assumptions, const Changes& changes,

@@ -81,7 +81,8 @@ std::vector<Movement> Ledger::history(sql::Connection& connection, const std::st
                                      " a WHERE a.kind = m.kind AND a.id = m.adjustment_id)";
   const sql::Statement query{
       "SELECT id, kind, order_id, adjustment_id, delta, balance, created_at, " + note + " FROM " +
-          tables_.movements + " m WHERE sku = ? AND id > ? ORDER BY id LIMIT ?",
+          tables_.movements + " m" + tables_.by_sku +
+          " WHERE sku = ? AND id > ? ORDER BY id LIMIT ?",
       {sku, after, row_limit(limit)}};
   std::vector<Movement> movements;
   for (const sql::Row& row : connection.run(query).rows) {
@@ -123,10 +124,11 @@ std::vector<Event> Ledger::events(sql::Connection& connection, std::size_t limit
   return events;
 }
 
-std::vector<OrderSku> Ledger::overdue(sql::Connection& connection) const {
+std::vector<OrderSku> Ledger::overdue(sql::Connection& connection,
+                                      std::vector<std::string> except) const {
   std::vector<OrderSku> overdue;
   sql::Script script;
-  add_overdue(script, {}, Time(), overdue);
+  add_overdue(script, {.overdue_except = std::move(except)}, overdue);
   script.run(connection);
   return overdue;
 }

@@ -32,7 +32,7 @@ class Migrator {
 
   template <class Work>
   auto run(Work work) {
-    return session_.insist(options_.timeout, work);
+    return session_.run_with_retries(options_.timeout, work);
   }
 
   /// Runs `work(Connection&)` in a transaction. After a wait for a lock has timed out, the sales
@@ -132,14 +132,14 @@ bool upgrade(const TableOptions& options) {
   const bool created = init(options);  // which refuses a forgotten or wrong table
   const sql::Database database = detail::patient_database(options);
   sql::Session session(database, sql::Access::write);
-  const bool needed = session.insist(options.timeout, [&](sql::Connection& connection) {
+  const bool needed = session.run_with_retries(options.timeout, [&](sql::Connection& connection) {
     const detail::Layout layout = detail::read_layout(connection, options);
     if (layout.version == detail::latest_schema) return false;
     if (options.table.empty()) detail::require_history_fits_our_table(connection, layout);
     return true;
   });
   if (needed) detail::migrate(options);
-  return session.insist(options.timeout, [&](sql::Connection& connection) {
+  return session.run_with_retries(options.timeout, [&](sql::Connection& connection) {
     detail::read_layout(connection, options);  // another upgrade may have recorded another table
     detail::roll_long_histories(connection, {connection.dialect(), options.table_prefix});
     return created || needed;

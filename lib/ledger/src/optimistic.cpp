@@ -5,6 +5,7 @@
 // sale. It checks that the guess was good enough, and then moves each balance and time by as much
 // as the guess was off.
 
+#include <algorithm>
 #include <array>
 #include <cassert>
 
@@ -44,18 +45,50 @@ std::vector<Insert> relative_inserts(const OrderTables& tables, const Assumption
   return all;
 }
 
+/// The rows come from arrays. A field that is the same in every row, as most are, is sent only
+/// once.
+sql::Statement postgres_insert(const Insert& insert, std::span<const std::string> skus) {
+  sql::Statement statement{"INSERT INTO " + insert.into()};
+  sql::Statement arrays;
+  std::string names;
+  for (std::size_t i = 0; i < insert.fields.size(); ++i) {
+    const sql::Field& field = insert.fields[i];
+    const sql::Value& first = insert.rows.front()[i];
+    statement.append(i == 0 ? " SELECT " : ", ");
+    // The order's id is always an array, so that there is one to give the number of rows. So is the
+    // SKU if there are several, to find each row's stock by.
+    const bool is_key = field.name == "id" || field.name == "order_id";
+    if (!is_key && (field.name != "sku" || skus.size() == 1) &&
+        std::ranges::all_of(insert.rows, [&](const auto& row) { return row[i] == first; })) {
+      statement.append(field.type == sql::Type::text ? "CAST(? AS TEXT)" : "CAST(? AS BIGINT)",
+                       {first});
+    } else {
+      statement.append(field.name);
+      arrays.append(names.empty() ? ", unnest(" : ", ")
+          .add(sql::column_array(insert.rows, i, field.type));
+      names.append(names.empty() ? ") n(" : ", ").append(field.name);
+    }
+    if (is_time(field)) statement.append(" + now");
+    if (!is_balance(field)) continue;
+    statement.append(" + stock[")
+        .add(skus.size() == 1 ? sql::Statement{"1"} : sql::position(skus, "sku"))
+        .append("]");
+  }
+  statement.append(" FROM ok").add(arrays).append(names + ")");
+  return statement;
+}
+
 }  // namespace
 
 bool Ledger::can_commit_optimistically() const { return &dialect() != &sql::sqlite_dialect; }
 
 /// The condition that all the assumptions hold, apart from the stock and the clock.
-sql::Statement Ledger::all_hold(const Assumptions& assumptions) const {
+sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
   constexpr auto integer = sql::Type::integer;
-  sql::Statement all{"(SELECT MAX(version) FROM " + tables_.schema + ") = ?",
-                     {std::int64_t{assumptions.features.schema}}};
+  sql::Statement all{"(SELECT MAX(version) FROM " + tables_.schema + ") = 1"};
   if (assumptions.features.schema >= 2) {
-    all.append(" AND (SELECT events FROM " + tables_.settings + " WHERE id = 1) = ?",
-               {std::int64_t{assumptions.features.events}});
+    all = {"(SELECT events FROM " + tables_.settings + " WHERE id = 1) = ?",
+           {std::int64_t{assumptions.features.events}}};
   }
   const auto for_each = [&](std::span<const sql::Field> fields, const sql::Rows& rows,
                             const sql::Statement& condition) {
@@ -124,21 +157,20 @@ void Ledger::add_postgres_writes(sql::Script& script, const Assumptions& assumpt
   all.append(dialect().clock).append(" AS now, ").add(rows_.units_array(skus));
   all.append(" AS stock OFFSET 0) found WHERE now BETWEEN ? AND ?",
              {stored(assumptions.earliest), stored(assumptions.latest)});
-  all.append(" AND NOT EXISTS (SELECT 1 FROM unnest(stock, ")
-      .add(sql::array(least, sql::Type::integer));
-  all.append(") s(units, least) WHERE (s.units >= s.least) IS NOT TRUE) AND ");
-  all.add(all_hold(assumptions)).append(")");
+  if (least.size() == 1) {
+    all.append(" AND stock[1] >= CAST(? AS BIGINT) AND ", {least.front()});
+  } else {
+    all.append(" AND NOT EXISTS (SELECT 1 FROM unnest(stock, ")
+        .add(sql::array(least, sql::Type::integer));
+    all.append(") s(units, least) WHERE (s.units >= s.least) IS NOT TRUE) AND ");
+  }
+  all.add(assumptions_check(assumptions)).append(")");
 
   int steps = 0;
   for (const Insert& insert : relative_inserts(tables_, assumptions, changes)) {
-    all.append(", step" + std::to_string(++steps) + " AS (INSERT INTO " + insert.into());
-    for (const sql::Field& field : insert.fields) {
-      all.append(&field == insert.fields.data() ? " SELECT " : ", ").append(field.name);
-      if (is_time(field)) all.append(" + now");
-      if (is_balance(field)) all.append(" + stock[").add(sql::position(skus, "sku")).append("]");
-    }
-    all.append(" FROM ok, ").add(sql::inline_table(dialect(), "n", insert.fields, insert.rows));
-    all.append(")");
+    all.append(", step" + std::to_string(++steps) + " AS (")
+        .add(postgres_insert(insert, skus))
+        .append(")");
   }
   sql::Statement result{" SELECT now"};
   for (const sql::Statement& update : updates(changes)) {
@@ -174,7 +206,7 @@ void Ledger::add_mysql_writes(sql::Script& script, const Assumptions& assumption
 
   // A subquery that gives two rows is an error, and an error ends the script.
   sql::Statement check{"SELECT @now, (SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE ("};
-  check.add(holds).append(" AND ").add(all_hold(assumptions)).append(") IS NOT TRUE)");
+  check.add(holds).append(" AND ").add(assumptions_check(assumptions)).append(") IS NOT TRUE)");
   script.add(std::move(check), read_clock);
 
   for (const Insert& insert : relative_inserts(tables_, assumptions, changes)) {
@@ -206,9 +238,7 @@ std::optional<Snapshot> Ledger::commit_if(sql::Connection& connection,
 
   // The checks are in a statement after the lock, so they see all that was committed before it.
   sql::Script script;
-  script.add(connection.begin());
-  add_backlog_check(script);
-  add_stock(script, assumed_skus(assumptions), Lock::yes, found.stock);
+  add_lock(script, connection, assumed_skus(assumptions), found.stock);
   if (dialect().arrays) {
     add_postgres_writes(script, assumptions, changes, read_clock);
   } else {

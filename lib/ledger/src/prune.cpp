@@ -233,13 +233,13 @@ PruneReport prune(const TableOptions& sql, std::chrono::system_clock::time_point
   const sql::Database database = detail::database_for(sql);
   sql::Session session(database, options.dry_run ? sql::Access::read : sql::Access::write);
   const auto limit = std::chrono::floor<std::chrono::milliseconds>(before.time_since_epoch());
-  detail::Pruner pruner = session.insist(sql.timeout, [&](sql::Connection& connection) {
+  detail::Pruner pruner = session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
     const detail::Layout layout = detail::read_layout(connection, sql);
     detail::require_latest_schema(layout, "prune");
     return detail::Pruner(connection, layout, limit.count(), options.dry_run);
   });
   const auto next_page = [&](sql::Connection& connection) { return pruner.prune_page(connection); };
-  while (session.insist(sql.timeout, next_page)) continue;
+  while (session.run_with_retries(sql.timeout, next_page)) continue;
   return pruner.report();
 }
 

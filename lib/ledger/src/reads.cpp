@@ -48,6 +48,20 @@ void Ledger::add_stock(sql::Script& script, std::span<const std::string> skus, L
   });
 }
 
+void Ledger::add_lock(sql::Script& script, sql::Connection& connection,
+                      std::span<const std::string> skus, StringMap<Quantity>& stock) const {
+  script.add(connection.begin());
+  add_backlog_check(script);
+  // When a row changes, PostgreSQL wakes every transaction that waits for it, and all but one go
+  // back to sleep in no particular order. For a hot SKU, they first queue for an advisory lock,
+  // which is handed to one at a time, in order. The row lock is still what guards the stock.
+  if (&dialect() == &sql::postgres_dialect && skus.size() == 1) {
+    script.add(
+        {"SELECT pg_advisory_xact_lock(hashtext(?), hashtext(?))", {tables_.orders, skus.front()}});
+  }
+  add_stock(script, skus, Lock::yes, stock);
+}
+
 void Ledger::add_rules(sql::Script& script, std::span<const std::string> skus,
                        StringMap<Rules>& rules) const {
   sql::Statement query{"SELECT sku, per_buyer, opens, closes FROM " + tables_.rules + " WHERE sku"};
@@ -86,13 +100,18 @@ void Ledger::add_earlier_orders(sql::Script& script, const Scope& scope,
   }
 }
 
-void Ledger::add_overdue(sql::Script& script, std::span<const std::string> skus, Time after,
+void Ledger::add_overdue(sql::Script& script, const Scope& scope,
                          std::vector<OrderSku>& overdue) const {
   sql::Statement query{"SELECT o.id, m.sku FROM (SELECT h.id FROM " + tables_.orders + " h"};
-  query.append(" WHERE h.state = 'held' AND h.expires_at >= ?", {stored(after)});
+  query.append(" WHERE h.state = 'held' AND h.expires_at >= ?", {stored(scope.overdue_after)});
+  if (!scope.overdue_except.empty()) {
+    query.append(" AND NOT (h.id").add(sql::in(dialect(), scope.overdue_except)).append(")");
+  }
   query.append(" AND h.expires_at <= ").append(dialect().clock);
   query.append(" AND (SELECT COUNT(*) FROM " + tables_.movements + " m WHERE m.order_id = h.id");
-  if (!skus.empty()) query.append(" AND SUBSTR(m.sku, 1)").add(sql::in(dialect(), skus));
+  if (!scope.overdue_on.empty()) {
+    query.append(" AND SUBSTR(m.sku, 1)").add(sql::in(dialect(), scope.overdue_on));
+  }
   query.append(") > 0 ORDER BY h.expires_at LIMIT " + std::to_string(max_commands) + ") o");
   query.append(with_movements());
   script.add(std::move(query), [&overdue](const sql::Row& row) {
@@ -170,9 +189,7 @@ Snapshot Ledger::read(sql::Connection& connection, const Scope& scope) const {
   add_backlog_check(script);
   // Overdue holds are read before the stock. Otherwise a hold that is released between the two
   // reads is in neither, and we wrongly answer "sold out".
-  if (!scope.overdue_on.empty()) {
-    add_overdue(script, scope.overdue_on, scope.overdue_after, snapshot.overdue);
-  }
+  if (!scope.overdue_on.empty()) add_overdue(script, scope, snapshot.overdue);
   add_stock(script, scope.skus, Lock::no, snapshot.stock);
   read_rest(connection, script, scope, snapshot);
   return snapshot;
@@ -181,9 +198,7 @@ Snapshot Ledger::read(sql::Connection& connection, const Scope& scope) const {
 Snapshot Ledger::lock_and_read(sql::Connection& connection, const Scope& scope) const {
   Snapshot snapshot;
   sql::Script script;
-  script.add(connection.begin());
-  add_backlog_check(script);
-  add_stock(script, scope.skus, Lock::yes, snapshot.stock);
+  add_lock(script, connection, scope.skus, snapshot.stock);
   read_rest(connection, script, scope, snapshot);
 
   // An order is guarded by the locks on its stock rows. If one of them has been deleted, the
@@ -217,23 +232,18 @@ StringMap<SinceCount> Ledger::read_since(sql::Connection& connection,
   script.add(held.add(sql::in(dialect(), skus)).append(" GROUP BY m.sku"),
              [&](const sql::Row& row) { since[row.text(0)].held_now = row.number(1).value_or(0); });
 
-  // Held units are still on hand, so holds change nothing until they are confirmed. The subquery
+  // Held units are still on hand, so holds change nothing until they are confirmed. `last_before`
   // walks back from the SKU's newest movement to the moment, and so reads none of the older ones.
+  const std::string from = " FROM " + tables_.movements;
+  const std::string confirmed = "(SELECT SUM(h.delta)" + from + " h WHERE h.order_id = m.order_id" +
+                                " AND SUBSTR(h.sku, 1) = m.sku AND h.kind IN ('hold', 'amend'))";
+  const std::string last_before =
+      "(SELECT b.id" + from + " b" + tables_.by_sku +
+      " WHERE b.sku BETWEEN ? AND ? AND b.created_at <= ? ORDER BY b.sku DESC, b.id DESC LIMIT 1)";
   const std::string changes =
-      "SELECT m.kind, SUM(CASE WHEN m.kind <> 'confirm' THEN m.delta ELSE (SELECT SUM(h.delta)"
-      " FROM " +
-      tables_.movements +
-      " h WHERE h.order_id = m.order_id"
-      " AND SUBSTR(h.sku, 1) = m.sku AND h.kind IN ('hold', 'amend')) END) FROM " +
-      tables_.movements +
-      " m WHERE m.sku = ?"
-      " AND m.kind NOT IN ('hold', 'amend', 'cancel', 'expire', 'count')"
-      " AND m.id > COALESCE((SELECT b.id FROM " +
-      tables_.movements +
-      " b"
-      " WHERE b.sku BETWEEN ? AND ? AND b.created_at <= ? ORDER BY b.sku DESC, b.id DESC LIMIT 1), "
-      "0)"
-      " GROUP BY m.kind";
+      "SELECT m.kind, SUM(CASE m.kind WHEN 'confirm' THEN " + confirmed + " ELSE m.delta END)" +
+      from + " m" + tables_.by_sku + " WHERE m.sku = ? AND m.id > COALESCE(" + last_before +
+      ", 0)" + " AND m.kind NOT IN ('hold', 'amend', 'cancel', 'expire', 'count') GROUP BY m.kind";
   for (const std::string& sku : skus) {
     script.add({changes, {sku, sku, sku, stored(moment)}},
                [&entry = since[sku]](const sql::Row& row) {

@@ -18,6 +18,8 @@ AnyLine& line_for(std::vector<AnyLine>& lines, const std::string& sku) {
 void StoredOrder::apply(MovementKind kind, const std::string& sku, Quantity delta, bool had_row) {
   ++movements;
   cancelled |= kind == MovementKind::cancel;
+  refunds += kind == MovementKind::refund;
+  write_offs += kind == MovementKind::write_off;
   const bool places = kind == MovementKind::sell || kind == MovementKind::hold;
   if (places) {
     placed_by = kind;

@@ -20,7 +20,9 @@ struct StoredOrder : OrderRecord {
   std::vector<Line> placed_lines{};  // before any amend
   std::vector<Line> stranded{};      // given back while their stock row was missing
   bool cancelled = false;            // its state stays `expired` if the cancel came after that
-  std::int64_t movements = 0;        // any change to the lines adds to this
+  std::int64_t refunds = 0;
+  std::int64_t write_offs = 0;  // one follows each refund that did not restock
+  std::int64_t movements = 0;   // any change to the lines adds to this
 
   /// Brings the lines up to date with the order's next movement.
   void apply(MovementKind kind, const std::string& sku, Quantity delta, bool had_row);
@@ -78,6 +80,7 @@ struct Scope {
   /// Also find holds on these SKUs that ran out after `overdue_after`.
   std::vector<std::string> overdue_on{};
   Time overdue_after{};
+  std::vector<std::string> overdue_except{};  // order ids
 };
 
 /// The contents of a Scope.

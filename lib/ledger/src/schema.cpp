@@ -89,9 +89,9 @@ bool init(const TableOptions& options) {
   } else {
     detail::inspect_stock(database, options);
   }
-  return sql::Session(database, sql::Access::create).insist(options.timeout, [&](auto& connection) {
-    return detail::init_on(connection, options);
-  });
+  return sql::Session(database, sql::Access::create)
+      .run_with_retries(options.timeout,
+                        [&](auto& connection) { return detail::init_on(connection, options); });
 }
 
 std::string schema_sql(const TableOptions& options) {

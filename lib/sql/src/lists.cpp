@@ -39,6 +39,12 @@ Statement array(std::span<const Value> items, Type type) {
   return bind_array(std::move(literal), type);
 }
 
+Statement column_array(std::span<const std::vector<Value>> rows, std::size_t column, Type type) {
+  std::string literal;
+  for (const auto& row : rows) append_element(literal, row[column]);
+  return bind_array(std::move(literal), type);
+}
+
 Statement position(std::span<const std::string> items, const std::string& expression) {
   return Statement{"array_position("}
       .add(array(std::vector<Value>(items.begin(), items.end()), Type::text))
@@ -60,9 +66,7 @@ Statement inline_table(const Dialect& dialect, std::string_view alias,
   if (dialect.arrays) {
     std::string names;
     for (std::size_t i = 0; i < fields.size(); ++i) {
-      std::string literal;
-      for (const auto& row : rows) append_element(literal, row[i]);
-      table.append(i == 0 ? "unnest(" : ", ").add(bind_array(std::move(literal), fields[i].type));
+      table.append(i == 0 ? "unnest(" : ", ").add(column_array(rows, i, fields[i].type));
       names.append(i == 0 ? "(" : ", ").append(fields[i].name);
     }
     table.append(") ").append(alias).append(names + ")");

@@ -42,6 +42,7 @@ std::string join_by_index(const Dialect& dialect, const std::string& table,
 // For dialects with arrays.
 
 Statement array(std::span<const Value> items, Type type);
+Statement column_array(std::span<const std::vector<Value>> rows, std::size_t column, Type type);
 /// Where the value of `expression` is in `items`, counted from 1.
 Statement position(std::span<const std::string> items, const std::string& expression);
 

@@ -237,7 +237,11 @@ class Mysql final : public Connection {
   /// One round trip. `script` is the text of `statements`.
   void exchange(std::string script, std::span<const Statement> statements,
                 std::vector<Result>& results) {
-    if (std::ranges::any_of(statements, &Statement::commits)) if_broken_ = Fault::unknown;
+    if (std::ranges::any_of(statements, &Statement::commits)) {
+      // The server itself would let a user with SUPER write, and no primary would ever see it.
+      if (read_only_) throw Error(Fault::read_only, "MySQL: the server is read-only");
+      if_broken_ = Fault::unknown;
+    }
     // The check goes first and stops the script, because a user with SUPER could write regardless.
     const bool check_role = results.empty() && role_check_due();
     if (check_role) script.insert(0, role_check_);

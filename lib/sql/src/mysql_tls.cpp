@@ -131,6 +131,8 @@ void MysqlTls::set(const std::string& name, std::string_view value) {
     if (word.empty()) return;
     files_[name] = value;
     mode_ = std::max(mode_, Mode::required);
+  } else if (is_one_of(name, {"ssl-version", "ssl-crl", "ssl-crlpath"})) {
+    if (!word.empty()) mode_ = std::max(mode_, Mode::required);
   } else if (name == "ssl-mode") {
     constexpr std::array<std::string_view, 5> words{"disabled", "preferred", "required",
                                                     "verify_ca", "verify_identity"};

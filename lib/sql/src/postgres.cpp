@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
+#include <cstring>
 
 #include "sql/src/driver.hpp"
 
@@ -111,6 +113,19 @@ Result to_result(PGresult* reply) {
   return result;
 }
 
+/// Whether this is a whole transaction that locks rows and ends with one large write.
+bool ends_with_locked_write(std::span<const Statement> statements) {
+  if (statements.size() < 4) return false;
+  const Statement& write = statements[statements.size() - 2];
+  const auto between = statements.subspan(1, statements.size() - 3);
+  return statements.front().text == "BEGIN" && statements.back().text == "COMMIT" &&
+         write.text.starts_with("WITH") && !write.values.empty() &&
+         std::ranges::none_of(between, &Statement::commits) &&
+         std::ranges::any_of(between, [](const Statement& statement) {
+           return statement.text.find(postgres_dialect.for_update) != std::string::npos;
+         });
+}
+
 /// Sends each run as one pipeline.
 ///
 /// A direct connection has session settings and named statements. Behind a pooler such as
@@ -198,9 +213,9 @@ class Postgres final : public Connection {
 
   /// The values of a statement, as libpq takes them.
   struct Parameters {
-    explicit Parameters(const Statement& statement) {
-      numbers.reserve(statement.values.size());  // so that the pointers into it stay good
-      for (const Value& value : statement.values) {
+    explicit Parameters(const std::vector<Value>& values) {
+      numbers.reserve(values.size());  // so that the pointers into it stay good
+      for (const Value& value : values) {
         const auto* text = std::get_if<std::string>(&value);
         if (const auto* number = std::get_if<std::int64_t>(&value)) {
           text = &numbers.emplace_back(std::to_string(*number));
@@ -283,6 +298,7 @@ class Postgres final : public Connection {
       steps.push_back({&statement});
       if (statement.text == "COMMIT" || statement.text == "ROLLBACK") opener = Opener::nobody;
     }
+    if (ends_with_locked_write(statements)) return exchange_planning_first(std::move(steps));
     if (opener != Opener::driver) return exchange(std::move(steps));
 
     steps.push_back({&commit_, false});
@@ -295,6 +311,56 @@ class Postgres final : public Connection {
     }
   }
 
+  /// Planning an unnamed statement can take longer than running it, and other processes would wait
+  /// for the row lock all that time. So the write is planned before the lock is taken, as a
+  /// prepared statement that is gone again when the transaction ends.
+  ///
+  /// REQUIRES: the steps are BEGIN, our settings, ..., the write and COMMIT.
+  std::vector<Result> exchange_planning_first(std::vector<Step> steps) {
+    assert(steps.size() > 4 && steps[1].statement == &local_settings_);
+    Step& write = steps[steps.size() - 2];
+    const std::string name =
+        "stockcas_" + std::to_string(static_cast<unsigned>(PQbackendPID(db())));
+    const Statement prepare{"PREPARE " + name + " AS " + write.statement->text};
+    const std::vector<Value> nulls(write.statement->values.size());
+    const Statement plan{"EXPLAIN (COSTS OFF) EXECUTE " + name + literals(nulls)};
+    const Statement execute{"EXECUTE " + name + literals(write.statement->values)};
+    const Statement deallocate{"DEALLOCATE " + name};
+    write.statement = &execute;
+    steps.insert(steps.end() - 1, {&deallocate, false});
+    steps.insert(steps.begin() + 2, {{&prepare, false}, {&plan, false}});
+    const std::size_t through_prepare = 3;
+    const std::size_t through_deallocate = steps.size() - 1;
+    try {
+      return exchange(std::move(steps));
+    } catch (const Error&) {
+      // A prepared statement survives a rollback. The pooler keeps us on this server connection
+      // until the pipeline ends, and closes that connection if we vanish before.
+      if (!mid_pipeline_ && steps_done_ >= through_prepare && steps_done_ < through_deallocate) {
+        exchange({{&rollback_}, {&deallocate}});
+      }
+      throw;
+    }
+  }
+
+  /// "('a',NULL)". EXECUTE cannot take bound values.
+  std::string literals(const std::vector<Value>& values) {
+    std::string list;
+    const Parameters parameters(values);
+    for (const char* value : parameters.pointers) {
+      list += list.empty() ? '(' : ',';
+      if (value == nullptr) {
+        list += "NULL";
+        continue;
+      }
+      const std::unique_ptr<char, decltype(&PQfreemem)> literal(
+          PQescapeLiteral(db(), value, std::strlen(value)), PQfreemem);
+      if (!literal) fail(Fault::rejected, PQerrorMessage(db()));
+      list += literal.get();
+    }
+    return list + ')';
+  }
+
   /// One round trip.
   std::vector<Result> exchange(std::vector<Step> steps) {
     const bool commits =
@@ -302,6 +368,7 @@ class Postgres final : public Connection {
     if_broken_ = commits ? Fault::unknown : Fault::lost;
     unreplicated_ = false;
     mid_pipeline_ = true;
+    steps_done_ = 0;
     for (Step& step : steps) {
       if (pooled_) {
         send_unnamed(*step.statement);
@@ -325,6 +392,7 @@ class Postgres final : public Connection {
           PQcmdStatus(reply.get()) == std::string_view("ROLLBACK")) {
         error.emplace(Fault::race, "PostgreSQL: the transaction was rolled back");
       }
+      if (!error) ++steps_done_;
       if (!error && step.wanted) results.push_back(to_result(reply.get()));
     }
     // A statement outside BEGIN commits only here, and that can fail too.
@@ -338,7 +406,7 @@ class Postgres final : public Connection {
   }
 
   void send_unnamed(const Statement& statement) {
-    const Parameters parameters(statement);
+    const Parameters parameters(statement.values);
     check(PQsendQueryParams(db(), numbered(statement.text).c_str(), parameters.count(), nullptr,
                             parameters.pointers.data(), nullptr, nullptr, 0));
   }
@@ -352,7 +420,7 @@ class Postgres final : public Connection {
     if (is_new) {
       check(PQsendPrepare(db(), name.c_str(), numbered(statement.text).c_str(), 0, nullptr));
     }
-    const Parameters parameters(statement);
+    const Parameters parameters(statement.values);
     check(PQsendQueryPrepared(db(), name.c_str(), parameters.count(), parameters.pointers.data(),
                               nullptr, nullptr, 0));
     return is_new;
@@ -412,7 +480,8 @@ class Postgres final : public Connection {
   std::unique_ptr<PGconn, decltype(&PQfinish)> db_{nullptr, PQfinish};
   bool pooled_ = true;  // until the connection has proved to be direct
   bool read_only_ = false;
-  bool mid_pipeline_ = false;  // if an error leaves this set, replies are missing for good
+  bool mid_pipeline_ = false;   // if an error leaves this set, replies are missing for good
+  std::size_t steps_done_ = 0;  // of the last pipeline, before its first error
   bool rollback_unread_ = false;
   bool unreplicated_ = false;
   Prepared<std::string> prepared_;

@@ -43,7 +43,7 @@ class Session {
   /// Returns what `work` does, repeating it after transient errors for up to `patience`. Throws a
   /// stockcas::Error.
   template <class Work>
-  auto insist(std::chrono::milliseconds patience, Work work) {
+  auto run_with_retries(std::chrono::milliseconds patience, Work work) {
     std::optional<std::invoke_result_t<Work, Connection&>> value;
     const detail::Deadline deadline = detail::Clock::now() + patience;
     RepeatedDuplicate duplicates;

@@ -91,6 +91,7 @@ sql::Value StockRows::key(const std::string& sku) const {
 }
 
 sql::Statement StockRows::key_in(std::span<const std::string> skus) const {
+  if (skus.size() == 1) return sql::Statement{" = "}.append(key_placeholder(), {key(skus.front())});
   std::vector<sql::Value> keys;
   for (const std::string& sku : skus) keys.push_back(key(sku));
   return sql::in(*dialect_, std::move(keys), integer_key_ ? sql::Type::integer : sql::Type::column);
@@ -118,7 +119,8 @@ sql::Statement StockRows::select(std::span<const std::string> skus, Lock lock,
   sql::Statement query = select_from(more_columns);
   query.add(key_in(skus));
   // This is the only statement that locks, so all transactions take their locks in one order.
-  if (lock != Lock::no) query.append(" ORDER BY s." + sku_).append(dialect_->for_update);
+  if (lock != Lock::no && skus.size() > 1) query.append(" ORDER BY s." + sku_);
+  if (lock != Lock::no) query.append(dialect_->for_update);
   if (lock == Lock::if_free && !dialect_->for_update.empty()) query.append(" SKIP LOCKED");
   return query;
 }
@@ -190,7 +192,9 @@ void StockRows::update(std::vector<sql::Statement>& statements, std::span<const 
     }
     sql::Statement update = update_head();
     update.append(base);
-    if (dialect_->arrays) {
+    if (skus.size() == 1) {
+      update.append(dialect_->integer, {quantities.front()});
+    } else if (dialect_->arrays) {
       update.append("(").add(sql::array(quantities, sql::Type::integer)).append(")[");
       update.add(sql::position(skus, bytes_of_key(sku_))).append("]");
     } else {

@@ -41,11 +41,12 @@ std::string version_column_name(const TableOptions& options) {
 }
 
 StockRows inspect_stock(const sql::Database& database, const TableOptions& options) {
-  return sql::Session(database, sql::Access::read).insist(options.timeout, [&](auto& connection) {
-    if (!options.table.empty()) return StockRows(connection, options);
-    return StockRows(connection,
-                     choose_table(connection, options, read_recorded_table(connection, options)));
-  });
+  return sql::Session(database, sql::Access::read)
+      .run_with_retries(options.timeout, [&](auto& connection) {
+        if (!options.table.empty()) return StockRows(connection, options);
+        return StockRows(connection, choose_table(connection, options,
+                                                  read_recorded_table(connection, options)));
+      });
 }
 
 }  // namespace stockcas::detail

@@ -159,6 +159,13 @@ TEST_CASE_FIXTURE(Shop, "a cell that was raised over a slow commit comes down ag
   CHECK(both_have("A", 0));
 }
 
+TEST_CASE_FIXTURE(Shop, "a cell that has missed a killed process's sales comes down") {
+  Inventory shop = open({{"A", 1000}});
+  db.run("UPDATE stockcas_stock SET available = 970");
+  for (int i = 0; i < 20; ++i) REQUIRE(shop.sell(fresh("A")).applied());
+  CHECK(both_have("A", 950));
+}
+
 TEST_CASE_FIXTURE(Shop, "sales go on while the cache is dead, frozen or off") {
   Server memcached("memcached");
   cache.servers = {memcached.address()};

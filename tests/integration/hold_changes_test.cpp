@@ -263,7 +263,8 @@ TEST_CASE_FIXTURE(Sale, "a unit that comes back broken is refunded, and stays ou
   CHECK(both_have("A", 1));
 
   CHECK(shop.refund("1", {}, Restock::no).state() == OrderState::refunded);
-  CHECK(shop.refund("1").replay());
+  CHECK(shop.refund("1", {}, Restock::no).replay());
+  CHECK(shop.refund("1").reason() == Reason::refunded);  // it would not put the units back
   CHECK(lines_of(shop, "1") == OrderLines{{"A", 2, 2}});
   CHECK(shop.history("A").back().kind == MovementKind::write_off);
   CHECK(both_have("A", 1));

@@ -31,11 +31,11 @@ struct Runner {
 
   Plan run(Commands batch, bool refresh) {
     Scope scope{.skus = {"A", "B"}};
-    for (const Command* command : batch) widen(scope, *command);
+    for (const Command* command : batch) add_to_scope(scope, *command);
     for (const char* buyer : {"x", "y"}) {
       for (const char* sku : {"A", "B"}) scope.purchases.push_back({sku, buyer});
     }
-    tidy(scope);
+    sort_scope(scope);
 
     std::optional<Plan> plan;
     session.attempt([&](sql::Connection& connection) {
@@ -52,7 +52,7 @@ struct Runner {
       if (!guessed || !ledger.can_commit_optimistically()) return;
       ++guesses;
       const auto found = ledger.commit_if(connection, guessed->assumptions, guessed->plan.changes);
-      if (found) plan = settle(std::move(*guessed), *found);
+      if (found) plan = as_committed(std::move(*guessed), *found);
     });
     right_guesses += plan.has_value();
     if (plan) return *plan;

@@ -161,6 +161,41 @@ TEST_CASE_FIXTURE(Goods, "a hold that the table will not take back keeps no buye
   CHECK(shop.sell({"2", {{"A", 9}}}).reason() == Reason::insufficient);
 }
 
+TEST_CASE_FIXTURE(Goods, "a whole page of holds that cannot be released hides no other hold") {
+  create("VARCHAR(20)", "INT CHECK (account <= 1000)", "('A', 310), ('full', 260)");
+  init(sql);
+  Inventory shop = inventory();
+  for (int i = 0; i < 260; ++i) {
+    shop.async_hold({std::to_string(i), {{"A", 1}, {"full", 1}}}, std::chrono::hours(1), {},
+                    [](const OrderResult&) {});
+  }
+  REQUIRE(shop.hold({"last", {{"A", 50}}}, std::chrono::hours(1)).applied());
+  REQUIRE(eventually([&] { return shop.stats().calls.applied == 261; }));
+  db.run("UPDATE goods SET account = 1000 WHERE code = 'full'");
+  db.run("UPDATE stockcas_orders SET expires_at = CASE id WHEN 'last' THEN 2 ELSE 1 END");
+  const CallOptions patient{.timeout = std::chrono::minutes(2)};
+  SUBCASE("from a buyer") {
+    CHECK(shop.sell({"next", {{"A", 50}}}, patient).reason() == Reason::none);
+  }
+  SUBCASE("from expire") { CHECK(shop.expire(patient).reason() == Reason::rejected); }
+  CHECK(shop.order("last").value_or(OrderRecord()).state == OrderState::expired);
+}
+
+TEST_CASE_FIXTURE(Goods, "a long restock that stops part of the way never says not applied") {
+  create("VARCHAR(20)", "INT CHECK (account <= 10)", "('last', 10)");
+  init(sql);
+  std::vector<Line> lines;
+  for (std::size_t i = 0; i < limits::cart_lines; ++i) lines.push_back({std::to_string(i), 1});
+  seed(lines, {.create = true});
+  lines.push_back({"last", 1});
+  const OrderResult stopped = inventory().restock_many("delivery", lines);
+  CHECK(stopped.effect() == Effect::in_doubt);
+  CHECK(contains(stopped.detail(), "before 'last'"));
+  db.run("UPDATE goods SET account = 0 WHERE code = 'last'");
+  CHECK(inventory().restock_many("delivery", lines).applied());
+  CHECK(db.number("SELECT SUM(account) FROM goods") == 201);
+}
+
 TEST_CASE_FIXTURE(Goods, "an UPDATE that a trigger swallows is no sale") {
   if (db.kind() == "mariadb") return;  // its triggers cannot skip a row
   create("VARCHAR(20)", "INT", "('A', 1)");
@@ -177,6 +212,29 @@ TEST_CASE_FIXTURE(Goods, "an UPDATE that a trigger swallows is no sale") {
 
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("sql server");
+
+TEST_CASE_FIXTURE(Goods, "a call that waits for a locked row is not told of another's rejection") {
+  create("VARCHAR(20)", "INT CHECK (account <> 4)", "('HOT', 100), ('bad', 5)");
+  init(sql);
+  sql.timeout = std::chrono::minutes(1);
+  Inventory shop({.sql = sql});
+  const auto ignore = [](const OrderResult&) {};
+  for (int i = 0; i < 10; ++i) {
+    REQUIRE(shop.hold({std::to_string(i), {{"HOT", 1}}}, std::chrono::hours(1)).applied());
+  }
+  db.run("BEGIN");
+  db.run("UPDATE goods SET version = 0 WHERE code = 'HOT'");
+  shop.async_confirm("0", {}, ignore);
+  REQUIRE(eventually([&] { return shop.stats().lock_timeouts > 0; }));
+  for (int i = 1; i < 10; ++i) {
+    shop.async_confirm(std::to_string(i), {}, ignore);
+    // A restock goes straight to the same lane as the confirm.
+    CHECK(shop.restock("r", {{"bad", INT32_MAX}}).reason() == Reason::overflow);
+  }
+  db.run("ROLLBACK");
+  REQUIRE(eventually([&] { return shop.stats().calls.pending == 0; }));
+  CHECK(shop.stats().calls.applied == 20);
+}
 
 TEST_CASE_FIXTURE(Goods, "a quantity that cannot count exactly is refused") {
   create("VARCHAR(20)", "FLOAT(24)", "('A', 20000000)");

@@ -7,7 +7,7 @@
 #include <array>
 #include <functional>
 #include <map>
-#include <numeric>
+#include <set>
 
 #include "inventory/src/decide.hpp"
 
@@ -31,6 +31,7 @@ struct Model {
     Time until;
     Units units;
     bool told_to_cancel = false;
+    std::set<bool> write_off_choices{};
 
     [[nodiscard]] Quantity keeps(const std::string& sku) const {
       return (state == held || state == sold) && units.contains(sku) ? units.at(sku) : 0;
@@ -152,7 +153,10 @@ struct Model {
 
   Reason refund(Placed& order, const Command& command) {
     const bool whole = command.lines.empty();
-    if (order.state == refunded) return whole ? Reason::none : Reason::refunded;
+    if (order.state == refunded) {
+      return whole && order.write_off_choices.contains(command.write_off) ? Reason::none
+                                                                          : Reason::refunded;
+    }
     if (order.state != sold) return Reason::not_sold;
     const Units returned = whole ? order.units : units_of(command);
     for (const auto& [sku, quantity] : returned) {
@@ -162,6 +166,7 @@ struct Model {
       if ((order.units[sku] -= quantity) == 0) order.units.erase(sku);
       if (command.write_off) supplied[sku] -= quantity;
     }
+    order.write_off_choices.insert(command.write_off);
     if (order.units.empty()) order.state = refunded;
     return Reason::none;
   }

@@ -11,12 +11,54 @@ constexpr std::chrono::minutes longest_watch{10};
 
 void CellKeeper::write(const CellWrite& write) {
   if (cache_ == nullptr) return;
-  cache_->submit(write.sku, write.request, Clock::now() + cache_->options().timeout,
-                 [this, sku = write.sku, op = write.request.op](const TakeResult& result) {
-                   if (op == Op::load && result.applied()) ++cells_loaded_;
-                   // A put-back may follow a repair that has already made up for the take.
-                   if (!result.available() || op == Op::put_back) watch(sku);
-                 });
+  const std::lock_guard lock(held_back_mutex_);
+  if (write.request.op != Op::deduct) {
+    flush(write.sku);
+    return send(write);
+  }
+  const auto [entry, is_first] = held_back_.try_emplace(write.sku);
+  Quantity sum = 0;
+  if (!is_first && !__builtin_add_overflow(entry->second, write.request.quantity, &sum)) {
+    entry->second = sum;
+    return;
+  }
+  send(write);
+  if (held_back_.size() == 1) schedule_flush();
+}
+
+void CellKeeper::flush(const std::string& sku) {
+  const std::lock_guard lock(held_back_mutex_);
+  const auto entry = held_back_.find(sku);
+  if (entry == held_back_.end() || entry->second == 0) return;
+  send({sku, {Op::deduct, std::exchange(entry->second, 0)}});
+}
+
+void CellKeeper::schedule_flush() {
+  background_.add(sample_interval / 2, nullptr, [this](bool ran) { flush_all(ran); });
+}
+
+/// A SKU that had nothing held back has gone quiet, so its next deduction is sent at once.
+void CellKeeper::flush_all(bool again) {
+  const std::lock_guard lock(held_back_mutex_);
+  std::erase_if(held_back_, [](const auto& entry) { return entry.second == 0; });
+  for (const auto& [sku, units] : held_back_) flush(sku);
+  if (!again) held_back_.clear();
+  if (!held_back_.empty()) schedule_flush();
+}
+
+void CellKeeper::send(const CellWrite& write) {
+  cache_->submit(
+      write.sku, write.request, Clock::now() + cache_->options().timeout,
+      [this, write](const TakeResult& result) {
+        const Op op = write.request.op;
+        if (op == Op::load && result.applied()) ++cells_loaded_;
+        // A put-back may follow a repair that has already made up for the take, and
+        // another process's deduction may follow a lowering that has counted it.
+        const bool too_high = write.left_in_sql && result.available() > write.left_in_sql;
+        if (!result.available() || too_high || op == Op::put_back || op == Op::lower_to) {
+          watch(write.sku);
+        }
+      });
 }
 
 void CellKeeper::watch(const std::string& sku) {
@@ -31,7 +73,7 @@ void CellKeeper::watch(const std::string& sku) {
 }
 
 void CellKeeper::schedule_round(Clock::duration delay) {
-  chores_.add(
+  background_.add(
       delay, [this](sql::Session& session) { sample_all(session); },
       [this](bool ran) {
         std::unique_lock lock(mutex_);
@@ -57,13 +99,15 @@ void CellKeeper::sample_all(sql::Session& session) {
       [&](sql::Connection& connection) { stock = ledger_.stock(connection, skus); });
   if (error && error->fault == sql::Fault::rejected) {
     const std::lock_guard lock(mutex_);
-    watches_.clear();  // the key column cannot hold one of the SKUs, and never will
+    // The key column cannot hold one of the SKUs. It is among those that were never read.
+    std::erase_if(watches_, [](const auto& entry) { return !entry.second.last_sample; });
   }
   if (error) return;
 
   for (const std::string& sku : skus) {
     const auto row = stock.find(sku);
     const auto sql = row == stock.end() ? std::nullopt : std::optional(row->second);
+    flush(sku);
     cache_->submit(sku, {Op::peek}, Clock::now() + sample_interval,
                    [this, sku, sql](const TakeResult& cell) {
                      const bool was_read = cell.applied() || cell.reason() == Reason::not_seeded ||

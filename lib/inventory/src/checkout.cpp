@@ -65,13 +65,13 @@ Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& optio
     : cache_(cache),
       options_(options),
       admission_(options.max_pending),
-      chores_(ledger.database()),
-      cells_(ledger, cache, chores_, options.log),
-      holds_(ledger, chores_, options.log,
+      background_(ledger.database()),
+      cells_(ledger, cache, background_, options.log),
+      holds_(ledger, background_, options.log,
              [this](const std::string& order_id, auto done) {
                expire(order_id, Clock::now() + options_.timeout, std::move(done));
              }),
-      totals_(ledger, chores_),
+      totals_(ledger, background_),
       commit_context_{ledger, skus_, cells_, holds_, totals_, options.log},
       probes_(stage_options(options, 2, ProbeWorker::max_batch),
               [this, &ledger] { return std::make_unique<ProbeWorker>(ledger, skus_, holds_); }),
@@ -91,7 +91,7 @@ Checkout::~Checkout() {
   commits_.close();
   probes_.stop();
   commits_.stop();
-  chores_.stop();
+  background_.stop();
   if (cache_ != nullptr) cache_->stop();
 }
 
@@ -128,6 +128,7 @@ void Checkout::start(const SharedCall& call) {
 void Checkout::take_next_line(const SharedCall& call) {
   if (call->undo.size() == call->to_take.size()) return commit(call);
   const Line& line = *call->to_take[call->undo.size()];
+  cells_.flush(line.sku);
   cache_->submit(line.sku, {Op::take, line.quantity}, call->take_by,
                  [this, call](const TakeResult& result) { on_take(call, result); });
 }
@@ -143,7 +144,8 @@ void Checkout::on_take(const SharedCall& call, const TakeResult& result) {
   put_back(*call);
   if (result.effect() == Effect::in_doubt) cells_.watch(line.sku);
 
-  // The cell alone proves nothing, because its units may be with orders that are about to fail.
+  // The cell alone proves nothing, because its units may be with orders that are about to fail. It
+  // takes a recent probe that has refused for the same reason.
   const auto refusal =
       known_short(*call->command, line, skus_.get(line.sku), Clock::now() - probe_lifetime);
   if (refusal && refusal->reason == result.reason()) return finish(*call, Answer(*refusal));
@@ -165,9 +167,13 @@ void Checkout::probe(const SharedCall& call) {
 
 void Checkout::on_probe(const SharedCall& call, const ProbeResult& result) {
   if (!result.applied()) return finish(*call, Answer(Outcome(result)));
+  // The cell was wrong if it was missing, or if it refused an order that SQL can serve.
   const Line* refused_line = std::exchange(call->refused, nullptr);
   if (refused_line != nullptr && (call->cell != Reason::insufficient || !result.answer)) {
     mend_cell(refused_line->sku, call->cell);
+  }
+  if (refused_line == nullptr && result.answer && result.answer->reason == Reason::insufficient) {
+    cells_.watch(result.answer->sku);  // the cell has not been asked, and may be too high
   }
   if (result.answer) return finish(*call, Answer(*result.answer));
   commit(call);
@@ -245,6 +251,7 @@ void Checkout::peek(const std::string& sku, Deadline deadline,
   const auto command =
       std::make_shared<Command>(Command{.action = Action::peek, .lines = {{sku, 1}}});
   if (cache_ == nullptr) return peek_in_sql(command, deadline, Reason::none, std::move(done));
+  cells_.flush(sku);
   cache_->submit(sku, {Op::peek}, cache_deadline(deadline),
                  [this, command, deadline, done = std::move(done)](const TakeResult& cell) {
                    if (cell.available() > 0) return done(cell);

@@ -74,7 +74,7 @@ class Checkout {
   std::uint64_t replays_ = 0;
 
   SkuStates skus_;
-  Chores chores_;
+  BackgroundTasks background_;
   CellKeeper cells_;
   HoldReleaser holds_;
   TotalsRoller totals_;

@@ -57,7 +57,7 @@ OrderResult Decision::result() const {
   return result;
 }
 
-void widen(Scope& scope, const Command& command, const StoredOrder* order) {
+void add_to_scope(Scope& scope, const Command& command, const StoredOrder* order) {
   if (!command.order_id.empty()) scope.order_ids.push_back(command.order_id);
   if (!command.adjustment_id.empty()) scope.adjustments.push_back(command.adjustment_key());
 
@@ -74,7 +74,7 @@ void widen(Scope& scope, const Command& command, const StoredOrder* order) {
   if (order != nullptr) add(order->lines);
 }
 
-void tidy(Scope& scope) {
+void sort_scope(Scope& scope) {
   sort_unique(scope.skus);
   sort_unique(scope.purchases);
 }

@@ -102,8 +102,8 @@ struct Answer : OrderResult {
 };
 
 /// Adds to `scope` what `command` may read. `order` is the order that it names, as last seen.
-void widen(Scope& scope, const Command& command, const StoredOrder* order = nullptr);
+void add_to_scope(Scope& scope, const Command& command, const StoredOrder* order = nullptr);
 /// Sorts the scope's lists, and drops what is in them twice.
-void tidy(Scope& scope);
+void sort_scope(Scope& scope);
 
 }  // namespace stockcas::detail

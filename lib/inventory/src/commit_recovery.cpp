@@ -1,5 +1,7 @@
 // What a commit worker does when a transaction fails, so that only the calls to blame suffer.
 
+#include <algorithm>
+
 #include "core/src/log.hpp"
 #include "core/src/require.hpp"
 #include "inventory/src/commit_worker.hpp"
@@ -21,7 +23,9 @@ void CommitWorker::recover(Calls& batch, const sql::Error& error) {
     case sql::Fault::rejected:
     case sql::Fault::overflow:
     case sql::Fault::duplicate: return isolate(batch, error);
-    default: return sql::report(error, batch);
+    default:
+      if (error.transient()) return batch.retry(error.outcome());
+      return fail_only(batch, Members(batch).indexes, error.outcome());
   }
 }
 
@@ -36,11 +40,18 @@ void CommitWorker::isolate(Calls& batch, const sql::Error& error) {
   if (duplicate && ++batch[members.indexes.front()].duplicate_keys < 3) {
     return batch.retry(error.outcome());
   }
-  for (const std::string& sku : scope_of(batch).skus) {
+
+  // Any of its SKUs may be the cause. Those that go on to sell are cleared, which leaves that one.
+  const Deadline now = Clock::now();
+  std::vector<std::string> suspects = scope_of(batch).skus;
+  const auto is_clear = [&](const auto& sku) { return shared_.skus.get(sku).suspect_until <= now; };
+  if (!std::ranges::all_of(suspects, is_clear)) std::erase_if(suspects, is_clear);
+  for (const std::string& sku : suspects) {
     shared_.skus.update(
-        sku, [](SkuState& state) { state.suspect_until = Clock::now() + std::chrono::seconds(5); });
+        sku, [&](SkuState& state) { state.suspect_until = now + std::chrono::seconds(5); });
   }
-  batch.fail(duplicate ? refused(Reason::rejected, error.what()) : error.outcome());
+  fail_only(batch, members.indexes,
+            duplicate ? refused(Reason::rejected, error.what()) : error.outcome());
 }
 
 /// After a lock timeout, marks the rows that are locked, so that only their commands wait.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <thread>
 
 #include "core/src/outcomes.hpp"
 #include "inventory/src/guess.hpp"
@@ -14,8 +15,8 @@ bool takes_part(const CommitRequest& request) { return !request.belongs_in && !r
 /// Whether `scope` has all that is needed to change `order`.
 bool covers(const Scope& scope, const Command& command, const StoredOrder& order) {
   Scope needed;
-  widen(needed, command, &order);
-  tidy(needed);
+  add_to_scope(needed, command, &order);
+  sort_scope(needed);
   return std::ranges::includes(scope.skus, needed.skus) &&
          std::ranges::includes(scope.purchases, needed.purchases);
 }
@@ -35,15 +36,19 @@ Scope CommitWorker::scope_of(Calls& batch) {
   for (std::size_t i = 0; i < batch.size(); ++i) {
     const CommitRequest& request = batch[i];
     if (takes_part(request))
-      widen(scope, *request.command, request.order ? &*request.order : nullptr);
+      add_to_scope(scope, *request.command, request.order ? &*request.order : nullptr);
   }
-  tidy(scope);
+  sort_scope(scope);
   return scope;
 }
 
 void CommitWorker::serve(Calls& batch) {
   if (batch.key().kind == Lane::Kind::blocked) return poll_locked_row(batch);
+  const bool in_shared_lane = batch.key() == Lane();
+  if (in_shared_lane) wait_for_returning_callers(batch);
+  const Deadline began = Clock::now();
   if (const auto error = transact(batch)) recover(batch, *error);
+  if (in_shared_lane) shared_.last = {Clock::now(), Clock::now() - began, batch.size()};
 
   for (std::size_t i = 0; i < batch.size(); ++i) {
     if (auto lane = std::exchange(batch[i].belongs_in, {})) batch.move(i, std::move(*lane));
@@ -51,6 +56,23 @@ void CommitWorker::serve(Calls& batch) {
       for (const CellWrite& put_back : batch[i].undo) shared_.cells.write(put_back);
       batch.answer(i, applied(), std::move(*refusal));
     }
+  }
+}
+
+/// In a crowd, the threads that were just answered come straight back with their next orders.
+/// Starting without them would split the process into two groups that take turns, and so double the
+/// transactions. The wait is a small share of what a transaction takes.
+void CommitWorker::wait_for_returning_callers(Calls& batch) const {
+  using namespace std::chrono_literals;
+  const auto& [ended, took, calls] = shared_.last;
+  if (calls > 24) return;  // a large batch has shared its costs well enough
+  const Deadline give_up = ended + std::min<Clock::duration>(took / 8, 2ms);
+  while (batch.size() < max_commands && Clock::now() < give_up) {
+    std::size_t returned = 0;
+    for (std::size_t i = 0; i < batch.size(); ++i) returned += batch[i].asked_at > ended;
+    if (returned >= calls) return;
+    std::this_thread::sleep_for(20us);
+    batch.gather();
   }
 }
 
@@ -164,7 +186,7 @@ bool CommitWorker::commit_optimistically(Calls& batch, sql::Connection& connecti
   shared_.wrong_guesses = 0;
   shared_.batches_until_next_guess = 0;
   ++shared_.optimistic_commits;
-  finish(batch, members, scope, settle(std::move(*guessed), *found));
+  finish(batch, members, scope, as_committed(std::move(*guessed), *found));
   return true;
 }
 
@@ -213,7 +235,7 @@ void CommitWorker::finish(Calls& batch, const Members& members, const Scope& sco
   const Deadline now = Clock::now();
   shared_.skus.saw(scope.skus, plan.after, now);
 
-  std::vector<Arrival> arrivals;
+  std::vector<Takes> takes;
   std::vector<bool> is_final;
   bool may_have_drifted = false;
   for (std::size_t n = 0; n < members.indexes.size(); ++n) {
@@ -221,16 +243,21 @@ void CommitWorker::finish(Calls& batch, const Members& members, const Scope& sco
     const Decision& decision = plan.decisions[n];
     // A lost optimistic commit may still be on its way, so a refusal is not yet the last word.
     is_final.push_back(!batch.doubted(i) || now > batch[i].may_land_until || decision.state);
-    arrivals.push_back({members.commands[n], {}, batch.doubted(i)});
-    if (is_final.back()) arrivals.back().undo = batch[i].undo;
+    takes.push_back({members.commands[n], {}, batch.doubted(i)});
+    if (is_final.back()) takes.back().undo = batch[i].undo;
     // Units that were long on their way may have been taken for a leak, and put back.
     const bool slow =
         !batch[i].undo.empty() && now > batch[i].asked_at + CellKeeper::sample_interval;
     may_have_drifted |= slow || batch.doubted(i);
   }
-  for (const CellWrite& write : corrections(arrivals, plan)) shared_.cells.write(write);
+  for (const CellWrite& write : corrections(takes, plan)) shared_.cells.write(write);
   if (may_have_drifted) {
     for (const std::string& sku : scope.skus) shared_.cells.watch(sku);
+  }
+  if (batch.key().kind == Lane::Kind::isolated) {
+    for (const auto& [sku, delta] : plan.changes.stock_deltas()) {
+      shared_.skus.update(sku, [](SkuState& state) { state.suspect_until = {}; });
+    }
   }
   remember_holds(plan);
   shared_.totals.saw(plan.changes.movements);

@@ -54,6 +54,13 @@ struct CommitContext {
   std::atomic<int> wrong_guesses{0};
   std::atomic<int> batches_until_next_guess{0};
 
+  /// The shared lane's last transaction. Only the worker that has that lane touches this.
+  struct LastTransaction {
+    Deadline ended{};
+    Clock::duration took{};
+    std::size_t calls = 0;
+  } last{};
+
   std::atomic<std::uint64_t> holds_expired{0};
   std::atomic<std::uint64_t> optimistic_commits{0};
   std::atomic<std::uint64_t> lock_timeouts{0};
@@ -81,6 +88,7 @@ class CommitWorker final : public Commits::Worker {
   static Scope scope_of(Calls& batch);
 
   // commit_worker.cpp
+  void wait_for_returning_callers(Calls& batch) const;
   std::optional<sql::Error> transact(Calls& batch);
   std::optional<sql::Error> look_up_orders(Calls& batch);
   void set_aside(Calls& batch);

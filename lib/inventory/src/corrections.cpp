@@ -10,12 +10,16 @@ Quantity on_sale(std::optional<Quantity> sql) { return std::max<Quantity>(sql.va
 
 }  // namespace
 
-std::vector<CellWrite> corrections(std::span<const Arrival> arrivals, const Plan& plan) {
+std::vector<CellWrite> corrections(std::span<const Takes> takes, const Plan& plan) {
+  const auto stock_after = [&](const std::string& sku) {
+    const auto row = plan.after.stock.find(sku);
+    return row == plan.after.stock.end() ? 0 : on_sale(row->second);
+  };
   std::vector<CellWrite> writes;
   std::map<std::string, Quantity> owed = plan.changes.stock_deltas();
   std::map<std::string, Quantity> ceilings;
-  for (std::size_t i = 0; i < arrivals.size(); ++i) {
-    const auto& [command, undo, rerun] = arrivals[i];
+  for (std::size_t i = 0; i < takes.size(); ++i) {
+    const auto& [command, undo, rerun] = takes[i];
     const Decision& decision = plan.decisions[i];
     // A rerun that finds its order on record has found its own lost commit.
     const bool placed =
@@ -32,18 +36,15 @@ std::vector<CellWrite> corrections(std::span<const Arrival> arrivals, const Plan
     }
     const bool short_of_stock =
         decision.reason == Reason::insufficient || decision.reason == Reason::not_seeded;
-    if (short_of_stock && !undo.empty()) {
-      const auto left = plan.after.stock.find(decision.sku);
-      ceilings[decision.sku] = left == plan.after.stock.end() ? 0 : on_sale(left->second);
-    }
+    if (short_of_stock) ceilings[decision.sku] = stock_after(decision.sku);
   }
 
   for (const auto& [sku, delta] : owed) {
     if (delta > 0) writes.push_back({sku, {Op::restock, delta}});
-    if (delta < 0) writes.push_back({sku, {Op::deduct, -delta}});
+    if (delta < 0) writes.push_back({sku, {Op::deduct, -delta}, stock_after(sku)});
   }
   for (const std::string& sku : plan.changes.new_skus) {
-    // The last of these deals with a cell that an earlier row left behind.
+    // A deleted row may have left its cell behind, in which case the load does nothing.
     const Quantity stock = plan.after.stock.at(sku);
     for (const Op op : {Op::load, Op::lower_to}) writes.push_back({sku, {op, stock}});
   }

@@ -15,10 +15,12 @@ namespace stockcas::detail {
 struct CellWrite {
   std::string sku;
   CellRequest request;
+  /// For a deduction: what SQL has left. A cell that ends up above it has missed one.
+  std::optional<Quantity> left_in_sql{};
 };
 
-/// How one command of a transaction had got there.
-struct Arrival {
+/// What one command of a transaction has already done to the cache.
+struct Takes {
   const Command* command = nullptr;
   /// The put-backs that would undo its takes from the cache.
   std::span<const CellWrite> undo{};
@@ -26,11 +28,11 @@ struct Arrival {
   bool rerun = false;
 };
 
-/// The writes for a transaction that has ended, in the order in which to send them. `arrivals` has
+/// The writes for a transaction that has ended, in the order in which to send them. `takes` has
 /// one entry for each of the plan's decisions.
-std::vector<CellWrite> corrections(std::span<const Arrival> arrivals, const Plan& plan);
+std::vector<CellWrite> corrections(std::span<const Takes> takes, const Plan& plan);
 
-/// One look at a SKU, in SQL and then in the cache. Nothing stands for a missing row or cell.
+/// One look at a SKU, in SQL and then in the cache. A field is empty if the row or cell is missing.
 struct Sample {
   std::optional<Quantity> sql;
   std::optional<Quantity> cell;

@@ -87,7 +87,8 @@ std::optional<Decision> Decider::screen(const Command& command) const {
   if (command.places_order()) return screen_order(command);
   if (auto refused = check_seeded(command.lines)) return refused;
   if (auto refused = check_stock(times(-1, command.lines))) return refused;
-  return command.lines.empty() ? Decision() : refuse(Reason::none, command.lines.front().sku);
+  if (command.lines.empty()) return Decision();
+  return Decision{.available = stored_.stock.at(command.lines.front().sku)};
 }
 
 Decision Decider::refuse(Reason reason, const std::string& sku, Quantity needed) const {
@@ -134,7 +135,8 @@ void Decider::use_id(const Command& command) {
 
 void Decider::move(MovementKind kind, const Command& command, std::span<const Line> deltas) {
   StoredOrder* order = find_in(stored_.orders, command.order_id);
-  const bool is_adjustment = kind != MovementKind::expire;  // even if an amend came upon the hold
+  // An amend that finds its hold overdue expires it. That is not the amend, so it gets no id.
+  const bool is_adjustment = kind != MovementKind::expire;
   for (const auto& [sku, delta] : deltas) {
     std::optional<Quantity> balance;
     if (Quantity* stock = find_in(stored_.stock, sku)) balance = *stock += delta;

@@ -250,7 +250,12 @@ Decision Decider::release(StoredOrder& order, OrderState state, const Command& c
 Decision Decider::refund(StoredOrder& order, const Command& command) {
   const bool whole = command.adjustment_id.empty();
   if (auto answer = check_id(command)) return *answer;
-  if (order.state == refunded) return whole ? Decision{.replay = true} : Decision{Reason::refunded};
+  if (order.state == refunded) {
+    // It is no repeat if every unit has gone the other way, back into stock or out of it.
+    const bool repeat =
+        whole && (command.write_off ? order.write_offs > 0 : order.write_offs < order.refunds);
+    return repeat ? Decision{.replay = true} : Decision{Reason::refunded};
+  }
   if (order.state != sold) return {Reason::not_sold};
 
   const std::vector<Line> lines = whole ? remaining(order) : command.lines;

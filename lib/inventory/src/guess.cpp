@@ -67,8 +67,9 @@ std::optional<Guess> guess(Snapshot likely, Time latest, Commands commands) {
   return Guess{std::move(plan), std::move(assumptions)};
 }
 
-Plan settle(Guess guess, const Snapshot& found) {
-  auto& [plan, assumptions] = guess;
+Plan as_committed(Guess guess, const Snapshot& found) {
+  Plan plan = std::move(guess.plan);
+  const Assumptions& assumptions = guess.assumptions;
   const Time::duration later = found.now - assumptions.earliest;
   plan.after.now = found.now;
   for (auto& [sku, quantity] : plan.after.stock) {
@@ -83,7 +84,7 @@ Plan settle(Guess guess, const Snapshot& found) {
     order.created_at += later;
     *order.expires_at += later;
   }
-  return std::move(plan);
+  return plan;
 }
 
 }  // namespace stockcas::detail

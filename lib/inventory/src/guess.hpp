@@ -24,6 +24,6 @@ struct Guess {
 std::optional<Guess> guess(Snapshot likely, Time latest, Commands commands);
 
 /// The plan as it was carried out, given the clock and the stock that the transaction `found`.
-Plan settle(Guess guess, const Snapshot& found);
+Plan as_committed(Guess guess, const Snapshot& found);
 
 }  // namespace stockcas::detail

@@ -18,11 +18,10 @@ std::set<std::string> HoldReleaser::release(std::span<const OrderSku> overdue) {
   std::vector<std::string> fresh;
   {
     const std::lock_guard lock(mutex_);
-    std::erase_if(stuck_until_,
-                  [now = Clock::now()](const auto& entry) { return entry.second < now; });
+
     for (const auto& [order_id, sku] : overdue) {
-      if (stuck_until_.contains(order_id)) continue;
       returning.insert(sku);
+      if (stuck_until_.contains(order_id)) continue;
       if (releasing_.insert(order_id).second) fresh.push_back(order_id);
     }
   }
@@ -32,14 +31,23 @@ std::set<std::string> HoldReleaser::release(std::span<const OrderSku> overdue) {
   return returning;
 }
 
+std::vector<std::string> HoldReleaser::stuck() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(stuck_until_,
+                [now = Clock::now()](const auto& entry) { return entry.second < now; });
+  std::vector<std::string> ids;
+  for (const auto& [id, until] : stuck_until_) ids.push_back(id);
+  return ids;
+}
+
 void HoldReleaser::released(const std::string& order_id, const Outcome& outcome) {
-  const bool stuck = !outcome.applied() && !outcome.retryable();
+  const bool is_stuck = !outcome.applied() && !outcome.retryable();
   {
     const std::lock_guard lock(mutex_);
     releasing_.erase(order_id);
-    if (stuck) stuck_until_[order_id] = Clock::now() + stuck_retry;
+    if (is_stuck) stuck_until_[order_id] = Clock::now() + stuck_retry;
   }
-  if (!stuck) return;
+  if (!is_stuck) return;
   log(log_, LogLevel::warning,
       "cannot release the hold " + in_quotes(order_id) + ": " +
           std::string(to_string(outcome.reason())) + " " + outcome.detail());
@@ -63,7 +71,7 @@ void HoldReleaser::check_backlog() {
 
 void HoldReleaser::schedule_sweep(Clock::duration delay) {
   const auto more = std::make_shared<bool>(false);
-  chores_.add(
+  background_.add(
       delay,
       [this, more](sql::Session& session) {
         session.attempt([&](sql::Connection& connection) { *more = sweep(connection); });
@@ -89,9 +97,9 @@ bool HoldReleaser::sweep(sql::Connection& connection) {
   }
   if (last_page_pending) return true;
 
-  const std::vector<OrderSku> page = ledger_.overdue(connection);
-  const bool progress = !release(page).empty();
-  if (page.size() >= max_commands) return progress;
+  const std::vector<OrderSku> page = ledger_.overdue(connection, stuck());
+  release(page);
+  if (page.size() >= max_commands) return true;
   lock.lock();
   backlog_ = {};
   return false;

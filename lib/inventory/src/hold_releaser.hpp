@@ -4,7 +4,7 @@
 #include <mutex>
 #include <set>
 
-#include "inventory/src/chores.hpp"
+#include "inventory/src/background_tasks.hpp"
 #include "ledger/src/ledger.hpp"
 
 namespace stockcas::detail {
@@ -16,11 +16,17 @@ class HoldReleaser {
   using Expire =
       std::function<void(const std::string& order_id, std::function<void(const Outcome&)> done)>;
 
-  HoldReleaser(const Ledger& ledger, Chores& chores, Log log, Expire expire)
-      : ledger_(ledger), chores_(chores), log_(std::move(log)), expire_(std::move(expire)) {}
+  HoldReleaser(const Ledger& ledger, BackgroundTasks& background, Log log, Expire expire)
+      : ledger_(ledger),
+        background_(background),
+        log_(std::move(log)),
+        expire_(std::move(expire)) {}
 
   /// Starts to expire the holds. Returns the SKUs that will get units back.
   std::set<std::string> release(std::span<const OrderSku> overdue);
+
+  /// The holds that could not be released just now. A search leaves them out, to see past them.
+  std::vector<std::string> stuck();
 
   /// Starts to work off a backlog, if the ledger has noticed one.
   void check_backlog();
@@ -42,7 +48,7 @@ class HoldReleaser {
   void released(const std::string& order_id, const Outcome& outcome);
 
   const Ledger& ledger_;
-  Chores& chores_;
+  BackgroundTasks& background_;
   const Log log_;
   const Expire expire_;
 

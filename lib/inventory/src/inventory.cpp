@@ -176,9 +176,15 @@ ExpireResult Inventory::expire(CallOptions call) {
   Impl& impl = usable(impl_);
   const Deadline deadline = impl.deadline(call);
   std::vector<std::string> released;
-  while (true) {
-    auto [outcome, overdue] = impl.lookups.read(
-        [&ledger = impl.ledger](auto& connection) { return ledger.overdue(connection); }, deadline);
+  std::vector<std::string> stuck;  // the stock table will not take their units back
+  Outcome worst = detail::applied();
+  while (!worst.retryable()) {
+    const auto [outcome, overdue] =
+        impl.lookups.read([&ledger = impl.ledger,
+                           stuck](auto& connection) { return ledger.overdue(connection, stuck); },
+                          deadline);
+    if (!outcome.applied()) worst = outcome;
+    if (overdue.empty()) break;
     std::set<std::string> distinct;
     for (const detail::OrderSku& line : overdue) distinct.insert(line.order_id);
     const std::vector<std::string> ids(distinct.begin(), distinct.end());
@@ -188,10 +194,12 @@ ExpireResult Inventory::expire(CallOptions call) {
         [&](std::size_t i, auto done) { impl.checkout.expire(ids[i], deadline, done); });
     for (std::size_t i = 0; i < ids.size(); ++i) {
       if (answers[i].applied() && !answers[i].replay()) released.push_back(ids[i]);
-      if (!answers[i].applied() && outcome.effect() != Effect::in_doubt) outcome = answers[i];
+      if (answers[i].applied()) continue;
+      stuck.push_back(ids[i]);
+      if (worst.effect() != Effect::in_doubt) worst = answers[i];
     }
-    if (ids.empty() || !outcome.applied()) return {outcome, std::move(released)};
   }
+  return {worst, std::move(released)};
 }
 
 // Stock.

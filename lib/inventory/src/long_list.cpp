@@ -2,6 +2,7 @@
 
 #include <stockcas/limits.hpp>
 
+#include "core/src/require.hpp"
 #include "counter/src/routing.hpp"
 
 namespace stockcas::detail {
@@ -44,10 +45,16 @@ CountResult run_in_parts(Command whole, const std::function<Answer(Command)>& ru
     Answer answer = run(std::move(command));
     if (!answer.decision || !answer.applied()) {
       if (whole.part == 0 || whole.dry_run) return {answer, {}};
-      const std::string done = "only the first " + std::to_string(whole.part * limits::cart_lines) +
-                               " SKUs are known to be done; " + answer.detail();
-      const Effect effect = answer.retryable() ? Effect::in_doubt : Effect::not_applied;
-      return {OrderResult(Outcome(effect, answer.reason(), done)), std::move(counted)};
+      // The earlier parts stand, so "not applied" would be false.
+      const std::string cause = !answer.detail().empty() ? answer.detail()
+                                : answer.sku().empty()
+                                    ? std::string(to_string(answer.reason()))
+                                    : "the trouble is " + in_quotes(answer.sku());
+      const std::string stop = in_quotes(lines[whole.part * limits::cart_lines].sku);
+      const Outcome partial(Effect::in_doubt, answer.reason(),
+                            "the SKUs before " + stop +
+                                " are done, and repeating the same list does the rest: " + cause);
+      return {OrderResult(partial), std::move(counted)};
     }
     whole.as_of = answer.decision->as_of;  // every part is counted at the first one's moment
     std::ranges::move(answer.decision->counted, std::back_inserter(counted));

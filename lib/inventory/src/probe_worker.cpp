@@ -20,12 +20,12 @@ void ProbeWorker::serve(Batch<Lane, ProbeRequest, ProbeResult>& batch) {
       batch.answer(i, applied(), std::move(refusal));
       continue;
     }
-    widen(scope, command);
+    add_to_scope(scope, command);
     indexes.push_back(i);
     commands.push_back(&command);
   }
   if (commands.empty()) return;
-  tidy(scope);
+  sort_scope(scope);
 
   const Deadline began = Clock::now();
   Snapshot snapshot;
@@ -33,7 +33,8 @@ void ProbeWorker::serve(Batch<Lane, ProbeRequest, ProbeResult>& batch) {
           [&](sql::Connection& connection) { snapshot = read(connection, scope); })) {
     // The key column cannot hold one of the SKUs.
     if (error->fault == sql::Fault::rejected && indexes.size() > 1) return halve(batch, indexes);
-    return sql::report(*error, batch);
+    if (error->transient()) return batch.retry(error->outcome());
+    return fail_only(batch, indexes, error->outcome());
   }
 
   holds_.check_backlog();
@@ -51,10 +52,11 @@ void ProbeWorker::serve(Batch<Lane, ProbeRequest, ProbeResult>& batch) {
     if (answer && answer->reason == Reason::insufficient && returning.contains(answer->sku) &&
         commands[n]->action != Action::peek) {
       // It is not sold out after all. It waits for the units where it delays no other probe.
-      if (batch.key().kind == Lane::Kind::expiry) {
+      const Lane waiting{.kind = Lane::Kind::expiry, .sku = answer->sku};
+      if (batch.key() == waiting) {
         batch.postpone(std::chrono::milliseconds(5));
       } else {
-        batch.move(indexes[n], Lane{Lane::Kind::expiry});
+        batch.move(indexes[n], waiting);
       }
       continue;
     }
@@ -69,6 +71,7 @@ Snapshot ProbeWorker::read(sql::Connection& connection, Scope scope) {
     scope.likely_rules.try_emplace(purchase.sku, skus_.get(purchase.sku).rules);
   }
   scope.overdue_on = scope.skus;
+  scope.overdue_except = holds_.stuck();
   std::vector<OrderSku> overdue;
   while (true) {
     scope.overdue_after = holds_.nothing_overdue_before(scope.overdue_on);

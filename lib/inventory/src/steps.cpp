@@ -91,7 +91,8 @@ Lane commit_lane(const Command& command, std::span<const SkuState> states, Deadl
     if (states[i].locked) return {.kind = Lane::Kind::blocked, .sku = command.lines[i].sku};
     suspect |= now < states[i].suspect_until;
   }
-  if (command.action == Action::count) return Lane::fresh();  // it reads for a moment of its own
+  // A snapshot has the books as of only one moment, so two counts cannot share a transaction.
+  if (command.action == Action::count) return Lane::fresh();
   if (suspect) return {Lane::Kind::isolated};
   return {command.action == Action::expire ? Lane::Kind::expiry : Lane::Kind::shared};
 }

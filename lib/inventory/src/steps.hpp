@@ -54,7 +54,7 @@ struct Lane {
 
   Kind kind = Kind::shared;
   std::uint64_t number = 0;  // tells isolated lanes apart
-  std::string sku{};         // the row that a blocked lane waits for
+  std::string sku{};         // what a blocked lane, or a lane of waiting probes, is waiting for
 
   auto operator<=>(const Lane&) const = default;
 
@@ -74,6 +74,15 @@ void halve(Batch& batch, std::span<const std::size_t> indexes) {
   for (std::size_t i = 0; i < indexes.size(); ++i) {
     batch.move(indexes[i], i < indexes.size() / 2 ? first : second);
   }
+}
+
+/// Answers only the calls at `indexes` with `failure`. Those in doubt are tried again instead.
+template <class Batch>
+void fail_only(Batch& batch, std::span<const std::size_t> indexes, const Outcome& failure) {
+  for (const std::size_t i : indexes) {
+    if (!batch.doubted(i)) batch.answer(i, failure);
+  }
+  batch.retry(failure);
 }
 
 }  // namespace stockcas::detail

@@ -32,7 +32,7 @@ void TotalsRoller::saw(std::span<const Movement> committed) {
       roll_totals(connection, ledger_.tables(), skus);
     });
   };
-  chores_.add(delay, roll, [this](bool) {
+  background_.add(delay, roll, [this](bool) {
     const std::lock_guard done_lock(mutex_);
     scheduled_ = false;
   });

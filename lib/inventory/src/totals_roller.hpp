@@ -3,7 +3,7 @@
 #include <mutex>
 #include <set>
 
-#include "inventory/src/chores.hpp"
+#include "inventory/src/background_tasks.hpp"
 #include "ledger/src/ledger.hpp"
 
 namespace stockcas::detail {
@@ -12,13 +12,14 @@ namespace stockcas::detail {
 /// add up. It is done apart from the sales, which would otherwise each pay for it. Thread-safe.
 class TotalsRoller {
  public:
-  TotalsRoller(const Ledger& ledger, Chores& chores) : ledger_(ledger), chores_(chores) {}
+  TotalsRoller(const Ledger& ledger, BackgroundTasks& background)
+      : ledger_(ledger), background_(background) {}
 
   void saw(std::span<const Movement> committed);
 
  private:
   const Ledger& ledger_;
-  Chores& chores_;
+  BackgroundTasks& background_;
 
   std::mutex mutex_;
   std::set<std::string> due_;

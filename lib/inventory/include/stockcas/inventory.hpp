@@ -75,8 +75,9 @@ class Inventory {
   OrderResult sell(Order order, CallOptions call = {});
   /// Sets the units aside until `confirm`, `cancel`, or the end of `ttl`.
   OrderResult hold(Order order, std::chrono::milliseconds ttl, CallOptions call = {});
-  /// Replaces the lines of a live hold, once for each `amend_id`. If it is refused, the hold stands
-  /// as it was. The rules apply only to the units that are added. Schema 2.
+  /// Replaces the lines of a live hold, once for each `amend_id`, which no other order may share.
+  /// If it is refused, the hold stands as it was. The rules apply only to the units that are added.
+  /// Schema 2.
   OrderResult amend(std::string_view order_id, std::string_view amend_id, std::vector<Line> lines,
                     CallOptions call = {});
   /// Makes a hold last at least `ttl` from now.
@@ -131,7 +132,8 @@ class Inventory {
   OrderResult restock_many(std::string_view restock_id, std::vector<Line> lines,
                            CallOptions call = {});
   /// A stocktake: `on_hand` gives the units that there were at `as_of`, held ones included. Only
-  /// the difference from the books at that moment is applied, so later sales stay sold. Without
+  /// the difference from the books at that moment is applied, so later sales stay sold. The books
+  /// do not know of changes made straight in the table, or of when a SKU was first seeded. Without
   /// `as_of`, the moment is when this id is first applied. A long list is applied in parts, as by
   /// `restock_many`. Schema 2.
   CountResult count(std::string_view count_id, std::vector<Line> on_hand,

@@ -10,26 +10,26 @@ namespace stockcas::detail {
 
 /// Runs background work that no caller waits for, on one thread and at most one connection.
 /// Thread-safe.
-class Chores {
+class BackgroundTasks {
  public:
   using Work = std::function<void(sql::Session&)>;
 
-  explicit Chores(const sql::Database& database);
+  explicit BackgroundTasks(const sql::Database& database);
 
-  /// Runs `work` after `delay`, and then calls `then` with true. If there is no thread for it, or
-  /// it is not yet due at `stop`, it is dropped and `then` gets false.
+  /// Runs `work`, if any, after `delay`, and then calls `then` with true. If there is no thread for
+  /// it, or it is not yet due at `stop`, it is dropped and `then` gets false.
   void add(Clock::duration delay, Work work, std::function<void(bool ran)> then);
   void stop();
 
  private:
-  struct Chore {
+  struct Task {
     Deadline due;
     Work work;
   };
   class Worker;
 
   std::atomic<bool> stopping_{false};
-  Dispatcher<int, Chore, Outcome> queue_;
+  Dispatcher<int, Task, Outcome> queue_;
 };
 
 }  // namespace stockcas::detail

@@ -374,4 +374,18 @@ TEST_CASE("a token is not used once it is old, or after a connection has failed"
   CHECK(trip.commands_of([&] { CHECK(trip.counter->take("A", 1).applied()); }).at(0) == "gets");
 }
 
+TEST_CASE_FIXTURE(SharedTrip,
+                  "an error in place of a read is no miss, though the last key is missing") {
+  load({"A", "B"});
+  const Quantity a = warm_up("A");
+  const Quantity b = warm_up("B");
+  auto results = take_together({{"A", 1}, {"B", 1}, {"unseeded", 1}}, [&] {
+    proxy->once("unseeded", [] { return Fate::memcached_error; });
+  });
+  CHECK(results["A"].available() == a - 1);
+  CHECK(results["B"].available() == b - 1);
+  CHECK(results["unseeded"].reason() == Reason::not_seeded);
+  CHECK(direct.peek("A").available() == a - 1);
+}
+
 TEST_SUITE_END();

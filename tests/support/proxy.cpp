@@ -75,6 +75,10 @@ void Proxy::forward_replies(Connection& connection) {
     const Fate fate = connection.fate;
     if (fate == Fate::pass) connection.client.send(reply);
     if (fate == Fate::tear_reply) connection.client.send(reply.substr(0, reply.size() / 2));
+    if (fate == Fate::memcached_error) {
+      connection.fate = Fate::pass;
+      connection.client.send("SERVER_ERROR out of memory writing get response\r\n");
+    }
     if (fate == Fate::cut_reply || fate == Fate::tear_reply) break;
   }
   connection.client.cut();

@@ -14,11 +14,12 @@ namespace support {
 /// What happens to one request: the bytes that a client sent in one go.
 enum class Fate {
   pass,
-  drop_request,  // the server hears nothing more on this connection, which stays open
-  drop_reply,    // the server gets it; the client hears nothing more
-  cut_request,   // the connection is closed instead
-  cut_reply,     // the server gets it, and the connection is closed in place of the reply
-  tear_reply,    // the same, after half of the reply
+  drop_request,     // the server hears nothing more on this connection, which stays open
+  drop_reply,       // the server gets it; the client hears nothing more
+  cut_request,      // the connection is closed instead
+  cut_reply,        // the server gets it, and the connection is closed in place of the reply
+  tear_reply,       // the same, after half of the reply
+  memcached_error,  // the server gets it, and an error line takes the place of the next reply
 };
 
 /// Stands between clients and one server, and breaks things on request.

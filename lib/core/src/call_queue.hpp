@@ -67,6 +67,8 @@ class CallQueue {
 
   /// What the worker has decided about one call.
   struct Decision {
+    // Written out, because a defaulted one would have the whole object zeroed, under the lock.
+    Decision() {}
     std::optional<Result> answer;
     std::optional<Key> destination;
     bool doubted = false;
@@ -212,6 +214,7 @@ class CallQueue {
     Lane& lane = *std::exchange(attempt.lane, nullptr);
     std::erase_if(lane.batch, is_finished);
     if (lane.batch.empty() && lane.waiting.empty()) {
+      last_lane_ = nullptr;
       lanes_.erase(lanes_.find(*lane.key));
       return;
     }
@@ -222,6 +225,7 @@ class CallQueue {
   /// Moves to `late` the calls whose deadline has passed, and from `cutoff` on, all of them.
   /// Returns when to look again. If `late` cannot grow, the rest are left for then.
   Deadline expire(Deadline now, Deadline cutoff, std::vector<Late>& late) {
+    last_lane_ = nullptr;
     Deadline next = now < cutoff ? cutoff : Deadline::max();
     const auto check = [&](Call& call) {
       if (is_finished(call)) return;
@@ -277,10 +281,14 @@ class CallQueue {
   /// False, with `call` intact, if there is no memory.
   template <class KeyLike>
   bool enqueue(const KeyLike& key, Call& call, Deadline now) {
-    auto entry = lanes_.find(key);
-    if (entry != lanes_.end()) {
-      return try_to_allocate([&] { entry->second.waiting.push_back(std::move(call)); });
+    if (last_lane_ == nullptr || *last_lane_->key != key) {
+      const auto found = lanes_.find(key);
+      last_lane_ = found == lanes_.end() ? nullptr : &found->second;
     }
+    if (last_lane_ != nullptr) {
+      return try_to_allocate([&] { last_lane_->waiting.push_back(std::move(call)); });
+    }
+    auto entry = lanes_.end();
     const bool opened = try_to_allocate([&] {
       entry = lanes_.try_emplace(Key(key)).first;
       Lane& lane = entry->second;
@@ -297,8 +305,9 @@ class CallQueue {
   const Backoff backoff_;
   Admission admission_;
   std::map<Key, Lane, std::less<>> lanes_;
-  Schedule schedule_;     // the lanes that have no attempt, by when they want one
-  double loss_rate_ = 0;  // a moving average over recent attempts
+  Lane* last_lane_ = nullptr;  // where the last call went, and where a crowd's next one will
+  Schedule schedule_;          // the lanes that have no attempt, by when they want one
+  double loss_rate_ = 0;       // a moving average over recent attempts
 };
 
 }  // namespace stockcas::detail

@@ -58,8 +58,8 @@ class Dispatcher {
 
   /// `key` is a Key, or compares with one and converts to it, like a std::string_view.
   template <class KeyLike = Key>
-  void submit(const KeyLike& key, Request request, Deadline deadline, Callback done) {
-    push(key, {std::move(request), std::move(done), Clock::now(), deadline});
+  void submit(const KeyLike& key, Request request, CallTimes times, Callback done) {
+    push(key, {std::move(request), std::move(done), times.made, times.deadline});
   }
 
   /// Submits work of the library's own, which `max_pending` does not limit nor `stats` count.

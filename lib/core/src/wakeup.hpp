@@ -2,7 +2,8 @@
 
 // How callers sleep and are woken. When a crowd of threads shares one cache write, the system calls
 // that put each to sleep and wake it cost more than the write does. Everything here avoids some of
-// them, and nothing here affects an answer.
+// them, and nothing here affects an answer. Each was kept because `stockbench` is slower without
+// it: `lock_briefly` on the load `async`, the yields on `1x64`, and `WakeTogether` on `many-skus`.
 
 #include <atomic>
 #include <cstdint>

@@ -81,18 +81,18 @@ void Cache::stop() {
   for (const auto& node : nodes_) node->cells.stop();
 }
 
-void Cache::submit(std::string_view sku, const CellRequest& request, Deadline deadline,
+void Cache::submit(std::string_view sku, const CellRequest& request, CallTimes times,
                    std::function<void(TakeResult)> done) {
   Node& node = *nodes_[route(name_hashes_, sku)];
   if (request.op == Op::take && node.spares.enabled()) {
-    if (auto result = node.spares.take(sku, request.quantity, deadline, true)) {
+    if (auto result = node.spares.take(sku, request.quantity, times, true)) {
       return node.cells.answer_inline(std::move(*result), std::move(done));
     }
   }
   if (const auto failure = node.server.fail_fast()) {
     return node.cells.refuse(*failure, std::move(done));
   }
-  node.cells.submit(sku, request, deadline, std::move(done));
+  node.cells.submit(sku, request, times, std::move(done));
 }
 
 std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view> skus,

@@ -25,7 +25,7 @@ class Cache {
 
   /// Requests for one SKU are decided in the order they are submitted, except that with
   /// `take_ahead` a take may be answered at once from spare units.
-  void submit(std::string_view sku, const CellRequest& request, Deadline deadline,
+  void submit(std::string_view sku, const CellRequest& request, CallTimes times,
               std::function<void(TakeResult)> done);
 
   /// Blocks. One result for each SKU; `quantities` is for a load.

@@ -29,6 +29,7 @@ inline constexpr const char* no_room_message = "it is out of memory, or refuses 
 struct Stored {
   std::optional<std::string> value;  // nothing: a miss
   std::uint64_t token = 0;           // for `swap`
+  bool miss_unconfirmed = false;
 };
 
 enum class Write {

@@ -172,6 +172,7 @@ void CasWorker::read(CasStore& store, Jobs jobs) {
     KnownCell& known = *job.known;
     const Stored& stored = *next_cell++;
     const Stored* claim_text = job.reads_claim ? &*next_claim++ : nullptr;
+    job.miss_unconfirmed = stored.miss_unconfirmed;
     known.found = examine(stored.value);
     known.token = stored.value ? std::optional(stored.token) : std::nullopt;
     known.epoch = epoch;
@@ -218,7 +219,8 @@ void CasWorker::after_write(Job& job, bool reply_was_lost) {
   // slipped in just before that, it would have gone with the cell. Unless it added units, which
   // somebody could have taken in that moment, the calls can be decided again.
   const bool replaced = !cell || cell->generation != sent.generation;
-  const bool harmless = replaced && !reply_was_lost && !job.change.raises();
+  const bool harmless =
+      replaced && !reply_was_lost && !job.miss_unconfirmed && !job.change.raises();
   switch (harmless ? Verdict::not_applied : judge(sent, cell)) {
     case Verdict::applied: return won(job);
     case Verdict::in_doubt: return in_doubt(job, "got no answer");

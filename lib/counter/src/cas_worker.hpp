@@ -40,6 +40,7 @@ class CasWorker final : public CellDispatcher::Worker {
     Stage stage = Stage::reading;
     bool raced = true;  // the write followed its read so closely that to lose it is to lose a race
     bool reads_claim = false;
+    bool miss_unconfirmed = false;
 
     [[nodiscard]] bool done() const { return stage == Stage::done; }
   };

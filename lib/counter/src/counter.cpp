@@ -28,9 +28,13 @@ struct Counter::Impl {
     return detail::deadline_for(call, cache.options().timeout);
   }
 
+  [[nodiscard]] detail::CallTimes times(const CallOptions& call) const {
+    return {call, cache.options().timeout};
+  }
+
   TakeResult run(std::string_view sku, const CellRequest& request, const CallOptions& call) {
     return detail::wait_for<TakeResult>(
-        [&](auto done) { cache.submit(sku, request, deadline(call), done); });
+        [&](auto done) { cache.submit(sku, request, times(call), done); });
   }
 
   detail::ForkGuard fork;
@@ -57,14 +61,14 @@ void Counter::async_take(std::string_view sku, Quantity quantity, CallOptions ca
   require_quantity(sku, quantity);
   detail::require_callback(done);
   Impl& impl = usable(impl_);
-  impl.cache.submit(sku, {Op::take, quantity}, impl.deadline(call), std::move(done));
+  impl.cache.submit(sku, {Op::take, quantity}, impl.times(call), std::move(done));
 }
 
 void Counter::async_put_back(const Receipt& receipt, CallOptions call,
                              std::function<void(StockResult)> done) {
   detail::require_callback(done);
   Impl& impl = usable(impl_);
-  impl.cache.submit(receipt.sku(), detail::Receipts::undo(receipt), impl.deadline(call),
+  impl.cache.submit(receipt.sku(), detail::Receipts::undo(receipt), impl.times(call),
                     std::move(done));
 }
 

@@ -31,7 +31,9 @@ void Fairness::saw(const Cell& cell, Clock::duration round_trip, Deadline now) {
   // A stall makes one trip look long, so the estimate falls at once but rises slowly.
   const bool known = round_trip_ > Clock::duration::zero();
   round_trip_ = known ? std::min(round_trip, round_trip_ + round_trip_ / 4) : round_trip;
-  if (known && !claiming_ && cell.version >= version_) {
+  // While the others pause for our claim, their pace says nothing.
+  const bool they_paused = claiming_ || std::exchange(won_by_claim_, false);
+  if (known && !they_paused && cell.version >= version_) {
     const auto writes = static_cast<double>(cell.version - version_);
     outpaced_ = writes * round_trip_ > hopeless_pace * (now - seen_at_);
   }
@@ -52,7 +54,7 @@ bool Fairness::heed(const Claim& claim, const Cell& cell, std::uint64_t writer, 
 
 void Fairness::won() {
   losses_ = 0;
-  claiming_ = false;
+  won_by_claim_ = std::exchange(claiming_, false);
 }
 
 std::optional<Claim> Fairness::lost(std::uint64_t writer) {

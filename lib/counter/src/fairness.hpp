@@ -52,6 +52,7 @@ class Fairness {
   bool outpaced_ = false;  // others write several times in each of our round trips
   int losses_ = 0;         // since the last win
   bool claiming_ = false;
+  bool won_by_claim_ = false;
 
   Claim heeded_{};
   Deadline paused_until_{};

@@ -62,17 +62,9 @@ class MemcachedStore final : public CasStore {
   }
 
   std::vector<Stored> read(Keys keys, std::size_t hints) override {
-    // The driver reports some failures as a miss. A cas that cannot match tells them apart.
-    constexpr std::uint64_t no_such_token = std::numeric_limits<std::int64_t>::max();
     for (int tries = 0; tries < 8; ++tries) {
       std::vector<Stored> found = fetch(keys);
-      std::size_t end = keys.size();
-      while (end > hints && found[end - 1].value) --end;
-      if (end == hints) return found;
-      const auto code = cas(keys[end - 1], "", no_such_token);
-      // A server with no room for the probe has still shown that it is answering.
-      if (code == MEMCACHED_NOTFOUND || is_no_room(code)) return found;
-      if (code != MEMCACHED_DATA_EXISTS) fail(code);
+      if (confirm_misses(keys.subspan(hints), std::span(found).subspan(hints))) return found;
     }
     throw StoreError(Reason::unavailable, "the server holds a key that it will not return");
   }
@@ -106,6 +98,28 @@ class MemcachedStore final : public CasStore {
   }
 
  private:
+  /// The driver reports some errors as a miss of all the keys that were still to come. So a miss is
+  /// real only if a hit follows it, or if a cas that cannot match finds no such key. False if one
+  /// of the keys is there after all.
+  bool confirm_misses(Keys keys, std::span<Stored> found) {
+    constexpr std::uint64_t no_such_token = std::numeric_limits<std::int64_t>::max();
+    // That is a round trip for each key. Beyond this many, which only a bulk read asks for, an
+    // audit of an empty cache would take too long.
+    constexpr std::size_t most_probes = 256;
+    const std::size_t step = keys.size() > most_probes ? keys.size() / 8 : 1;
+    for (std::size_t back = 1; back <= keys.size(); ++back) {
+      const std::size_t i = keys.size() - back;
+      if (found[i].value) break;
+      if ((back - 1) % step != 0) continue;
+      const auto code = cas(keys[i], "", no_such_token);
+      if (code == MEMCACHED_DATA_EXISTS) return false;
+      // A server with no room for the probe has shown only that it is answering.
+      found[i].miss_unconfirmed = is_no_room(code);
+      if (code != MEMCACHED_NOTFOUND && !is_no_room(code)) fail(code);
+    }
+    return true;
+  }
+
   template <class Command>
   void post(Command command) {
     set(MEMCACHED_BEHAVIOR_NOREPLY, 1);

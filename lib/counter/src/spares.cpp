@@ -27,9 +27,9 @@ Quantity expected_sales(Quantity sold, Clock::duration elapsed, Quantity most) {
 
 }  // namespace
 
-std::optional<TakeResult> Spares::take(std::string_view sku, Quantity quantity, Deadline deadline,
+std::optional<TakeResult> Spares::take(std::string_view sku, Quantity quantity, CallTimes times,
                                        bool counted) {
-  const Deadline now = Clock::now();
+  const auto [now, deadline] = times;
   const std::unique_lock lock = lock_briefly(mutex_);
   const auto found = blocks_.find(sku);
   if (found == blocks_.end() || stopping_ || now >= deadline) return std::nullopt;

@@ -41,7 +41,7 @@ class Spares {
 
   /// Answers a take from spare units, if there are enough and it has time left. If `counted`, it
   /// enters `stats`.
-  std::optional<TakeResult> take(std::string_view sku, Quantity quantity, Deadline deadline,
+  std::optional<TakeResult> take(std::string_view sku, Quantity quantity, CallTimes times,
                                  bool counted);
 
   // For the worker that has the SKU's lane.

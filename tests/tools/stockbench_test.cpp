@@ -115,10 +115,11 @@ TEST_SUITE("stockbench") {
 
   TEST_CASE_FIXTURE(Bench, "carts, a near process and each trouble leave the counts exact") {
     auto rows = results({"--load=carts", "--connections=2", "--seconds=0.05", "--rounds=1"});
+    const std::string schemes =
+        "--schemes=counter-far,trouble-typo,trouble-lock,trouble-overdue,trouble-buyer,trouble-"
+        "analyze";
     for (const json& row :
-         results({"--schemes=counter-far,trouble-typo,trouble-lock,"
-                  "trouble-overdue,trouble-buyer,trouble-analyze",
-                  "--threads=2", "--buyers=20", "--seconds=0.05", "--rounds=1"})) {
+         results({schemes, "--threads=2", "--buyers=20", "--seconds=0.05", "--rounds=1"})) {
       CHECK(row.at("sold").get<int>() + row.at("failed").get<int>() >= 20);
       rows.push_back(row);
     }

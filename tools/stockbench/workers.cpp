@@ -48,8 +48,11 @@ struct Workers {
   Signals& signals = shared[0];
   const std::shared_ptr<Tally[]> tallies = make_shared_memory<Tally>(processes * load.threads);
   /// Selling begins this long before the clock starts, so that pools have grown and queues have
-  /// filled. Scarce stock is kept for the timed part.
-  const Clock::duration lead_in = load.stock == plenty && load.buyers == 0 ? 100ms : 0ms;
+  /// filled. With many SKUs it is long enough to have met most of them. Scarce stock is kept for
+  /// the timed part.
+  const Clock::duration lead_in = load.stock != plenty || load.buyers != 0 ? 0ms
+                                  : load.skus > 1000                       ? 1000ms
+                                                                           : 100ms;
 
   /// Runs `action`, and ends the process if it throws.
   void or_exit(const std::function<void()>& action) const {

@@ -37,7 +37,9 @@ need_packages "${build_packages[@]}" memcached
 
 step "Building in build/demo (a few minutes, the first time)"
 build=$root/build/demo
-cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING >/dev/null
+# Most of the compile time goes to standard headers, so each target is built as one file.
+[[ -f $build/build.ninja ]] || cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING \
+  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
 cmake --build "$build" --target stockctl flash_sale
 PATH=$build/bin:$PATH
 

@@ -309,7 +309,8 @@ void use_admin(const TableOptions& sql, Counter& counter) {
 
   StockLevel level;
   show(sql, counter, {"DESK"}, [&](const StockLevel& shown) { level = shown; });
-  EXPECT(level.sql == 3 && level.cache.available() == 9 && !level.ledger);
+  EXPECT(level.sql == 3 && level.cache.available() == 9);
+  EXPECT(level.ledger.value_or(LedgerTotals()).sold == 0);
   const AuditReport report = audit(sql, counter, {.repair = true, .settle = 10ms});
   EXPECT(report.checked == 3 && report.found.at(AuditStatus::high) == 1 && report.repaired == 1);
   EXPECT(audit(sql, counter).found.at(AuditStatus::ok) == 3);

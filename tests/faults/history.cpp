@@ -103,7 +103,7 @@ History parse_history(std::string_view text) {
       open_calls[process][in.number()] = history.calls.size();
       const Request request{in.word(),     in.word(),     in.word(), in.word(), in.cart(),
                             in.duration(), in.duration(), in.flag(), in.flag(), in.moment()};
-      history.calls.push_back({request, {}, process, in.moment()});
+      history.calls.push_back({request, Answer(), process, in.moment()});
     } else if (kind == "answer") {
       auto& open = open_calls[in.word()];
       const auto entry = open.extract(in.number());

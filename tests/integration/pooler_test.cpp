@@ -42,6 +42,29 @@ TEST_CASE("behind PgBouncer everything runs at READ COMMITTED, and nothing is le
   connection->rollback();
   CHECK_THROWS_AS(connection->run({"SELECT 1 / 0"}), sql::Error);
 
+  // A write that is planned before its lock, and transactions that fail at each stage of that.
+  const auto locked_write = [&](const std::string& lock, const std::string& write) {
+    const std::string text = "it's ? \\'; --";
+    std::string echo;
+    try {
+      const std::vector<sql::Statement> transaction{
+          connection->begin(),
+          {"SELECT " + lock + " FROM stockcas_stock" +
+           std::string(connection->dialect().for_update)},
+          {"WITH w AS (SELECT " + write + ") SELECT CAST(? AS TEXT), * FROM w", {text}},
+          sql::commit()};
+      echo = connection->run(transaction).at(2).rows.at(0).text(0);
+    } catch (const sql::Error&) {
+      connection->rollback();
+    }
+    return echo == text;
+  };
+  CHECK(!locked_write("1", "no_such_column"));
+  CHECK(!locked_write("1", "1 / 0"));
+  CHECK(!locked_write("1 / 0", "1"));
+  CHECK(!locked_write("1", "1 / (pg_backend_pid() * 0)"));
+  CHECK(locked_write("1", "1"));
+
   CHECK(session_state() == before);
 }
 

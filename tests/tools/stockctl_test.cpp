@@ -255,4 +255,22 @@ TEST_CASE_FIXTURE(Operator, "the options for a stock file reach its reader") {
   CHECK(contains(stockctl({"seed", "-"}, "sku,qty\nC,x\n").err, "--skip-invalid"));
 }
 
+TEST_CASE_FIXTURE(Operator, "a direction override never reaches the terminal") {
+  const std::string mark = "\xE2\x80\xAE";  // U+202E
+  const std::string sku = "A" + mark;
+  ok({"init", "--events"});
+  REQUIRE(open({{sku, 5}}).sell({"1" + mark, {{sku, 1}}, "x" + mark}).applied());
+  // script runs the command on a terminal of its own, and copies that to its output.
+  for (const std::string words :
+       {"show", "show --json", "show --prometheus", "orders", "orders --csv", "events",
+        "close --all", "history $SKU", "sell --order 2 $SKU=9"}) {
+    CAPTURE(words);
+    environment = {"SKU=" + sku};
+    shell_setup = R"(exec /usr/bin/script -qc "$0 )" + words + R"(" /dev/null)";
+    const std::string screen = stockctl({}).out;
+    CHECK(contains(screen, "\\"));
+    CHECK(!contains(screen, mark));
+  }
+}
+
 TEST_SUITE_END();

@@ -70,7 +70,7 @@ void print_count(const std::vector<CountLine>& lines, const Arguments& arguments
   }
   if (short_skus > 0) {
     warn("too few units are on hand for the orders of " + count_of(short_skus, "SKU") +
-         "; cancel or refund some, and count again");
+         "; cancel or refund some, and count again with a new --id");
   }
 }
 

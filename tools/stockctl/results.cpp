@@ -64,7 +64,7 @@ std::string in_words(const OrderResult& result, const std::string& sku, const Fa
       if (!left) return "too few units are left";
       return *left <= 0 ? "0 units left" : "only " + units(*left) + " left";
     case Reason::not_seeded: return "the stock table has no such SKU";
-    case Reason::overflow: return "the quantity would not fit in 64 bits";
+    case Reason::overflow: return "the quantity would be too large for its column";
     case Reason::not_open:
       return opens ? "the sale opens at " + format_time(*opens) : "the sale has not opened";
     case Reason::closed:

@@ -104,13 +104,14 @@ bool marks_missing_value(std::string_view text) {
 
 ParsedQuantity parse_quantity_cell(std::string_view text, DecimalMark mark) {
   const bool minus = take_sign(text);
-  auto with_point = read_number(text, ".");
-  auto with_comma = read_number(text, ",");
-  if (!with_point && !with_comma) return {.problem = "is not a plain number; write it like 1200"};
+  const auto by_point = read_number(text, ".");
+  const auto by_comma = read_number(text, ",");
+  if (!by_point && !by_comma) return {.problem = "is not a plain number; write it like 1200"};
 
   const bool comma_groups = mark == DecimalMark::comma_groups && text.find(',') != npos;
-  if (mark == DecimalMark::comma) with_point.reset();
-  if (mark == DecimalMark::point || (comma_groups && with_point)) with_comma.reset();
+  const Number* with_point = by_point && mark != DecimalMark::comma ? &*by_point : nullptr;
+  const bool no_comma = mark == DecimalMark::point || (comma_groups && with_point);
+  const Number* with_comma = by_comma && !no_comma ? &*by_comma : nullptr;
   if (!with_point && !with_comma) {
     return {.problem = "does not have the file's decimal mark; check it, or give --decimal-mark"};
   }

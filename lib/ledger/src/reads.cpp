@@ -52,12 +52,20 @@ void Ledger::add_lock(sql::Script& script, sql::Connection& connection,
                       std::span<const std::string> skus, StringMap<Quantity>& stock) const {
   script.add(connection.begin());
   add_backlog_check(script);
-  // When a row changes, PostgreSQL wakes every transaction that waits for it, and all but one go
-  // back to sleep in no particular order. For a hot SKU, they first queue for an advisory lock,
-  // which is handed to one at a time, in order. The row lock is still what guards the stock.
-  if (&dialect() == &sql::postgres_dialect && skus.size() == 1) {
+  if (&dialect() == &sql::postgres_dialect) {
+    // When a row changes, PostgreSQL wakes every transaction that waits for it, and all but one go
+    // back to sleep in no particular order. For a hot SKU, they first queue for an advisory lock,
+    // which is handed to one at a time, in order. The row lock is still what guards the stock.
+    sql::Statement queue{"SELECT "};
+    if (skus.size() == 1) {
+      queue.append("pg_advisory_xact_lock(hashtext(?), hashtext(?)), ",
+                   {tables_.orders, skus.front()});
+    }
+    // Past that queue, a long wait means that somebody else is sitting on a row. Giving up soon
+    // lets the orders for other SKUs go on.
+    const auto row_wait = std::min(database_.lock_timeout(), std::chrono::milliseconds(200));
     script.add(
-        {"SELECT pg_advisory_xact_lock(hashtext(?), hashtext(?))", {tables_.orders, skus.front()}});
+        queue.append("set_config('lock_timeout', ?, true)", {std::to_string(row_wait.count())}));
   }
   add_stock(script, skus, Lock::yes, stock);
 }

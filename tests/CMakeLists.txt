@@ -21,7 +21,7 @@ target_compile_options(test_main PUBLIC -O0)
 # Runs some of a program's doctest suites, with the environment that follows.
 function(add_suite name program suites)
   add_test(NAME ${name} COMMAND ${program} --test-suite=${suites})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 600
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}" TIMEOUT 1200
                                           FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
 

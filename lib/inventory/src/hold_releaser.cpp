@@ -9,7 +9,6 @@ namespace stockcas::detail {
 
 /// Between two pages of a backlog, so that most of the database's time is left for sales.
 constexpr std::chrono::milliseconds sweep_pause{50};
-constexpr std::chrono::seconds survey_lifetime{10};
 constexpr std::chrono::seconds stuck_retry{10};
 
 std::set<std::string> HoldReleaser::release(std::span<const OrderSku> overdue) {
@@ -55,9 +54,20 @@ void HoldReleaser::released(const std::string& order_id, const Outcome& outcome)
 
 Time HoldReleaser::nothing_overdue_before(std::span<const std::string> skus) const {
   const std::lock_guard lock(mutex_);
-  const auto in_backlog = [&](const std::string& sku) { return backlog_.skus.contains(sku); };
-  const bool current = Clock::now() < backlog_.surveyed_at + survey_lifetime;
-  return current && std::ranges::none_of(skus, in_backlog) ? backlog_.cutoff : Time();
+  if (!backlog_) return {};
+  const Backlog& backlog = *backlog_;
+  const auto in_backlog = [&](const std::string& sku) { return backlog.skus.contains(sku); };
+  return std::ranges::none_of(skus, in_backlog) ? backlog.cutoff : Time();
+}
+
+void HoldReleaser::survey_backlog(sql::Connection& connection) {
+  std::unique_lock lock(mutex_);
+  const auto cutoff = sweeping_ && !backlog_ ? ledger_.clock_at(Clock::now()) : std::nullopt;
+  if (!cutoff) return;
+  lock.unlock();
+  const std::vector<std::string> skus = ledger_.overdue_skus(connection, *cutoff);
+  lock.lock();
+  if (sweeping_) backlog_ = Backlog{*cutoff, {skus.begin(), skus.end()}};
 }
 
 void HoldReleaser::check_backlog() {
@@ -80,29 +90,18 @@ void HoldReleaser::schedule_sweep(Clock::duration delay) {
         if (ran && *more) return schedule_sweep(sweep_pause);
         const std::lock_guard lock(mutex_);
         sweeping_ = false;
+        backlog_.reset();
       });
 }
 
 bool HoldReleaser::sweep(sql::Connection& connection) {
-  std::unique_lock lock(mutex_);
-  const bool survey_due = Clock::now() > backlog_.surveyed_at + survey_lifetime / 2;
-  const bool last_page_pending = releasing_.size() > max_commands / 2;
-  lock.unlock();
-
-  if (const auto cutoff = ledger_.clock_at(Clock::now()); survey_due && cutoff) {
-    const std::vector<std::string> skus = ledger_.overdue_skus(connection, *cutoff);
-    lock.lock();
-    backlog_ = {*cutoff, {skus.begin(), skus.end()}, Clock::now()};
-    lock.unlock();
+  {
+    const std::lock_guard lock(mutex_);
+    if (releasing_.size() > max_commands / 2) return true;  // the last page is still pending
   }
-  if (last_page_pending) return true;
-
   const std::vector<OrderSku> page = ledger_.overdue(connection, stuck());
   release(page);
-  if (page.size() >= max_commands) return true;
-  lock.lock();
-  backlog_ = {};
-  return false;
+  return page.size() >= max_commands;
 }
 
 }  // namespace stockcas::detail

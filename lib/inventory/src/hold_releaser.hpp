@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "inventory/src/background_tasks.hpp"
@@ -30,6 +31,8 @@ class HoldReleaser {
 
   /// Starts to work off a backlog, if the ledger has noticed one.
   void check_backlog();
+  /// While there is a backlog, finds out once which SKUs are in it. This does block.
+  void survey_backlog(sql::Connection& connection);
   /// No hold on `skus` ran out before this time. Holds are indexed only by their expiry, so without
   /// it, a search for one SKU's would walk through the whole backlog of another's.
   [[nodiscard]] Time nothing_overdue_before(std::span<const std::string> skus) const;
@@ -39,7 +42,6 @@ class HoldReleaser {
   struct Backlog {
     Time cutoff{};
     std::set<std::string> skus{};
-    Deadline surveyed_at{};
   };
 
   void schedule_sweep(Clock::duration delay);
@@ -55,7 +57,7 @@ class HoldReleaser {
   mutable std::mutex mutex_;
   std::set<std::string> releasing_;
   StringMap<Deadline> stuck_until_;  // holds whose units the stock table would not take back
-  Backlog backlog_;
+  std::optional<Backlog> backlog_;   // surveyed during the current sweep
   bool sweeping_ = false;
 };
 

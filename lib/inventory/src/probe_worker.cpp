@@ -70,6 +70,7 @@ Snapshot ProbeWorker::read(sql::Connection& connection, Scope scope) {
   for (const Purchase& purchase : scope.purchases) {
     scope.likely_rules.try_emplace(purchase.sku, skus_.get(purchase.sku).rules);
   }
+  holds_.survey_backlog(connection);
   scope.overdue_on = scope.skus;
   scope.overdue_except = holds_.stuck();
   std::vector<OrderSku> overdue;

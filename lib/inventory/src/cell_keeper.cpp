@@ -9,43 +9,6 @@ constexpr std::size_t max_watches = 1000;
 /// A SKU that never comes to rest is given up on. Whatever goes wrong next starts a new watch.
 constexpr std::chrono::minutes longest_watch{10};
 
-void CellKeeper::write(const CellWrite& write) {
-  if (cache_ == nullptr) return;
-  const std::lock_guard lock(held_back_mutex_);
-  if (write.request.op != Op::deduct) {
-    flush(write.sku);
-    return send(write);
-  }
-  const auto [entry, is_first] = held_back_.try_emplace(write.sku);
-  Quantity sum = 0;
-  if (!is_first && !__builtin_add_overflow(entry->second, write.request.quantity, &sum)) {
-    entry->second = sum;
-    return;
-  }
-  send(write);
-  if (held_back_.size() == 1) schedule_flush();
-}
-
-void CellKeeper::flush(const std::string& sku) {
-  const std::lock_guard lock(held_back_mutex_);
-  const auto entry = held_back_.find(sku);
-  if (entry == held_back_.end() || entry->second == 0) return;
-  send({sku, {Op::deduct, std::exchange(entry->second, 0)}});
-}
-
-void CellKeeper::schedule_flush() {
-  background_.add(sample_interval / 2, nullptr, [this](bool ran) { flush_all(ran); });
-}
-
-/// A SKU that had nothing held back has gone quiet, so its next deduction is sent at once.
-void CellKeeper::flush_all(bool again) {
-  const std::lock_guard lock(held_back_mutex_);
-  std::erase_if(held_back_, [](const auto& entry) { return entry.second == 0; });
-  for (const auto& [sku, units] : held_back_) flush(sku);
-  if (!again) held_back_.clear();
-  if (!held_back_.empty()) schedule_flush();
-}
-
 void CellKeeper::send(const CellWrite& write) {
   cache_->submit(
       write.sku, write.request, Clock::now() + cache_->options().timeout,

@@ -4,8 +4,7 @@
 #include <mutex>
 
 #include "counter/src/cache.hpp"
-#include "inventory/src/background_tasks.hpp"
-#include "inventory/src/corrections.hpp"
+#include "inventory/src/cell_writer.hpp"
 #include "ledger/src/ledger.hpp"
 
 namespace stockcas::detail {
@@ -20,11 +19,11 @@ class CellKeeper {
   CellKeeper(const Ledger& ledger, Cache* cache, BackgroundTasks& background, Log log)
       : ledger_(ledger), cache_(cache), background_(background), log_(std::move(log)) {}
 
-  /// Sends a correction. A busy SKU's deductions are held back for a moment and sent as one,
-  /// because the processes of a fleet would otherwise spend their time racing for its cell.
-  void write(const CellWrite& write);
-  /// Sends what is held back for `sku`, so that the caller's next call to the cache sees it.
-  void flush(const std::string& sku);
+  void write(const CellWrite& write) {
+    if (cache_ != nullptr) writer_.write(write);
+  }
+  /// Makes the caller's next call to the cache come after every `write` so far.
+  void flush(const std::string& sku) { writer_.flush(sku); }
   /// The cell may have drifted. Samples it against SQL, and mends it, until the two are at rest
   /// and agree.
   void watch(const std::string& sku);
@@ -37,8 +36,6 @@ class CellKeeper {
     Deadline asked_at;
   };
 
-  void schedule_flush();
-  void flush_all(bool again);
   void send(const CellWrite& write);
   void schedule_round(Clock::duration delay);
   void sample_all(sql::Session& session);
@@ -49,10 +46,7 @@ class CellKeeper {
   BackgroundTasks& background_;
   const Log log_;
   std::atomic<std::uint64_t> cells_loaded_{0};
-
-  // Held while sending, so that nobody overtakes a deduction. A callback may run inside that.
-  std::recursive_mutex held_back_mutex_;
-  StringMap<Quantity> held_back_;  // has an entry for each SKU with a recent deduction
+  CellWriter writer_{background_, [this](const CellWrite& write) { send(write); }};
 
   std::mutex mutex_;
   StringMap<Watch> watches_;

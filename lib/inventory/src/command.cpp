@@ -5,7 +5,7 @@
 
 #include "core/src/outcomes.hpp"
 #include "core/src/require.hpp"
-#include "ledger/src/ledger.hpp"
+#include "ledger/src/layout.hpp"
 
 namespace stockcas::detail {
 namespace {

@@ -15,18 +15,22 @@ std::string Insert::into() const {
 }
 
 std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes) {
+  using Unit = sql::Field::Unit;
   constexpr auto integer = sql::Type::integer;
-  static constexpr auto order_fields = std::to_array<sql::Field>(
-      {{"id"}, {"state"}, {"buyer"}, {"created_at", integer}, {"expires_at", integer}});
+  constexpr sql::Field created_at{"created_at", integer, Unit::time};
+  constexpr sql::Field expires_at{"expires_at", integer, Unit::time};
+  constexpr sql::Field balance{"balance", integer, Unit::stock};
+  static constexpr auto order_fields =
+      std::to_array<sql::Field>({{"id"}, {"state"}, {"buyer"}, created_at, expires_at});
   static constexpr auto movement_fields = std::to_array<sql::Field>({{"sku"},
                                                                      {"kind"},
                                                                      {"order_id"},
                                                                      {"adjustment_id"},
                                                                      {"delta", integer},
-                                                                     {"balance", integer},
-                                                                     {"created_at", integer}});
-  static constexpr auto event_fields = std::to_array<sql::Field>(
-      {{"order_id"}, {"kind"}, {"state"}, {"buyer"}, {"created_at", integer}});
+                                                                     balance,
+                                                                     created_at});
+  static constexpr auto event_fields =
+      std::to_array<sql::Field>({{"order_id"}, {"kind"}, {"state"}, {"buyer"}, created_at});
 
   // These are plain inserts. Two orders that share an id but no SKU share no lock either, so only
   // the primary key stops the second, which is then decided again.

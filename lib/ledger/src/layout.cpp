@@ -121,12 +121,9 @@ void refuse_second_stock(sql::Connection& connection, const Layout& layout) {
                                                   "from with --table, or in TableOptions::table");
 }
 
-void require_latest_schema(const Layout& layout, std::string_view what) {
-  if (layout.version == latest_schema) return;
-  throw sql::Error(sql::Fault::misconfigured,
-                   layout.version == 0
-                       ? "the database has no tables for orders; run `stockctl init`"
-                       : std::string(what) + " needs schema 2; run `stockctl init --upgrade`");
+void require_latest_schema(int version) {
+  if (version == latest_schema) return;
+  throw sql::Error(sql::Fault::misconfigured, version == 0 ? needs_init : needs_upgrade);
 }
 
 }  // namespace stockcas::detail

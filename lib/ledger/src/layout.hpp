@@ -12,6 +12,11 @@ namespace stockcas::detail {
 /// The schema that `init` creates and `upgrade` migrates to. Schema 1 is that of release 1.0.
 inline constexpr int latest_schema = 2;
 
+inline constexpr std::string_view needs_upgrade =
+    "this needs schema 2; once every program is on 1.1, run `stockctl init --upgrade`";
+inline constexpr std::string_view needs_init =
+    "the database has no tables for orders; run `stockctl init`";
+
 /// The quoted names of the tables that Inventory keeps beside the stock.
 struct OrderTables {
   OrderTables(const sql::Dialect& dialect, const std::string& prefix);
@@ -53,7 +58,7 @@ int read_schema_version(sql::Connection& connection, const TableOptions& options
 /// in another table. Seeding ours would give the same units a second row to be sold from.
 void refuse_second_stock(sql::Connection& connection, const Layout& layout);
 
-/// Refuses an earlier schema, and names the command that helps. `what` is the subject: "prune".
-void require_latest_schema(const Layout& layout, std::string_view what);
+/// Refuses an earlier schema, and names the command that helps.
+void require_latest_schema(int version);
 
 }  // namespace stockcas::detail

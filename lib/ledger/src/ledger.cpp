@@ -15,7 +15,7 @@ Layout layout_with_orders(const TableOptions& options) {
                         return read_layout(connection, options);
                       });
   if (layout.version == 0) inspect_stock(database, options);  // a missing table is the better clue
-  require_option(layout.version > 0, "the database has no tables for orders; run `stockctl init`");
+  require_option(layout.version > 0, needs_init);
   return layout;
 }
 

@@ -19,9 +19,6 @@ namespace stockcas::detail {
 /// The most commands in one transaction or probe, and the most overdue holds read at once.
 inline constexpr std::size_t max_commands = 256;
 
-inline constexpr std::string_view needs_upgrade =
-    "this needs schema 2; once every program is on 1.1, run `stockctl init --upgrade`";
-
 /// Inventory's SQL. Its methods throw sql::Error. Thread-safe.
 class Ledger {
  public:

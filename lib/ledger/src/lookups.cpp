@@ -94,9 +94,7 @@ std::vector<Movement> Ledger::history(sql::Connection& connection, const std::st
 }
 
 void Ledger::require_upgraded(sql::Connection& connection) const {
-  if (features().schema < 2 && read(connection, {}).features.schema < 2) {
-    throw sql::Error(sql::Fault::misconfigured, needs_upgrade);
-  }
+  if (features().schema < 2) require_latest_schema(read(connection, {}).features.schema);
 }
 
 std::vector<Event> Ledger::events(sql::Connection& connection, std::size_t limit) const {

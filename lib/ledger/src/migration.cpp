@@ -165,7 +165,7 @@ bool enable_events(const TableOptions& options) {
   detail::Migrator migrator(options);
   const bool was_on = migrator.run([&](sql::Connection& connection) {
     const detail::Layout layout = detail::read_layout(connection, options);
-    detail::require_latest_schema(layout, "the event outbox");
+    detail::require_latest_schema(layout.version);
     return layout.events;
   });
   // The waits are repeated even if the flag was on, since an earlier call may have failed in them.

@@ -16,8 +16,8 @@
 namespace stockcas::detail {
 namespace {
 
-bool is_time(const sql::Field& field) { return field.name.ends_with("_at"); }
-bool is_balance(const sql::Field& field) { return field.name == "balance"; }
+bool is_time(const sql::Field& field) { return field.unit == sql::Field::Unit::time; }
+bool is_balance(const sql::Field& field) { return field.unit == sql::Field::Unit::stock; }
 
 std::vector<std::string> assumed_skus(const Assumptions& assumptions) {
   std::vector<std::string> skus;

@@ -6,6 +6,7 @@
 
 #include "ledger/src/layout.hpp"
 #include "ledger/src/totals.hpp"
+#include "sql/src/lists.hpp"
 #include "sql/src/session.hpp"
 #include "table/src/tables.hpp"
 
@@ -58,7 +59,8 @@ std::vector<std::string> keys_in(const Map& map) {
 class Pruner {
  public:
   Pruner(sql::Connection& connection, const Layout& layout, std::int64_t before, bool dry_run)
-      : tables_(connection.dialect(), layout.options.table_prefix),
+      : dialect_(&connection.dialect()),
+        tables_(*dialect_, layout.options.table_prefix),
         rows_(connection, layout.options),
         dry_run_(dry_run) {
     // A time in the future means all that has happened so far.
@@ -98,13 +100,17 @@ class Pruner {
   [[nodiscard]] const PruneReport& report() const { return report_; }
 
  private:
+  [[nodiscard]] sql::Statement in(std::span<const std::string> items) const {
+    return sql::in(*dialect_, items);
+  }
+
   OldOrders read(sql::Connection& connection, std::span<const std::string> ids) const {
     sql::Statement query{
         "SELECT o.id, o.state, o.buyer, o.created_at, m.id, m.sku, m.kind, m.adjustment_id, "
         "m.created_at, "};
-    query.append(order_change)
-        .append(" FROM " + tables_.orders + " o LEFT JOIN " + tables_.movements);
-    query.append(" m ON m.order_id = o.id WHERE o.id IN ").append_list(ids);
+    query.append(order_change).append(" FROM " + tables_.orders + " o");
+    query.append(sql::join_by_index(*dialect_, tables_.movements, "m", "m.order_id = o.id", true));
+    query.append(" WHERE o.id").add(in(ids));
     OldOrders orders;
     for (const sql::Row& row : connection.run(query).rows) {
       OldOrder& order = orders[row.text(0)];
@@ -139,7 +145,7 @@ class Pruner {
     // The limit of a sale that closed before `before_` is as much in the past as its orders are.
     sql::Statement limits{"SELECT sku, opens FROM " + tables_.rules};
     limits.append(" WHERE per_buyer IS NOT NULL AND (closes IS NULL OR closes >= ?)", {before_});
-    limits.append(" AND sku IN ").append_list(keys_in(last_movements(orders)));
+    limits.append(" AND sku").add(in(keys_in(last_movements(orders))));
     for (const sql::Row& limit : connection.run(limits).rows) {
       report.kept_for_limits += std::erase_if(orders, [&](const auto& entry) {
         const OldOrder& order = entry.second;
@@ -149,9 +155,8 @@ class Pruner {
       });
     }
 
-    sql::Statement events{"SELECT DISTINCT order_id FROM " + tables_.events +
-                          " WHERE order_id IN "};
-    for (const sql::Row& row : connection.run(events.append_list(ids)).rows) {
+    sql::Statement events{"SELECT DISTINCT order_id FROM " + tables_.events + " WHERE order_id"};
+    for (const sql::Row& row : connection.run(events.add(in(ids))).rows) {
       report.kept_for_events += orders.erase(row.text(0));
     }
     return orders;
@@ -159,8 +164,8 @@ class Pruner {
 
   /// Makes sure that the checkpoints cover the movements that are about to be deleted.
   void carry_totals(sql::Connection& connection, std::map<std::string, std::int64_t> last) const {
-    sql::Statement query{"SELECT sku, through_id FROM " + tables_.totals + " WHERE sku IN "};
-    for (const sql::Row& row : connection.run(query.append_list(keys_in(last))).rows) {
+    sql::Statement query{"SELECT sku, through_id FROM " + tables_.totals + " WHERE sku"};
+    for (const sql::Row& row : connection.run(query.add(in(keys_in(last)))).rows) {
       if (row.number(1) >= last[row.text(0)]) last.erase(row.text(0));
     }
     for (const auto& [sku, id] : last) {
@@ -177,8 +182,8 @@ class Pruner {
     // Every change of an order or of a limit is made under the stock row's lock, so what is read
     // after these locks stays true. The orders' own locks keep another prune out.
     std::vector<std::string> ids = keys_in(seen);
-    sql::Statement lock_orders{"SELECT id FROM " + tables_.orders + " WHERE id IN "};
-    lock_orders.append_list(ids).append(" ORDER BY id").append(connection.dialect().for_update);
+    sql::Statement lock_orders{"SELECT id FROM " + tables_.orders + " WHERE id"};
+    lock_orders.add(in(ids)).append(" ORDER BY id").append(connection.dialect().for_update);
     connection.run(
         std::vector{connection.begin(), rows_.select(keys_in(last), Lock::yes), lock_orders});
     OldOrders orders = select(connection, ids, report);
@@ -188,11 +193,9 @@ class Pruner {
     ids = keys_in(orders);
     if (&connection.dialect() == &sql::sqlite_dialect) keep_highest_id(writes, ids);
     writes.emplace_back()
-        .append("DELETE FROM " + tables_.movements + " WHERE order_id IN ")
-        .append_list(ids);
-    writes.emplace_back()
-        .append("DELETE FROM " + tables_.orders + " WHERE id IN ")
-        .append_list(ids);
+        .append("DELETE FROM " + tables_.movements + " WHERE order_id")
+        .add(in(ids));
+    writes.emplace_back().append("DELETE FROM " + tables_.orders + " WHERE id").add(in(ids));
     const std::string adjustment =
         "DELETE FROM " + tables_.adjustments + " WHERE kind = ? AND id = ?";
     for (const auto& [id, order] : orders) {
@@ -213,10 +216,11 @@ class Pruner {
     writes.push_back({"UPDATE " + tables_.movements +
                       " SET sku = '', kind = 'seed', order_id = NULL, adjustment_id = NULL,"
                       " delta = 0, balance = 0 WHERE id = " +
-                      highest + " AND order_id IN "});
-    writes.back().append_list(ids);
+                      highest + " AND order_id"});
+    writes.back().add(in(ids));
   }
 
+  const sql::Dialect* dialect_;
   OrderTables tables_;
   StockRows rows_;
   bool dry_run_;
@@ -235,7 +239,7 @@ PruneReport prune(const TableOptions& sql, std::chrono::system_clock::time_point
   const auto limit = std::chrono::floor<std::chrono::milliseconds>(before.time_since_epoch());
   detail::Pruner pruner = session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
     const detail::Layout layout = detail::read_layout(connection, sql);
-    detail::require_latest_schema(layout, "prune");
+    detail::require_latest_schema(layout.version);
     return detail::Pruner(connection, layout, limit.count(), options.dry_run);
   });
   const auto next_page = [&](sql::Connection& connection) { return pruner.prune_page(connection); };

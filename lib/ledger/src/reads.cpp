@@ -8,6 +8,7 @@
 
 #include "ledger/src/ledger.hpp"
 #include "ledger/src/stored.hpp"
+#include "ledger/src/totals.hpp"
 #include "sql/src/lists.hpp"
 
 namespace stockcas::detail {
@@ -235,9 +236,8 @@ StringMap<SinceCount> Ledger::read_since(sql::Connection& connection,
                  sql::in(dialect(), skus)),
              [&](const sql::Row& row) { since[row.text(0)].latest_count = time_at(row, 1); });
 
-  sql::Statement held{"SELECT m.sku, -SUM(m.delta) FROM " + tables_.orders + " o"};
-  held.append(with_movements()).append(" WHERE o.expires_at > 0 AND SUBSTR(m.sku, 1)");
-  script.add(held.add(sql::in(dialect(), skus)).append(" GROUP BY m.sku"),
+  sql::Statement held{"SELECT sku, units FROM (" + select_held_units(dialect(), tables_) + ") h"};
+  script.add(held.append(" WHERE SUBSTR(h.sku, 1)").add(sql::in(dialect(), skus)),
              [&](const sql::Row& row) { since[row.text(0)].held_now = row.number(1).value_or(0); });
 
   // Held units are still on hand, so holds change nothing until they are confirmed. `last_before`

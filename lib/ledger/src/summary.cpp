@@ -6,6 +6,7 @@
 
 #include "ledger/src/stored.hpp"
 #include "ledger/src/totals.hpp"
+#include "sql/src/lists.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -96,8 +97,8 @@ StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
        {*first, *last}}};
   if (has_checkpoints_) {
     probes.emplace_back()
-        .append("SELECT sku, through_id FROM " + tables_.totals + " WHERE sku IN ")
-        .append_list(skus);
+        .append("SELECT sku, through_id FROM " + tables_.totals + " WHERE sku")
+        .add(sql::in(*dialect_, skus));
   }
   std::vector<sql::Result> probed = connection.run(probes);
   probed.resize(2);
@@ -131,7 +132,7 @@ StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
 
 void Summaries::add_checkpoints(sql::Statement& query, Skus skus) const {
   add_part(query, "sku", "checkpoint").append("balance, 0, ordered FROM " + tables_.totals);
-  query.append(" WHERE sku IN ").append_list(skus);
+  query.append(" WHERE sku").add(sql::in(*dialect_, skus));
 }
 
 void Summaries::add_since_checkpoints(sql::Statement& query, Skus skus,
@@ -155,7 +156,7 @@ void Summaries::add_since_checkpoints(sql::Statement& query, Skus skus,
     const std::string_view by_pair = " ON (m.sku, m.id) > (t.sku, t.through_id) AND m.sku <= t.sku";
     query.append(" FROM " + totals + " LEFT JOIN " + movements);
     query.append(dialect_ == &sql::postgres_dialect ? by_pair : later);
-    query.append(" WHERE t.sku IN ").append_list(skus);
+    query.append(" WHERE t.sku").add(sql::in(*dialect_, skus));
   }
   query.append(" GROUP BY t.sku");
 }
@@ -166,8 +167,8 @@ void Summaries::add_from_start(sql::Statement& query, Skus skus) const {
       .append("COALESCE(f.balance - f.delta, 0) + s.net, s.stranded, 0")
       .append(" FROM (SELECT m.sku, MIN(m.id) AS first_id, " + sum_of(stock_change) + " AS net, ")
       .append(sum_of(stranded_change) + " AS stranded FROM " + tables_.movements + " m" +
-              tables_.by_sku + " WHERE m.sku IN ")
-      .append_list(skus)
+              tables_.by_sku + " WHERE m.sku")
+      .add(sql::in(*dialect_, skus))
       .append(" GROUP BY m.sku) s JOIN " + tables_.movements + " f ON f.id = s.first_id");
 }
 
@@ -176,7 +177,7 @@ void Summaries::add_live_holds(sql::Statement& query, Skus skus) const {
   add_part(query, "h.sku", "holds")
       .append("h.units, 0, 0 FROM (" + select_held_units(*dialect_, tables_) + ") h");
   // SUBSTR hides the SKU from its index, or the planner could start there and walk all its sales.
-  query.append(" WHERE SUBSTR(h.sku, 1) IN ").append_list(skus);
+  query.append(" WHERE SUBSTR(h.sku, 1)").add(sql::in(*dialect_, skus));
 }
 
 void Summaries::add_every_order(sql::Statement& query, Skus skus) const {
@@ -194,8 +195,8 @@ void Summaries::add_every_order(sql::Statement& query, Skus skus) const {
       .append(" FROM (SELECT m.sku, SUBSTR(m.order_id, 1) AS order_id, " + sum_of(order_change) +
               " AS units,")
       .append(" SUM(CASE WHEN m.kind = 'amend' THEN 1 ELSE 0 END) AS amends")
-      .append(" FROM " + tables_.movements + " m" + tables_.by_sku + " WHERE m.sku IN ")
-      .append_list(skus)
+      .append(" FROM " + tables_.movements + " m" + tables_.by_sku + " WHERE m.sku")
+      .add(sql::in(*dialect_, skus))
       .append(" AND SUBSTR(m.order_id, 1) IS NOT NULL GROUP BY 1, 2) t")
       .append(" LEFT JOIN " + tables_.orders + " o ON o.id = t.order_id GROUP BY t.sku");
 }
@@ -213,8 +214,8 @@ std::vector<std::string> Summaries::moved_after(sql::Connection& connection,
 StringMap<RulesNow> Summaries::rules(sql::Connection& connection, Skus skus) const {
   sql::Statement query{"SELECT sku, per_buyer, opens, closes, "};
   query.append(dialect_->clock)
-      .append(" FROM " + tables_.rules + " WHERE sku IN ")
-      .append_list(skus);
+      .append(" FROM " + tables_.rules + " WHERE sku")
+      .add(sql::in(*dialect_, skus));
   StringMap<RulesNow> found;
   for (const sql::Row& row : connection.run(query).rows) {
     const Rules rules{row.number(1), time_at(row, 2), time_at(row, 3)};

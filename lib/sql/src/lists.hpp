@@ -18,6 +18,8 @@ enum class Type { text, integer, column };
 struct Field {
   std::string_view name;
   Type type = Type::text;
+  /// What an integer measures, where a query has to know.
+  enum class Unit { none, time, stock } unit = Unit::none;
 };
 using Rows = std::vector<std::vector<Value>>;
 

@@ -31,7 +31,7 @@ struct QueueFixture {
   }
 
   void retry(Reason reason, const std::string& detail = {}) {
-    attempt.failure = std::make_shared<Outcome>(refused(reason, detail));
+    attempt.failure = refused(reason, detail);
     end();
   }
 
@@ -62,7 +62,7 @@ TEST_CASE("a lane has one attempt at a time, and unanswered calls stay in front"
   for (const int request : {1, 2, 3, 4, 5}) f.push(Colour::red, request);
   CHECK(f.begin() == std::vector{1, 2, 3});
   CHECK(!f.queue.next_turn());
-  f.attempt.decisions[1].answer = applied();
+  f.attempt.decision(1).answer = applied();
   f.end();
   CHECK(f.begin() == std::vector{1, 3, 4});
   CHECK(f.queue.stats().pending == 4);
@@ -83,8 +83,8 @@ TEST_CASE("a late call is in doubt exactly while a write for it may land") {
     f.end();
   }
   SUBCASE("doubted, moved, and tried again") {
-    f.attempt.decisions[0].doubted = true;
-    f.attempt.decisions[0].destination = Colour::blue;
+    f.attempt.lane->batch[0].doubted = true;
+    f.attempt.decision(0).destination = std::make_unique<Colour>(Colour::blue);
     f.end();
     f.begin();
     CHECK(*f.attempt.lane->key == Colour::blue);
@@ -100,7 +100,7 @@ TEST_CASE("sealing drops late calls, and the rest keep their decisions") {
   f.push(Colour::red, 1, 1s);
   f.push(Colour::red, 2);
   f.begin();
-  f.attempt.decisions[1].answer = refused(Reason::insufficient);
+  f.attempt.decision(1).answer = refused(Reason::insufficient);
   CHECK(f.wait(1s).size() == 1);
   f.queue.seal(f.attempt);
   CHECK(f.requests() == std::vector{2});
@@ -114,20 +114,20 @@ TEST_CASE("a worker's answer to a call that ran out of time is dropped") {
   f.push(Colour::red, 1, 1s);
   f.begin();
   f.wait(1s);
-  f.attempt.decisions[0].answer = applied();
+  f.attempt.decision(0).answer = applied();
   f.end();
-  CHECK(!f.attempt.decisions[0].answer);
+  CHECK(!f.attempt.decision(0).answer);
   CHECK(f.queue.stats().applied == 0);
 }
 
 TEST_CASE("calls gathered into a sealed attempt are sealed, and the others wait") {
-  QueueFixture f;
+  QueueFixture f({.max_batch = 2});
   f.push(Colour::red, 0);
   f.begin();
   f.queue.seal(f.attempt);
-  f.push(Colour::red, 1, 1s);
   f.push(Colour::red, 2, 2s);
-  f.queue.gather(f.attempt, [](int request) { return request == 2; });
+  f.push(Colour::red, 1, 1s);
+  f.queue.gather(f.attempt);
   CHECK(f.requests() == std::vector{0, 2});
   CHECK(f.wait(1s).at(0).effect() == Effect::not_applied);
   CHECK(f.wait(1s).at(0).effect() == Effect::in_doubt);
@@ -154,7 +154,7 @@ TEST_CASE("a final answer carries the last error's reason and text") {
   f.begin();
   SUBCASE("out of attempts") {
     f.retry(Reason::contended, "last");
-    const Outcome answer = f.attempt.decisions[0].answer.value_or(applied());
+    const Outcome answer = f.attempt.decision(0).answer.value_or(applied());
     CHECK(answer.reason() == Reason::contended);
     CHECK(answer.detail() == "last");
     CHECK(f.queue.stats().conflicts == 2);

@@ -91,9 +91,9 @@ TEST_CASE("a full queue refuses at once, and calling again from the callback doe
   int refusals = 0;
   std::function<void(Outcome)> again = [&](const Outcome& outcome) {
     if (outcome.reason() == Reason::overloaded && ++refusals < 200'000)
-      queue.submit("B", 0, Deadline::max(), again);
+      queue.submit("B", 0, Deadline::max(), std::ref(again));
   };
-  queue.submit("B", 0, Deadline::max(), again);
+  queue.submit("B", 0, Deadline::max(), std::ref(again));
   CHECK(refusals == 200'000);
   CHECK(queue.stats().pending == 1);
   leave.open();

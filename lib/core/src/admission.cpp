@@ -60,11 +60,7 @@ void add(Stats& total, const Stats& part) {
   total.latency.total += part.latency.total;
 }
 
-std::optional<Reason> Admission::admit() {
-  if (!closed_ && stats_.pending < max_pending_) {
-    ++stats_.pending;
-    return std::nullopt;
-  }
+Reason Admission::refuse() {
   const Reason reason = closed_ ? Reason::shutting_down : Reason::overloaded;
   answered_at_once(refused(reason));
   return reason;

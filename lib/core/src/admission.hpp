@@ -20,7 +20,11 @@ class Admission {
   explicit Admission(std::size_t max_pending) : max_pending_(max_pending) {}
 
   /// Counts the call as pending, or counts and returns its refusal: `overloaded`, `shutting_down`.
-  std::optional<Reason> admit();
+  std::optional<Reason> admit() {
+    if (closed_ || stats_.pending >= max_pending_) return refuse();
+    ++stats_.pending;
+    return std::nullopt;
+  }
   /// REQUIRES: the call was admitted, and has not been answered before.
   void answered(const Outcome& outcome, Clock::duration latency);
   /// Counts a call that was answered without asking for admission.
@@ -33,6 +37,8 @@ class Admission {
   [[nodiscard]] const Stats& stats() const { return stats_; }
 
  private:
+  Reason refuse();
+
   std::size_t max_pending_;
   bool closed_ = false;
   Stats stats_;

@@ -22,7 +22,7 @@ class Batch {
   Batch(Queue& queue, std::mutex& mutex) : queue_(queue), mutex_(mutex) {}
 
   [[nodiscard]] const Key& key() const { return *attempt_.lane->key; }
-  [[nodiscard]] std::size_t size() const { return attempt_.decisions.size(); }
+  [[nodiscard]] std::size_t size() const { return attempt_.lane->batch.size(); }
   /// `seal` and `gather` invalidate the reference.
   [[nodiscard]] Request& operator[](std::size_t i) { return attempt_.lane->batch[i].request; }
   [[nodiscard]] Deadline deadline(std::size_t i) const { return attempt_.lane->batch[i].deadline; }
@@ -35,15 +35,10 @@ class Batch {
   }
   [[nodiscard]] bool sealed() const { return attempt_.sealed; }
 
-  /// Appends those of the lane's other calls that `fit`, sealed if the batch is.
-  /// REQUIRES: `fits` does not throw or call the dispatcher, whose lock it runs under.
-  template <class Predicate>
-  void gather(Predicate fits) {
-    const std::lock_guard lock(mutex_);
-    queue_.gather(attempt_, fits);
-  }
+  /// Appends the lane's other calls, sealed if the batch is.
   void gather() {
-    gather([](const Request&) { return true; });
+    const std::lock_guard lock(mutex_);
+    queue_.gather(attempt_);
   }
 
   /// Every call has run out of time.
@@ -56,7 +51,7 @@ class Batch {
   /// Makes the call's result from `args`. It is delivered when the attempt ends.
   template <class... Args>
   Result& answer(std::size_t i, Args&&... args) {
-    return attempt_.decisions[i].answer.emplace(std::forward<Args>(args)...);
+    return attempt_.decision(i).answer.emplace(std::forward<Args>(args)...);
   }
 
   /// Answers every call with `failure`, but for the doubted ones, which are retried.
@@ -69,7 +64,7 @@ class Batch {
 
   /// Backs off before the next attempt. A call that then runs out of time or attempts is given the
   /// reason and detail of `failure`. The reason `contended` counts as a lost race.
-  void retry(const Outcome& failure) { attempt_.failure = std::make_shared<Outcome>(failure); }
+  void retry(const Outcome& failure) { attempt_.failure = failure; }
   /// Waits this long before the next attempt, in place of any back-off.
   void postpone(Clock::duration pause) { attempt_.pause = pause; }
   /// The calls are waiting for `cause` to pass. They are tried again after `pause`, as often as
@@ -82,11 +77,13 @@ class Batch {
   /// Puts the next attempt ahead of every other lane's, because it continues this one.
   void resume() { attempt_.urgent = true; }
   /// Sends an unanswered call to the back of another lane.
-  void move(std::size_t i, Key key) { attempt_.decisions[i].destination = std::move(key); }
+  void move(std::size_t i, Key key) {
+    attempt_.decision(i).destination = std::make_unique<Key>(std::move(key));
+  }
 
   /// The call's write got no answer: it stays in doubt until a later attempt answers it.
-  void doubt(std::size_t i) { attempt_.decisions[i].doubted = true; }
-  [[nodiscard]] bool doubted(std::size_t i) const { return attempt_.decisions[i].doubted; }
+  void doubt(std::size_t i) { attempt_.lane->batch[i].doubted = true; }
+  [[nodiscard]] bool doubted(std::size_t i) const { return attempt_.lane->batch[i].doubted; }
 
  private:
   friend class Dispatcher<Key, Request, Result>;

@@ -26,7 +26,7 @@ struct DispatcherOptions {
 };
 
 /// Where a call stands, which decides what it is told if its deadline passes.
-enum class CallState {
+enum class CallState : std::uint8_t {
   unsent,    ///< Nothing has been written for it: it would be told `not_applied`.
   sealed,    ///< The current attempt may be writing for it: `in_doubt`, until the attempt ends.
   doubted,   ///< A write for it got no reply: `in_doubt`, until a later attempt answers it.
@@ -43,15 +43,17 @@ class CallQueue {
  public:
   using Callback = std::function<void(Result)>;
 
+  /// A crowd has many thousands waiting, and their size is much of what an asynchronous take costs.
   struct Call {
     Request request;
     Callback done;
     Deadline submitted;
     Deadline deadline;
-    std::shared_ptr<const Outcome> last_failure{};
     int lost_races = 0;
     CallState state = CallState::unsent;
-    bool chore = false;  // the library's own: not subject to `max_pending`, and not counted
+    bool chore = false;    // the library's own: not subject to `max_pending`, and not counted
+    bool failed = false;   // it was in the attempt that met its lane's `last_failure`
+    bool doubted = false;  // the worker's note, from which `settle` makes the state
   };
 
   struct Lane;
@@ -59,30 +61,39 @@ class CallQueue {
 
   struct Lane {
     const Key* key = nullptr;
-    std::vector<Call> batch;    // the current attempt's calls, or those that the last one left
-    std::vector<Call> waiting;  // the calls behind them
+    std::vector<Call> batch;  // the current attempt's calls, or those that the last one left
+    std::optional<Outcome> last_failure;
     typename Schedule::iterator turn;
     typename Schedule::node_type held;  // `turn` during an attempt; putting it back cannot fail
+    // The calls behind the batch. Callers write this while the worker reads `batch`, so the two are
+    // kept a cache line apart.
+    std::vector<Call> waiting;
   };
 
   /// What the worker has decided about one call.
   struct Decision {
-    // Written out, because a defaulted one would have the whole object zeroed, under the lock.
+    // Written out, because a defaulted one would have the whole object zeroed.
     Decision() {}
     std::optional<Result> answer;
-    std::optional<Key> destination;
-    bool doubted = false;
+    std::unique_ptr<Key> destination;
   };
 
   /// One try at a lane's oldest calls. It belongs to the worker, which fills it in without a lock.
   struct Attempt {
+    /// Needs no memory, because `begin` and `gather` have reserved it.
+    Decision& decision(std::size_t i) {
+      while (decisions.size() <= i) decisions.emplace_back();
+      return decisions[i];
+    }
+
     Lane* lane = nullptr;
-    std::vector<Decision> decisions;  // one for each call in `lane->batch`
+    std::vector<Decision> decisions;  // for the first so many calls in `lane->batch`
     bool sealed = false;
     bool urgent = false;
-    std::shared_ptr<const Outcome> failure;  // why the unanswered calls are to be retried
+    std::optional<Outcome> failure;  // why the unanswered calls are to be retried
     std::optional<Clock::duration> pause;
-    bool polled = false;  // the failure is no lost race
+    bool polled = false;      // the failure is no lost race
+    bool left_calls = false;  // `settle` found some with no answer
   };
 
   /// A call that ran out of time, for the owner to answer.
@@ -132,79 +143,80 @@ class CallQueue {
     attempt.decisions.clear();
     attempt.decisions.reserve(std::min(max_batch_, lane.batch.size() + lane.waiting.size()));
     if (lane.batch.empty() && lane.waiting.size() <= max_batch_) lane.batch.swap(lane.waiting);
-    enter_new_calls(attempt);
-    gather(attempt, [](const Request&) { return true; });
+    gather(attempt);
     lane.held = schedule_.extract(lane.turn);
     return true;
   }
 
-  /// Adds to the attempt those waiting calls that `fit`, up to `max_batch`.
-  template <class Predicate>
-  void gather(Attempt& attempt, Predicate fits) {
-    Lane& lane = *attempt.lane;
-    if (lane.waiting.empty()) return;
-    const std::size_t room = std::min(max_batch_, lane.batch.size() + lane.waiting.size());
-    lane.batch.reserve(room);
-    attempt.decisions.reserve(room);
-    for (std::size_t i = 0; i < lane.waiting.size() && lane.batch.size() < room; ++i) {
-      if (!fits(std::as_const(lane.waiting[i].request))) continue;
-      lane.batch.push_back(std::move(lane.waiting[i]));
-      lane.waiting[i].state = CallState::finished;
-      enter_new_calls(attempt);
-    }
-    std::erase_if(lane.waiting, is_finished);
+  /// Adds the waiting calls to the attempt, up to `max_batch`.
+  void gather(Attempt& attempt) {
+    std::vector<Call>& batch = attempt.lane->batch;
+    std::vector<Call>& waiting = attempt.lane->waiting;
+    const auto end = waiting.begin() + std::min(max_batch_ - batch.size(), waiting.size());
+    const std::size_t first = batch.size();
+    attempt.decisions.reserve(first + (end - waiting.begin()));
+    batch.insert(batch.end(), std::move_iterator(waiting.begin()), std::move_iterator(end));
+    waiting.erase(waiting.begin(), end);
+    for (std::size_t i = first; attempt.sealed && i < batch.size(); ++i) seal(batch[i]);
   }
 
   /// Drops the calls that ran out of time, and lets the attempt write for the rest.
   void seal(Attempt& attempt) {
     std::vector<Call>& calls = attempt.lane->batch;
+    attempt.sealed = true;
+    bool any_late = false;
+    for (Call& call : calls) {
+      seal(call);
+      any_late |= is_finished(call);
+    }
+    if (!any_late) return;
     std::size_t kept = 0;
-    for (std::size_t i = 0; i < calls.size(); ++i) {
-      if (calls[i].state == CallState::unsent) calls[i].state = CallState::sealed;
-      if (is_finished(calls[i])) continue;
-      if (kept != i) attempt.decisions[kept] = std::move(attempt.decisions[i]);
-      ++kept;
+    for (std::size_t i = 0; i < attempt.decisions.size(); ++i) {
+      if (!is_finished(calls[i])) std::swap(attempt.decisions[kept++], attempt.decisions[i]);
     }
     attempt.decisions.resize(kept);
     std::erase_if(calls, is_finished);
-    attempt.sealed = true;
   }
 
   /// Replaces the attempt's decisions by `failure`, which is in doubt for any call it may have
   /// written.
   static void abort(Attempt& attempt, const Outcome& failure) {
-    for (Decision& decision : attempt.decisions) {
-      const Effect effect =
-          attempt.sealed || decision.doubted ? Effect::in_doubt : Effect::not_applied;
-      decision.answer.emplace(restate(effect, failure.reason(), &failure));
+    for (std::size_t i = 0; i < attempt.lane->batch.size(); ++i) {
+      const bool doubted = attempt.sealed || attempt.lane->batch[i].doubted;
+      attempt.decision(i).answer.emplace(
+          restate(doubted ? Effect::in_doubt : Effect::not_applied, failure.reason(), &failure));
     }
   }
 
   /// Acts on the attempt's decisions. The owner must then deliver every answer that is left in
   /// them; until `release`, nothing here touches the callback or request of such a call.
   void settle(Attempt& attempt, Deadline now) {
-    const bool lost =
-        attempt.failure && attempt.failure->reason() == Reason::contended && !attempt.polled;
-    admission_.attempted(attempt.decisions.size(), lost);
+    Lane& lane = *attempt.lane;
+    const bool failed = attempt.failure.has_value();
+    const bool lost = failed && attempt.failure->reason() == Reason::contended && !attempt.polled;
+    admission_.attempted(lane.batch.size(), lost);
     loss_rate_ += (static_cast<double>(lost) - loss_rate_) / 8;
-    if (attempt.failure && !attempt.pause) attempt.pause = pause(backoff_, loss_rate_);
+    if (failed && !attempt.pause) attempt.pause = pause(backoff_, loss_rate_);
+    if (failed) lane.last_failure = std::move(attempt.failure);
 
-    for (std::size_t i = 0; i < attempt.decisions.size(); ++i) {
-      Call& call = attempt.lane->batch[i];
-      auto& [answer, destination, doubted] = attempt.decisions[i];
+    attempt.left_calls = false;
+    for (std::size_t i = 0; i < lane.batch.size(); ++i) {
+      Call& call = lane.batch[i];
+      auto& [answer, destination] = attempt.decision(i);
       if (is_finished(call)) {
         answer.reset();
         continue;
       }
-      if (!answer && lost && !doubted && ++call.lost_races >= backoff_.max_attempts) {
-        answer.emplace(restate(Effect::not_applied, Reason::contended, attempt.failure.get()));
+      if (!answer && lost && !call.doubted && ++call.lost_races >= backoff_.max_attempts) {
+        answer.emplace(restate(Effect::not_applied, Reason::contended, cause_in(lane)));
       }
       if (answer) {
         finish(call, *answer, now);
         continue;
       }
-      call.state = doubted ? CallState::doubted : CallState::unsent;
-      if (attempt.failure) call.last_failure = attempt.failure;
+      attempt.left_calls = true;
+      call.state = call.doubted ? CallState::doubted : CallState::unsent;
+      call.failed = !destination && (call.failed || failed);
       if (destination && enqueue(*destination, call, now)) call.state = CallState::finished;
     }
   }
@@ -212,7 +224,11 @@ class CallQueue {
   /// Ends the attempt. Its unanswered calls stay at the front of the lane.
   void release(Attempt& attempt, Deadline now) {
     Lane& lane = *std::exchange(attempt.lane, nullptr);
-    std::erase_if(lane.batch, is_finished);
+    if (attempt.left_calls) {
+      std::erase_if(lane.batch, is_finished);
+    } else {
+      lane.batch.clear();
+    }
     if (lane.batch.empty() && lane.waiting.empty()) {
       last_lane_ = nullptr;
       lanes_.erase(lanes_.find(*lane.key));
@@ -227,21 +243,21 @@ class CallQueue {
   Deadline expire(Deadline now, Deadline cutoff, std::vector<Late>& late) {
     last_lane_ = nullptr;
     Deadline next = now < cutoff ? cutoff : Deadline::max();
-    const auto check = [&](Call& call) {
+    const auto check = [&](Call& call, const Lane& lane) {
       if (is_finished(call)) return;
       if (now < call.deadline && now < cutoff) {
         next = std::min(next, call.deadline);
       } else if (!try_to_allocate([&] { late.emplace_back(); })) {
         next = now;
       } else {
-        late.back() = {std::exchange(call.done, nullptr), late_outcome(call, now)};
+        late.back() = {std::exchange(call.done, nullptr), late_outcome(call, lane, now)};
         finish(call, late.back().outcome, now);
       }
     };
     for (auto entry = lanes_.begin(); entry != lanes_.end();) {
       Lane& lane = entry->second;
-      std::ranges::for_each(lane.batch, check);
-      std::ranges::for_each(lane.waiting, check);
+      for (Call& call : lane.batch) check(call, lane);
+      for (Call& call : lane.waiting) check(call, lane);
       std::erase_if(lane.waiting, is_finished);
       // A worker refers to its calls by position, so its batch is left as it is.
       if (!lane.held) std::erase_if(lane.batch, is_finished);
@@ -255,20 +271,20 @@ class CallQueue {
  private:
   static bool is_finished(const Call& call) { return call.state == CallState::finished; }
 
-  static Outcome late_outcome(const Call& call, Deadline now) {
-    Reason reason = call.last_failure ? call.last_failure->reason() : Reason::timed_out;
-    if (now < call.deadline) reason = Reason::shutting_down;
-    return restate(call.state == CallState::unsent ? Effect::not_applied : Effect::in_doubt, reason,
-                   call.last_failure.get());
+  static void seal(Call& call) {
+    if (call.state == CallState::unsent) call.state = CallState::sealed;
   }
 
-  /// Gives a decision to each call of the batch that has none yet.
-  static void enter_new_calls(Attempt& attempt) {
-    std::vector<Call>& calls = attempt.lane->batch;
-    for (std::size_t i = attempt.decisions.size(); i < calls.size(); ++i) {
-      attempt.decisions.emplace_back().doubted = calls[i].state == CallState::doubted;
-      if (attempt.sealed && calls[i].state == CallState::unsent) calls[i].state = CallState::sealed;
-    }
+  static const Outcome* cause_in(const Lane& lane) {
+    return lane.last_failure ? &*lane.last_failure : nullptr;
+  }
+
+  static Outcome late_outcome(const Call& call, const Lane& lane, Deadline now) {
+    const Outcome* cause = call.failed ? cause_in(lane) : nullptr;
+    Reason reason = cause != nullptr ? cause->reason() : Reason::timed_out;
+    if (now < call.deadline) reason = Reason::shutting_down;
+    return restate(call.state == CallState::unsent ? Effect::not_applied : Effect::in_doubt, reason,
+                   cause);
   }
 
   /// REQUIRES: the call has not been answered, so that none is answered twice.

@@ -15,6 +15,7 @@ using Deadline = Clock::time_point;
 /// second time would cost an asynchronous take a tenth of its time.
 struct CallTimes {
   CallTimes(Deadline due) : made(Clock::now()), deadline(due) {}
+  CallTimes(Deadline now, Deadline due) : made(now), deadline(due) {}
   CallTimes(const CallOptions& call, std::chrono::milliseconds fallback)
       : made(Clock::now()),
         deadline(made + std::clamp<std::chrono::milliseconds>(call.timeout.value_or(fallback), {},

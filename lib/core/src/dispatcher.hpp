@@ -58,7 +58,7 @@ class Dispatcher {
 
   /// `key` is a Key, or compares with one and converts to it, like a std::string_view.
   template <class KeyLike = Key>
-  void submit(const KeyLike& key, Request request, CallTimes times, Callback done) {
+  void submit(const KeyLike& key, Request request, CallTimes times, Callback&& done) {
     push(key, {std::move(request), std::move(done), times.made, times.deadline});
   }
 
@@ -152,15 +152,17 @@ class Dispatcher {
   /// Returns how many answers there were.
   std::size_t deliver_answers(std::span<Calls> batches) const {
     const WakeTogether blocked_callers;
+    const Log& sink = *log_;  // read once: it shares a cache line with the crowded mutex
     std::size_t delivered = 0;
     for (Calls& batch : batches) {
-      for (std::size_t i = 0; i < batch.size(); ++i) {
-        std::optional<Result>& answer = batch.attempt_.decisions[i].answer;
+      auto call = batch.attempt_.lane->batch.begin();
+      for (auto& [answer, destination] : batch.attempt_.decisions) {
+        auto& answered = *call++;
         if (!answer) continue;
         // Both are taken out of the queue, so that their destructors run with no lock held.
-        [[maybe_unused]] const Request request = std::move(batch[i]);
-        const Callback done = std::move(batch.attempt_.lane->batch[i].done);
-        deliver(done, std::move(*answer), *log_);
+        [[maybe_unused]] const Request request = std::move(answered.request);
+        const Callback done = std::move(answered.done);
+        deliver(done, std::move(*answer), sink);
         ++delivered;
       }
       batch.attempt_.decisions.clear();

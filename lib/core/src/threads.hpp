@@ -29,11 +29,10 @@ std::thread start_thread(std::function<void()> body);
 Outcome current_failure(std::string_view context) noexcept;
 
 /// Calls `done`. If it throws, its neighbours in the batch still get their answers.
-template <class Result>
-void deliver(const std::function<void(Result)>& done, std::type_identity_t<Result>&& result,
-             const Log& sink) noexcept {
+template <class Callback, class Result>
+void deliver(const Callback& done, Result&& result, const Log& sink) noexcept {
   try {
-    done(std::move(result));
+    done(std::forward<Result>(result));
   } catch (...) {
     log(sink, LogLevel::warning, current_failure("a callback threw").detail());
   }

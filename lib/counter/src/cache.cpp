@@ -82,7 +82,7 @@ void Cache::stop() {
 }
 
 void Cache::submit(std::string_view sku, const CellRequest& request, CallTimes times,
-                   std::function<void(TakeResult)> done) {
+                   std::function<void(TakeResult)>&& done) {
   Node& node = *nodes_[route(name_hashes_, sku)];
   if (request.op == Op::take && node.spares.enabled()) {
     if (auto result = node.spares.take(sku, request.quantity, times, true)) {

@@ -26,7 +26,7 @@ class Cache {
   /// Requests for one SKU are decided in the order they are submitted, except that with
   /// `take_ahead` a take may be answered at once from spare units.
   void submit(std::string_view sku, const CellRequest& request, CallTimes times,
-              std::function<void(TakeResult)> done);
+              std::function<void(TakeResult)>&& done);
 
   /// Blocks. One result for each SKU; `quantities` is for a load.
   std::vector<StockResult> run(BulkOp op, std::span<const std::string_view> skus,

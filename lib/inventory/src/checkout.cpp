@@ -21,10 +21,9 @@ DispatcherOptions stage_options(const TableOptions& options, std::size_t workers
           .log = options.log};
 }
 
-/// The cache's share of the time until `deadline`. The rest is kept for SQL, in case it hangs.
-Deadline cache_deadline(Deadline deadline) {
-  const Deadline now = Clock::now();
-  return now + (deadline - now) / 4;
+/// The cache's share of a call's time. The rest is kept for SQL, in case it hangs.
+CallTimes cache_share(CallTimes call) {
+  return {call.made, call.made + (call.deadline - call.made) / 4};
 }
 
 Answer answer_of(CommitResult result) {
@@ -35,10 +34,11 @@ Answer answer_of(CommitResult result) {
 
 /// Only one step of a call runs at a time.
 struct Checkout::Call {
-  Call(Checkout& checkout, Command given, Deadline deadline)
+  Call(Checkout& checkout, Command&& given, CallTimes times)
       : checkout(checkout),
         command(std::make_shared<Command>(std::move(given))),
-        deadline(deadline) {}
+        asked_at(times.made),
+        deadline(times.deadline) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -49,13 +49,12 @@ struct Checkout::Call {
 
   Checkout& checkout;
   const SharedCommand command;
+  const Deadline asked_at;
   const Deadline deadline;
-  const Deadline asked_at = Clock::now();
   Callback done;
   Effect effect_if_dropped = Effect::not_applied;
 
-  std::vector<const Line*> to_take;
-  Deadline take_by{};
+  LinesToTake to_take;
   std::vector<CellWrite> undo;    // one put-back for each line taken so far
   const Line* refused = nullptr;  // by the cache,
   Reason cell = Reason::none;     // for this reason
@@ -95,8 +94,8 @@ Checkout::~Checkout() {
   if (cache_ != nullptr) cache_->stop();
 }
 
-void Checkout::submit(Command command, Deadline deadline, Callback done) {
-  const auto call = std::make_shared<Call>(*this, std::move(command), deadline);
+void Checkout::submit(Command&& command, CallTimes times, Callback&& done) {
+  const auto call = std::make_shared<Call>(*this, std::move(command), times);
   std::unique_lock lock(mutex_);
   const std::optional<Reason> refusal = admission_.admit();
   lock.unlock();
@@ -118,27 +117,25 @@ void Checkout::start(const SharedCall& call) {
   switch (first_step(command, states, cache_ != nullptr, call->asked_at)) {
     case Step::commit: return commit(call);
     case Step::probe: return probe(call);
-    case Step::take:
-      call->to_take = lines_to_take(command, states);
-      call->take_by = cache_deadline(call->deadline);
-      return take_next_line(call);
+    case Step::take: call->to_take = lines_to_take(command, states); return take_next_line(call);
   }
 }
 
 void Checkout::take_next_line(const SharedCall& call) {
-  if (call->undo.size() == call->to_take.size()) return commit(call);
-  const Line& line = *call->to_take[call->undo.size()];
+  if (call->to_take.left.none()) return commit(call);
+  const Line& line = call->command->lines[call->to_take.next];
   cells_.flush(line.sku);
-  cache_->submit(line.sku, {Op::take, line.quantity}, call->take_by,
+  cache_->submit(line.sku, {Op::take, line.quantity}, cache_share({call->asked_at, call->deadline}),
                  [this, call](const TakeResult& result) { on_take(call, result); });
 }
 
 void Checkout::on_take(const SharedCall& call, const TakeResult& result) {
-  const Line& line = *call->to_take[call->undo.size()];
+  const Line& line = call->command->lines[call->to_take.next];
   if (result.applied()) {
     // The cell has units, so whatever a probe has said about their being gone is out of date.
     skus_.update(line.sku, [](SkuState& state) { state.verified_at = {}; });
     call->undo.push_back({line.sku, Receipts::undo(result.receipt())});
+    call->to_take.advance();
     return take_next_line(call);
   }
   put_back(*call);
@@ -146,9 +143,10 @@ void Checkout::on_take(const SharedCall& call, const TakeResult& result) {
 
   // The cell alone proves nothing, because its units may be with orders that are about to fail. It
   // takes a recent probe that has refused for the same reason.
-  const auto refusal =
-      known_short(*call->command, line, skus_.get(line.sku), Clock::now() - probe_lifetime);
-  if (refusal && refusal->reason == result.reason()) return finish(*call, Answer(*refusal));
+  auto refusal =
+      known_short(*call->command, line, skus_.get(line.sku), call->asked_at - probe_lifetime);
+  if (refusal && refusal->reason == result.reason())
+    return finish(*call, Answer(std::move(*refusal)));
   call->refused = &line;
   call->cell = result.reason();
   probe(call);
@@ -230,10 +228,11 @@ void Checkout::mend_cell(const std::string& sku, Reason cell) {
   cells_.watch(sku);
 }
 
-void Checkout::finish(Call& call, Answer answer) {
+void Checkout::finish(Call& call, Answer&& answer) {
+  const Clock::duration latency = Clock::now() - call.asked_at;
   {
     const std::lock_guard lock(mutex_);
-    admission_.answered(answer, Clock::now() - call.asked_at);
+    admission_.answered(answer, latency);
     replays_ += answer.replay();
   }
   deliver(std::exchange(call.done, nullptr), std::move(answer), options_.log);
@@ -252,7 +251,7 @@ void Checkout::peek(const std::string& sku, Deadline deadline,
       std::make_shared<Command>(Command{.action = Action::peek, .lines = {{sku, 1}}});
   if (cache_ == nullptr) return peek_in_sql(command, deadline, Reason::none, std::move(done));
   cells_.flush(sku);
-  cache_->submit(sku, {Op::peek}, cache_deadline(deadline),
+  cache_->submit(sku, {Op::peek}, cache_share(deadline),
                  [this, command, deadline, done = std::move(done)](const TakeResult& cell) {
                    if (cell.available() > 0) return done(cell);
                    peek_in_sql(command, deadline,

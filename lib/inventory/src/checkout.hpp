@@ -28,13 +28,13 @@ namespace stockcas::detail {
 /// Every other command starts at the commit. No step blocks. Thread-safe.
 class Checkout {
  public:
-  using Callback = std::function<void(Answer)>;
+  using Callback = std::function<void(Answer&&)>;
 
   /// `cache` is null if there is none.
   Checkout(const Ledger& ledger, Cache* cache, const TableOptions& options);
   ~Checkout();
 
-  void submit(Command command, Deadline deadline, Callback done);
+  void submit(Command&& command, CallTimes times, Callback&& done);
   /// Expires a hold if it is overdue. This is never `overloaded`, because the orders that fill the
   /// queue may be waiting for that hold's units.
   void expire(const std::string& order_id, Deadline deadline, Callback done);
@@ -57,7 +57,7 @@ class Checkout {
   void on_commit(const SharedCall& call, CommitResult result);
   void await_stock(const SharedCall& call, Decision refusal);
   void put_back(Call& call);
-  void finish(Call& call, Answer answer);
+  void finish(Call& call, Answer&& answer);
 
   void submit_probe(const SharedCommand& command, Deadline deadline,
                     std::function<void(ProbeResult)> done);

@@ -93,12 +93,14 @@ struct Decision {
   [[nodiscard]] OrderResult result() const;
 };
 
-/// An outcome, and the decision behind it if SQL got as far as making one.
+/// A result, with what a count adds to it.
 struct Answer : OrderResult {
   explicit Answer(Outcome failure) : OrderResult(std::move(failure)) {}
-  explicit Answer(Decision made) : OrderResult(made.result()), decision(std::move(made)) {}
+  explicit Answer(Decision made)
+      : OrderResult(made.result()), as_of(made.as_of), counted(std::move(made.counted)) {}
 
-  std::optional<Decision> decision;
+  std::optional<Time> as_of;
+  std::vector<CountLine> counted;
 };
 
 /// Adds to `scope` what `command` may read. `order` is the order that it names, as last seen.

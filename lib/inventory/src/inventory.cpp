@@ -35,14 +35,15 @@ struct Inventory::Impl {
     return detail::deadline_for(call, options.timeout);
   }
 
-  Answer run(Command command, const CallOptions& call) {
-    return detail::wait_for<Answer>(
-        [&](auto done) { checkout.submit(std::move(command), deadline(call), done); });
+  Answer run(Command&& command, const CallOptions& call) {
+    return detail::wait_for<Answer>([&](auto done) {
+      checkout.submit(std::move(command), {call, options.timeout}, done);
+    });
   }
 
-  void start(Command command, const CallOptions& call, Callback done) {
+  void start(Command&& command, const CallOptions& call, Callback done) {
     detail::require_callback(done);
-    checkout.submit(std::move(command), deadline(call), std::move(done));
+    checkout.submit(std::move(command), {call, options.timeout}, std::move(done));
   }
 
   CountResult run_in_parts(Command whole, const CallOptions& call) {

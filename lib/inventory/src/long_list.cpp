@@ -43,7 +43,7 @@ CountResult run_in_parts(Command whole, const std::function<Answer(Command)>& ru
     Command command = whole;
     command.lines = part_of(lines, whole.part);
     Answer answer = run(std::move(command));
-    if (!answer.decision || !answer.applied()) {
+    if (!answer.applied()) {
       if (whole.part == 0 || whole.dry_run) return {answer, {}};
       // The earlier parts stand, so "not applied" would be false.
       const std::string cause = !answer.detail().empty() ? answer.detail()
@@ -56,8 +56,8 @@ CountResult run_in_parts(Command whole, const std::function<Answer(Command)>& ru
                                 " are done, and repeating the same list does the rest: " + cause);
       return {OrderResult(partial), std::move(counted)};
     }
-    whole.as_of = answer.decision->as_of;  // every part is counted at the first one's moment
-    std::ranges::move(answer.decision->counted, std::back_inserter(counted));
+    whole.as_of = answer.as_of;  // every part is counted at the first one's moment
+    std::ranges::move(answer.counted, std::back_inserter(counted));
     if (whole.part == 0 || !answer.replay()) result = answer;  // a replay only if all parts were
   }
   return {std::move(result), std::move(counted)};

@@ -14,6 +14,12 @@ bool is_plentiful(const Line& line, const SkuState& state) {
   return state.available >= plenty && state.available - plenty >= line.quantity;
 }
 
+bool is_known_short(const Command& order, const Line& line, const SkuState& state, Deadline since) {
+  const bool may_skip_sql = order.first_attempt || order.action == Action::peek;
+  return may_skip_sql && state.verified_at >= since && state.row != Row::unknown &&
+         state.available < line.quantity;
+}
+
 }  // namespace
 
 Step first_step(const Command& command, std::span<const SkuState> states, bool has_cache,
@@ -22,7 +28,7 @@ Step first_step(const Command& command, std::span<const SkuState> states, bool h
   bool plentiful = true;
   bool refusing = false;
   for (std::size_t i = 0; i < states.size(); ++i) {
-    if (has_cache && known_short(command, command.lines[i], states[i], now - probe_lifetime)) {
+    if (has_cache && is_known_short(command, command.lines[i], states[i], now - probe_lifetime)) {
       return Step::take;  // the cache can refuse it more cheaply than a probe
     }
     plentiful &= is_plentiful(command.lines[i], states[i]);
@@ -33,13 +39,19 @@ Step first_step(const Command& command, std::span<const SkuState> states, bool h
   return has_cache ? Step::take : Step::probe;
 }
 
-std::vector<const Line*> lines_to_take(const Command& order, std::span<const SkuState> states) {
-  std::vector<const Line*> lines;
+void LinesToTake::advance() {
+  left.reset(next);
+  for (next = 0; left.any() && !left.test(next);) ++next;
+}
+
+LinesToTake lines_to_take(const Command& order, std::span<const SkuState> states) {
+  LinesToTake lines;
   for (std::size_t i = 0; i < states.size(); ++i) {
     const Line& line = order.lines[i];
     if (is_plentiful(line, states[i])) continue;
     const bool is_short = states[i].row != Row::unknown && states[i].available < line.quantity;
-    lines.insert(is_short ? lines.begin() : lines.end(), &line);
+    if (is_short || lines.left.none()) lines.next = i;
+    lines.left.set(i);
   }
   return lines;
 }
@@ -57,11 +69,7 @@ std::optional<Decision> known_closed(const Command& order, std::span<const SkuSt
 
 std::optional<Decision> known_short(const Command& order, const Line& line, const SkuState& state,
                                     Deadline since) {
-  const bool may_skip_sql = order.first_attempt || order.action == Action::peek;
-  if (!may_skip_sql || state.verified_at < since || state.row == Row::unknown ||
-      state.available >= line.quantity) {
-    return std::nullopt;
-  }
+  if (!is_known_short(order, line, state, since)) return std::nullopt;
   if (state.row == Row::absent) return Decision{.reason = Reason::not_seeded, .sku = line.sku};
   return Decision{.reason = Reason::insufficient, .sku = line.sku, .available = state.available};
 }

@@ -4,12 +4,14 @@
 //
 // `states` always has one entry for each of the command's lines.
 
+#include <bitset>
 #include <compare>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
+
+#include <stockcas/limits.hpp>
 
 #include "inventory/src/sku_states.hpp"
 
@@ -24,9 +26,18 @@ enum class Step {
 Step first_step(const Command& command, std::span<const SkuState> states, bool has_cache,
                 Deadline now);
 
-/// The lines that the cache must admit, with the one most likely to be refused first. A cart with
-/// a sold-out line then takes no units of its other SKUs.
-std::vector<const Line*> lines_to_take(const Command& order, std::span<const SkuState> states);
+/// The lines that the cache must admit, by their positions in the order.
+struct LinesToTake {
+  std::bitset<limits::cart_lines> left;
+  std::size_t next = 0;
+
+  /// The line at `next` has been taken.
+  void advance();
+};
+
+/// Starts with a line that is likely to be refused, if there is one. A cart with a sold-out line
+/// then takes no units of its other SKUs.
+LinesToTake lines_to_take(const Command& order, std::span<const SkuState> states);
 
 // These refuse an order with no SQL, on the word of a probe that began after `since`. That is safe
 // only for a first attempt: a retry has to learn whether its order is on record.

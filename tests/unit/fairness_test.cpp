@@ -28,9 +28,9 @@ int losses_until_claim(std::uint64_t writes) {
 
 }  // namespace
 
-TEST_CASE("a writer that cannot keep pace claims at once, and an equal one only in the end") {
-  CHECK(losses_until_claim(100) == 2);
-  CHECK(losses_until_claim(5) > 2);
+TEST_CASE("a writer that cannot keep pace claims soon, and an equal one only in the end") {
+  CHECK(losses_until_claim(100) == 6);
+  CHECK(losses_until_claim(5) > 12);
   CHECK(losses_until_claim(5) < stockcas::Backoff().max_attempts / 10);
 }
 
@@ -56,6 +56,14 @@ TEST_CASE("a stream of claims does not starve the writer that heeds them") {
   std::uint64_t version = 0;
   while (version < 100 && fairness.heed({distant, version, 1ms}, {}, nearby, Deadline())) ++version;
   CHECK(version < 100);
+}
+
+TEST_CASE("pausing for claims does not make a writer post one") {
+  Fairness fairness;
+  for (std::uint64_t version = 0; version < 15; ++version) {
+    REQUIRE(fairness.heed({distant, version, 1ms}, {}, nearby, Deadline()));
+  }
+  CHECK(!fairness.lost(nearby));
 }
 
 TEST_CASE("a claim reads back as it was written, and anything else is no claim") {

@@ -8,9 +8,14 @@ namespace stockcas::detail {
 namespace {
 
 /// Among equals, random back-off is fair enough, and cheaper than a claim that idles everybody.
-constexpr int losses_before_claim = 8;
+constexpr int losses_before_claim = 14;
 /// Others' writes in one of our round trips, above which no back-off will find a gap.
 constexpr double hopeless_pace = 1.5;
+/// A busy machine makes anybody look outpaced now and then, so it must be seen this often in a row.
+constexpr int reads_before_claim = 5;
+/// After this many, a writer goes ahead, so that a stream of claims cannot starve it in turn.
+/// Pauses do not count as losses: if they did, each claim would breed more.
+constexpr int most_pauses = 16;
 
 }  // namespace
 
@@ -35,7 +40,8 @@ void Fairness::saw(const Cell& cell, Clock::duration round_trip, Deadline now) {
   const bool they_paused = claiming_ || std::exchange(won_by_claim_, false);
   if (known && !they_paused && cell.version >= version_) {
     const auto writes = static_cast<double>(cell.version - version_);
-    outpaced_ = writes * round_trip_ > hopeless_pace * (now - seen_at_);
+    const bool hopeless = writes * round_trip_ > hopeless_pace * (now - seen_at_);
+    outpaced_ = hopeless ? outpaced_ + 1 : 0;
   }
   version_ = cell.version;
   seen_at_ = now;
@@ -47,13 +53,12 @@ bool Fairness::heed(const Claim& claim, const Cell& cell, std::uint64_t writer, 
   const Stamp* stamp = find_stamp(cell, claim.writer);
   if (std::max(stamp != nullptr ? stamp->version : 0, cell.dropped) > claim.version) return false;
   paused_until_ = now + std::min<Clock::duration>(claim.pause, longest_pause);
-  ++losses_;  // so that a stream of claims cannot starve this writer in turn
-  claiming_ = losses_ > 2 * losses_before_claim;
+  claiming_ = ++pauses_ > most_pauses;
   return true;
 }
 
 void Fairness::won() {
-  losses_ = 0;
+  losses_ = pauses_ = 0;
   won_by_claim_ = std::exchange(claiming_, false);
 }
 
@@ -61,7 +66,7 @@ std::optional<Claim> Fairness::lost(std::uint64_t writer) {
   ++losses_;
   // A claim that failed is followed by an ordinary back-off, so that claims cannot use up a call's
   // attempts in a moment.
-  claiming_ = !claiming_ && (outpaced_ || losses_ >= losses_before_claim);
+  claiming_ = !claiming_ && (outpaced_ >= reads_before_claim || losses_ >= losses_before_claim);
   if (!claiming_) return std::nullopt;
   // The others see the claim half a round trip from now, and our write arrives one trip later.
   const auto pause = 2 * notice + round_trip_ * 3 / 2;

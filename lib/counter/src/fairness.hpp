@@ -49,8 +49,9 @@ class Fairness {
   std::uint64_t version_ = 0;
   Deadline seen_at_{};
   Clock::duration round_trip_{};
-  bool outpaced_ = false;  // others write several times in each of our round trips
-  int losses_ = 0;         // since the last win
+  std::int64_t outpaced_ = 0;  // reads in a row that showed several writes for each round trip
+  int losses_ = 0;             // since the last win
+  int pauses_ = 0;             // for others' claims, since the last win
   bool claiming_ = false;
   bool won_by_claim_ = false;
 

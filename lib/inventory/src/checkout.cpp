@@ -34,9 +34,9 @@ Answer answer_of(CommitResult result) {
 
 /// Only one step of a call runs at a time.
 struct Checkout::Call {
-  Call(Checkout& checkout, Command&& given, CallTimes times)
+  Call(Checkout& checkout, SharedCommand command, CallTimes times)
       : checkout(checkout),
-        command(std::make_shared<Command>(std::move(given))),
+        command(std::move(command)),
         asked_at(times.made),
         deadline(times.deadline) {}
   Call(const Call&) = delete;
@@ -94,7 +94,7 @@ Checkout::~Checkout() {
   if (cache_ != nullptr) cache_->stop();
 }
 
-void Checkout::submit(Command&& command, CallTimes times, Callback&& done) {
+void Checkout::submit(SharedCommand command, CallTimes times, Callback&& done) {
   const auto call = std::make_shared<Call>(*this, std::move(command), times);
   std::unique_lock lock(mutex_);
   const std::optional<Reason> refusal = admission_.admit();

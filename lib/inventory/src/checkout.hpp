@@ -34,7 +34,7 @@ class Checkout {
   Checkout(const Ledger& ledger, Cache* cache, const TableOptions& options);
   ~Checkout();
 
-  void submit(Command&& command, CallTimes times, Callback&& done);
+  void submit(SharedCommand command, CallTimes times, Callback&& done);
   /// Expires a hold if it is overdue. This is never `overloaded`, because the orders that fill the
   /// queue may be waiting for that hold's units.
   void expire(const std::string& order_id, Deadline deadline, Callback done);

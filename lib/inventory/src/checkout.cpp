@@ -34,9 +34,9 @@ Answer answer_of(CommitResult result) {
 
 /// Only one step of a call runs at a time.
 struct Checkout::Call {
-  Call(Checkout& checkout, SharedCommand command, CallTimes times)
+  Call(Checkout& checkout, Command&& command, CallTimes times)
       : checkout(checkout),
-        command(std::move(command)),
+        command(std::make_shared<Command>(std::move(command))),
         asked_at(times.made),
         deadline(times.deadline) {}
   Call(const Call&) = delete;
@@ -52,6 +52,7 @@ struct Checkout::Call {
   const Deadline asked_at;
   const Deadline deadline;
   Callback done;
+  bool caller_waits = false;
   Effect effect_if_dropped = Effect::not_applied;
 
   LinesToTake to_take;
@@ -78,24 +79,39 @@ Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& optio
                [this] { return std::make_unique<CommitWorker>(commit_context_); }) {}
 
 Checkout::~Checkout() {
-  // Calls pass from stage to stage, so let them finish before any stage stops.
-  const Deadline cutoff = Clock::now() + shutdown_grace;
   {
     const std::lock_guard lock(mutex_);
     admission_.close();
   }
-  while (stats().calls.pending > 0 && Clock::now() < cutoff) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
+  wait_for_pending_calls();  // they pass from stage to stage, so no stage may stop yet
   commits_.close();
   probes_.stop();
   commits_.stop();
   background_.stop();
   if (cache_ != nullptr) cache_->stop();
+  wait_for_pending_calls();  // a caller may still be on a step of its own
 }
 
-void Checkout::submit(SharedCommand command, CallTimes times, Callback&& done) {
-  const auto call = std::make_shared<Call>(*this, std::move(command), times);
+void Checkout::wait_for_pending_calls() const {
+  const Deadline cutoff = Clock::now() + shutdown_grace;
+  while (stats().calls.pending > 0 && Clock::now() < cutoff) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+Answer Checkout::run(Command&& command, CallTimes times) {
+  return wait_for<Answer>([&](auto done) {
+    const auto call = std::make_shared<Call>(*this, std::move(command), times);
+    call->caller_waits = true;
+    admit(call, done);
+  });
+}
+
+void Checkout::submit(Command&& command, CallTimes times, Callback&& done) {
+  admit(std::make_shared<Call>(*this, std::move(command), times), std::move(done));
+}
+
+void Checkout::admit(const SharedCall& call, Callback&& done) {
   std::unique_lock lock(mutex_);
   const std::optional<Reason> refusal = admission_.admit();
   lock.unlock();
@@ -125,8 +141,16 @@ void Checkout::take_next_line(const SharedCall& call) {
   if (call->to_take.left.none()) return commit(call);
   const Line& line = call->command->lines[call->to_take.next];
   cells_.flush(line.sku);
-  cache_->submit(line.sku, {Op::take, line.quantity}, cache_share({call->asked_at, call->deadline}),
-                 [this, call](const TakeResult& result) { on_take(call, result); });
+  const auto take = [&](auto done) {
+    cache_->submit(line.sku, {Op::take, line.quantity},
+                   cache_share({call->asked_at, call->deadline}), std::move(done));
+  };
+  // One worker answers a whole sold-out crowd, so a caller that waits anyway takes the next step
+  // on its own thread.
+  if (call->caller_waits && call->undo.empty() && call->to_take.starts_short) {
+    return on_take(call, wait_for<TakeResult>(take));
+  }
+  take([this, call](const TakeResult& result) { on_take(call, result); });
 }
 
 void Checkout::on_take(const SharedCall& call, const TakeResult& result) {

@@ -25,7 +25,7 @@ namespace stockcas::detail {
 ///                           v
 ///                         answer
 ///
-/// Every other command starts at the commit. No step blocks. Thread-safe.
+/// Every other command starts at the commit. No step blocks a worker. Thread-safe.
 class Checkout {
  public:
   using Callback = std::function<void(Answer&&)>;
@@ -34,7 +34,9 @@ class Checkout {
   Checkout(const Ledger& ledger, Cache* cache, const TableOptions& options);
   ~Checkout();
 
-  void submit(SharedCommand command, CallTimes times, Callback&& done);
+  /// Blocks until the answer.
+  Answer run(Command&& command, CallTimes times);
+  void submit(Command&& command, CallTimes times, Callback&& done);
   /// Expires a hold if it is overdue. This is never `overloaded`, because the orders that fill the
   /// queue may be waiting for that hold's units.
   void expire(const std::string& order_id, Deadline deadline, Callback done);
@@ -48,6 +50,7 @@ class Checkout {
   struct Call;
   using SharedCall = std::shared_ptr<Call>;
 
+  void admit(const SharedCall& call, Callback&& done);
   void start(const SharedCall& call);
   void take_next_line(const SharedCall& call);
   void on_take(const SharedCall& call, const TakeResult& result);
@@ -56,6 +59,7 @@ class Checkout {
   void commit(const SharedCall& call);
   void on_commit(const SharedCall& call, CommitResult result);
   void await_stock(const SharedCall& call, Decision refusal);
+  void wait_for_pending_calls() const;
   void put_back(Call& call);
   void finish(Call& call, Answer&& answer);
 

@@ -36,17 +36,12 @@ struct Inventory::Impl {
   }
 
   Answer run(Command&& command, const CallOptions& call) {
-    // Kept here, so that the thread that answers a whole crowd does not have to free it.
-    const detail::SharedCommand shared = std::make_shared<Command>(std::move(command));
-    return detail::wait_for<Answer>([&](auto done) {
-      checkout.submit(shared, {call, options.timeout}, done);
-    });
+    return checkout.run(std::move(command), {call, options.timeout});
   }
 
   void start(Command&& command, const CallOptions& call, Callback done) {
     detail::require_callback(done);
-    checkout.submit(std::make_shared<Command>(std::move(command)), {call, options.timeout},
-                    std::move(done));
+    checkout.submit(std::move(command), {call, options.timeout}, std::move(done));
   }
 
   CountResult run_in_parts(Command whole, const CallOptions& call) {

@@ -51,6 +51,7 @@ LinesToTake lines_to_take(const Command& order, std::span<const SkuState> states
     if (is_plentiful(line, states[i])) continue;
     const bool is_short = states[i].row != Row::unknown && states[i].available < line.quantity;
     if (is_short || lines.left.none()) lines.next = i;
+    lines.starts_short |= is_short;
     lines.left.set(i);
   }
   return lines;

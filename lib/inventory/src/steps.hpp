@@ -30,6 +30,7 @@ Step first_step(const Command& command, std::span<const SkuState> states, bool h
 struct LinesToTake {
   std::bitset<limits::cart_lines> left;
   std::size_t next = 0;
+  bool starts_short = false;  // the first is likely to be refused
 
   /// The line at `next` has been taken.
   void advance();

@@ -2,6 +2,7 @@
 
 #include <stockcas/stock_table.hpp>
 
+#include "sql/src/session.hpp"
 #include "support/shop.hpp"
 
 using namespace stockcas;
@@ -14,9 +15,11 @@ TEST_CASE("behind PgBouncer everything runs at READ COMMITTED, and nothing is le
   // With one server connection, the next application gets the one that we used.
   const Server pooler("pgbouncer", {std::to_string(postgres.port()), "default_pool_size=1"});
   const auto session_state = [&] {
-    const Output psql = run({"psql", "-XAt", pooler.address(), "-c",
-                             "SELECT pg_backend_pid(), COUNT(*) FROM pg_prepared_statements", "-c",
-                             "SELECT name, setting FROM pg_settings"});
+    // From version 1.21, PgBouncer may keep statements of its own there.
+    const Output psql =
+        run({"psql", "-XAt", pooler.address(), "-c", "SELECT pg_backend_pid()", "-c",
+             "SELECT name FROM pg_prepared_statements WHERE name !~ '^PGBOUNCER_'", "-c",
+             "SELECT name, setting FROM pg_settings"});
     REQUIRE(psql.code == 0);
     return psql.out;
   };
@@ -42,28 +45,17 @@ TEST_CASE("behind PgBouncer everything runs at READ COMMITTED, and nothing is le
   connection->rollback();
   CHECK_THROWS_AS(connection->run({"SELECT 1 / 0"}), sql::Error);
 
-  // A write that is planned before its lock, and transactions that fail at each stage of that.
-  const auto locked_write = [&](const std::string& lock, const std::string& write) {
-    const std::string text = "it's ? \\'; --";
-    std::string echo;
-    try {
-      const std::vector<sql::Statement> transaction{
-          connection->begin(),
-          {"SELECT " + lock + " FROM stockcas_stock" +
-           std::string(connection->dialect().for_update)},
-          {"WITH w AS (SELECT " + write + ") SELECT CAST(? AS TEXT), * FROM w", {text}},
-          sql::commit()};
-      echo = connection->run(transaction).at(2).rows.at(0).text(0);
-    } catch (const sql::Error&) {
-      connection->rollback();
-    }
-    return echo == text;
-  };
-  CHECK(!locked_write("1", "no_such_column"));
-  CHECK(!locked_write("1", "1 / 0"));
-  CHECK(!locked_write("1 / 0", "1"));
-  CHECK(!locked_write("1", "1 / (pg_backend_pid() * 0)"));
-  CHECK(locked_write("1", "1"));
+  // A statement whose first run is skipped after an error can still be used, and so can one whose
+  // column has changed its type.
+  const sql::Statement units{"SELECT available FROM stockcas_stock WHERE sku = ?", {"A"}};
+  CHECK_THROWS_AS(connection->run(std::vector<sql::Statement>{{"SELECT 1 / 0"}, units}),
+                  sql::Error);
+  CHECK(connection->run(units).rows.at(0).number(0) == 3);
+  connection->run({"ALTER TABLE stockcas_stock ALTER available TYPE INT"});
+  CHECK(sql::Session(database, sql::Access::read)
+            .run_with_retries(std::chrono::seconds(30), [&](auto& fresh) {
+              return fresh.run(units).rows.at(0).number(0).value_or(0);
+            }) == 3);
 
   CHECK(session_state() == before);
 }

@@ -13,6 +13,7 @@ source "$root/tools/packages.sh"
 need_packages "${build_packages[@]}" "${driver_packages[@]}" "${test_packages[@]}" clang libclang-rt-dev
 
 cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DSTOCKCAS_TESTS=ON \
+  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
   -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Debug \
   -DCMAKE_CXX_FLAGS_DEBUG='-g1 -O1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 cd "$build"

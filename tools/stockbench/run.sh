@@ -17,6 +17,7 @@ if [[ -z ${STOCKBENCH-} ]]; then
   build=$root/build/bench
   echo "Building in build/bench" >&2
   cmake -S "$root" -B "$build" -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
+    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
     -DSTOCKCAS_POSTGRES=ON -DSTOCKCAS_MYSQL=ON -DSTOCKCAS_REDIS=ON >/dev/null
   cmake --build "$build" --target stockbench >&2
   STOCKBENCH=$build/bin/stockbench

@@ -9,7 +9,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck source=tools/packages.sh
 source "$root/tools/packages.sh"
 need_packages "${build_packages[@]}" "${driver_packages[@]}" memcached time jq datamash >&2
-cmake -S "$root" -B "$root/build/bench" -G Ninja --log-level=WARNING >/dev/null
+cmake -S "$root" -B "$root/build/bench" -G Ninja --log-level=WARNING \
+  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
 cmake --build "$root/build/bench" --target stockctl stockbench >&2
 PATH=$root/build/bench/bin:$PATH
 

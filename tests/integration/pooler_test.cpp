@@ -60,4 +60,19 @@ TEST_CASE("behind PgBouncer everything runs at READ COMMITTED, and nothing is le
   CHECK(session_state() == before);
 }
 
+TEST_CASE("behind PgBouncer, a new process can sell after the key column has changed its type") {
+  const Server postgres("postgres");
+  const Server pooler("pgbouncer", {std::to_string(postgres.port()), "default_pool_size=1"});
+  const TableOptions table{.database = pooler.address(), .table = "goods"};
+  const sql::Database database(pooler.address(), std::chrono::seconds(30));
+  const auto dba = connect(database, sql::Access::write);
+  const std::string uuid = "00000000-0000-4000-8000-000000000001";
+  dba->run({"CREATE TABLE goods (sku uuid PRIMARY KEY, available INT NOT NULL)"});
+  dba->run({"INSERT INTO goods VALUES (?, 5)", {uuid}});
+  CHECK(StockTable(table).take(uuid, 1).applied());
+
+  dba->run({"ALTER TABLE goods ALTER sku TYPE TEXT"});
+  CHECK(StockTable(table).take(uuid, 1).applied());
+}
+
 TEST_SUITE_END();

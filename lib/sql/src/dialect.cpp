@@ -41,7 +41,7 @@ constexpr Dialect sqlite_dialect{
         (c.pk = 1 AND (SELECT MAX(pk) FROM pragma_table_info(n.t, n.s)) = 1) OR EXISTS (
           SELECT 1 FROM pragma_index_list(n.t, n.s) l WHERE l."unique" AND NOT l.partial
           AND (SELECT COUNT(*) = 1 AND MAX(name) = c.name FROM pragma_index_info(l.name, n.s))),
-        1
+        1, ''
       FROM (SELECT COALESCE(?, 'main') AS s, ? AS t) n, pragma_table_info(n.t, n.s) c)",
 };
 
@@ -69,7 +69,7 @@ constexpr Dialect postgres_dialect{
              WHEN b.typname IN ('numeric', 'float8') THEN 'number' ELSE 'other' END,
         (SELECT COUNT(*) FROM pg_index i WHERE i.indrelid = a.attrelid AND i.indkey[0] = a.attnum
           AND i.indnkeyatts = 1 AND i.indisunique AND i.indisvalid AND i.indpred IS NULL),
-        1
+        1, a.atttypid
       FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
         JOIN pg_type b ON b.oid = COALESCE(NULLIF(t.typbasetype, 0), t.oid)
       WHERE a.attrelid = to_regclass(concat_ws('.', quote_ident(?), quote_ident(?)))
@@ -103,7 +103,7 @@ constexpr Dialect mysql_dialect{
           GROUP BY index_name HAVING COUNT(*) = 1),
         (SELECT COUNT(*) FROM information_schema.tables t JOIN information_schema.engines e
           ON e.engine = t.engine AND e.transactions = 'YES'
-          WHERE t.table_schema = COALESCE(?, DATABASE()) AND t.table_name = ?)
+          WHERE t.table_schema = COALESCE(?, DATABASE()) AND t.table_name = ?), ''
       FROM information_schema.columns c
       WHERE c.table_schema = COALESCE(?, DATABASE()) AND c.table_name = ?
       ORDER BY c.ordinal_position)",

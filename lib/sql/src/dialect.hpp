@@ -31,8 +31,8 @@ struct Dialect {
   enum class Indexes { in_table, schema_on_table, schema_on_index } indexes;
 
   /// A row for each column of a table: name; 'integer', 'number', 'binary' or 'other'; whether it
-  /// is a unique key by itself; whether the table has transactions. The placeholders alternate
-  /// between the schema (or NULL) and the table.
+  /// is a unique key by itself; whether the table has transactions; on PostgreSQL, its type's id.
+  /// The placeholders alternate between the schema (or NULL) and the table.
   std::string_view describe;
 
   [[nodiscard]] std::string quoted(std::string_view name) const;

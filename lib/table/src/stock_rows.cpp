@@ -44,7 +44,8 @@ std::vector<Column> describe(sql::Connection& connection, std::string_view table
                        .numeric = row.text(1) == "integer" || row.text(1) == "number",
                        .binary = row.text(1) == "binary",
                        .unique = row.number(2) > 0,
-                       .transactional = row.number(3) > 0});
+                       .transactional = row.number(3) > 0,
+                       .type_id = row.number(4)});
   }
   return columns;
 }
@@ -59,14 +60,21 @@ StockRows::StockRows(sql::Connection& connection, const TableOptions& options)
   require(!columns.empty(), "there is no " + table +
                                 (options.table.empty() ? "; run `stockctl init` or `seed`" : ""));
 
+  // A prepared statement is tied to its columns' types, and a pooler shares statements by their
+  // text for as long as its connections last. So after an ALTER, the text has to be another.
+  const auto name_type = [&](const Column& column) {
+    if (column.type_id) table_ += " /* " + std::to_string(*column.type_id) + " */";
+  };
   const auto number_column = [&](const std::string& name) {
     const Column& column = find_column(columns, name, table);
     require(column.numeric,
             "column " + in_quotes(name) + " of " + table + " is not an exact number");
+    name_type(column);
     return dialect_->quoted(column.name);
   };
   const Column& sku = find_column(columns, options.sku_column, table);
   sku_ = dialect_->quoted(sku.name);
+  name_type(sku);
   integer_key_ = sku.integer;
   binary_key_ = sku.binary;
   quantity_ = number_column(options.quantity_column);

@@ -19,6 +19,7 @@ struct Column {
   bool binary = false;
   bool unique = false;
   bool transactional = false;
+  std::optional<std::int64_t> type_id{};
 };
 
 /// Empty if there is no such table.

@@ -65,8 +65,8 @@ class CallQueue {
     std::optional<Outcome> last_failure;
     typename Schedule::iterator turn;
     typename Schedule::node_type held;  // `turn` during an attempt; putting it back cannot fail
-    // The calls behind the batch. Callers write this while the worker reads `batch`, so the two are
-    // kept a cache line apart.
+    // The calls behind the batch. Callers write this while the worker reads `batch`, so the other
+    // fields stand between the two, to keep them off one cache line.
     std::vector<Call> waiting;
   };
 

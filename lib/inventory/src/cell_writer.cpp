@@ -1,5 +1,7 @@
 #include "inventory/src/cell_writer.hpp"
 
+#include "core/src/outcomes.hpp"
+
 namespace stockcas::detail {
 
 void CellWriter::write(const CellWrite& write) {
@@ -8,13 +10,15 @@ void CellWriter::write(const CellWrite& write) {
     flush(write.sku);
     return send_(write);
   }
-  const auto [entry, is_first] = held_back_.try_emplace(write.sku);
+  const auto entry = held_back_.find(write.sku);
   Quantity sum = 0;
-  if (!is_first && !__builtin_add_overflow(entry->second, write.request.quantity, &sum)) {
+  if (entry != held_back_.end() &&
+      !__builtin_add_overflow(entry->second, write.request.quantity, &sum)) {
     entry->second = sum;
     return;
   }
   send_(write);
+  held_back_.try_emplace(write.sku);
   if (idle_.exchange(false)) schedule_flush();
 }
 
@@ -27,7 +31,10 @@ void CellWriter::flush(const std::string& sku) {
 }
 
 void CellWriter::schedule_flush() {
-  background_.add(std::chrono::milliseconds(100), nullptr, [this](bool ran) { flush_all(ran); });
+  const auto later = [this](bool ran) { flush_all(ran); };
+  if (!try_to_allocate([&] { background_.add(std::chrono::milliseconds(100), nullptr, later); })) {
+    flush_all(false);
+  }
 }
 
 /// A SKU that had nothing held back has gone quiet, so its next deduction is sent at once.

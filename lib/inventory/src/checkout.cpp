@@ -12,7 +12,7 @@ namespace {
 
 DispatcherOptions stage_options(const TableOptions& options, std::size_t workers,
                                 std::size_t max_batch) {
-  // `submit` bounds the orders. The room on top of that is for peeks and releases.
+  // `admit` bounds the orders. The room on top of that is for peeks and releases.
   const std::size_t most = std::numeric_limits<std::size_t>::max() - limits::pending_calls;
   return {.workers = workers,
           .max_pending = std::min(options.max_pending, most) + limits::pending_calls,
@@ -27,7 +27,7 @@ CallTimes cache_share(CallTimes call) {
 }
 
 Answer answer_of(CommitResult result) {
-  return result.applied() ? Answer(std::move(result.decision)) : Answer(Outcome(result));
+  return result.decided() ? Answer(std::move(result.decision)) : Answer(Outcome(result));
 }
 
 }  // namespace
@@ -83,17 +83,17 @@ Checkout::~Checkout() {
     const std::lock_guard lock(mutex_);
     admission_.close();
   }
-  wait_for_pending_calls();  // they pass from stage to stage, so no stage may stop yet
+  // Calls pass from stage to stage, so let them finish before any stage stops.
+  wait_for_pending_calls(Clock::now() + shutdown_grace);
   commits_.close();
   probes_.stop();
   commits_.stop();
   background_.stop();
   if (cache_ != nullptr) cache_->stop();
-  wait_for_pending_calls();  // a caller may still be on a step of its own
+  wait_for_pending_calls(Deadline::max());  // a caller may still be on a step of its own
 }
 
-void Checkout::wait_for_pending_calls() const {
-  const Deadline cutoff = Clock::now() + shutdown_grace;
+void Checkout::wait_for_pending_calls(Deadline cutoff) const {
   while (stats().calls.pending > 0 && Clock::now() < cutoff) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
@@ -141,13 +141,15 @@ void Checkout::take_next_line(const SharedCall& call) {
   if (call->to_take.left.none()) return commit(call);
   const Line& line = call->command->lines[call->to_take.next];
   cells_.flush(line.sku);
+  const bool is_first = call->undo.empty();  // so this is still the caller's thread
+  CallTimes times = cache_share({call->asked_at, call->deadline});
+  if (!is_first) times.made = Clock::now();
   const auto take = [&](auto done) {
-    cache_->submit(line.sku, {Op::take, line.quantity},
-                   cache_share({call->asked_at, call->deadline}), std::move(done));
+    cache_->submit(line.sku, {Op::take, line.quantity}, times, std::move(done));
   };
   // One worker answers a whole sold-out crowd, so a caller that waits anyway takes the next step
   // on its own thread.
-  if (call->caller_waits && call->undo.empty() && call->to_take.starts_short) {
+  if (is_first && call->caller_waits && call->to_take.starts_short) {
     return on_take(call, wait_for<TakeResult>(take));
   }
   take([this, call](const TakeResult& result) { on_take(call, result); });
@@ -188,7 +190,7 @@ void Checkout::probe(const SharedCall& call) {
 }
 
 void Checkout::on_probe(const SharedCall& call, const ProbeResult& result) {
-  if (!result.applied()) return finish(*call, Answer(Outcome(result)));
+  if (!result.was_read()) return finish(*call, Answer(Outcome(result)));
   // The cell was wrong if it was missing, or if it refused an order that SQL can serve.
   const Line* refused_line = std::exchange(call->refused, nullptr);
   if (refused_line != nullptr && (call->cell != Reason::insufficient || !result.answer)) {
@@ -259,7 +261,10 @@ void Checkout::finish(Call& call, Answer&& answer) {
     admission_.answered(answer, latency);
     replays_ += answer.replay();
   }
-  deliver(std::exchange(call.done, nullptr), std::move(answer), options_.log);
+  const Callback done = std::exchange(call.done, nullptr);
+  // The destructor does not join a caller's thread, so from here on that must not touch `this`.
+  if (call.caller_waits) return done(std::move(answer));
+  deliver(done, std::move(answer), options_.log);
 }
 
 void Checkout::expire(const std::string& order_id, Deadline deadline, Callback done) {
@@ -304,7 +309,7 @@ void Checkout::peek_in_sql(const SharedCommand& command, Deadline deadline, Reas
 void Checkout::ping(Deadline deadline, const std::function<void(Outcome)>& done) {
   const auto nothing = std::make_shared<Command>(Command{Action::peek});
   submit_probe(nothing, deadline, [=, this](const ProbeResult& probed) {
-    if (!probed.applied()) return done(probed);
+    if (!probed.was_read()) return done(probed);
     commits_.submit(Lane(), {nothing}, deadline, [done](const Outcome& outcome) {
       done(outcome.applied() ? outcome : refused(outcome.reason(), outcome.detail()));
     });

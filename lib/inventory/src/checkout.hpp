@@ -25,7 +25,9 @@ namespace stockcas::detail {
 ///                           v
 ///                         answer
 ///
-/// Every other command starts at the commit. No step blocks a worker. Thread-safe.
+/// A `first_attempt` order that a recent probe has shown to be too early, too late or sold out is
+/// answered with no SQL. Without a cache, a probe takes the place of the take. Every other command
+/// starts at the commit. No step blocks a worker. Thread-safe.
 class Checkout {
  public:
   using Callback = std::function<void(Answer&&)>;
@@ -59,7 +61,7 @@ class Checkout {
   void commit(const SharedCall& call);
   void on_commit(const SharedCall& call, CommitResult result);
   void await_stock(const SharedCall& call, Decision refusal);
-  void wait_for_pending_calls() const;
+  void wait_for_pending_calls(Deadline cutoff) const;
   void put_back(Call& call);
   void finish(Call& call, Answer&& answer);
 

@@ -54,7 +54,7 @@ void CommitWorker::serve(Calls& batch) {
     if (auto lane = std::exchange(batch[i].belongs_in, {})) batch.move(i, std::move(*lane));
     if (auto refusal = std::exchange(batch[i].refusal, {})) {
       for (const CellWrite& put_back : batch[i].undo) shared_.cells.write(put_back);
-      batch.answer(i, applied(), std::move(*refusal));
+      batch.answer(i, std::move(*refusal));
     }
   }
 }
@@ -271,7 +271,7 @@ void CommitWorker::finish(Calls& batch, const Members& members, const Scope& sco
     }
     if (decision.change == OrderChange::expire) ++shared_.holds_expired;
     if (is_final[n]) {
-      batch.answer(members.indexes[n], applied(), std::move(decision));
+      batch.answer(members.indexes[n], std::move(decision));
     } else {
       batch.postpone(std::chrono::milliseconds(10));
     }

@@ -27,10 +27,12 @@ struct CommitRequest {
   std::optional<Decision> refusal{};
 };
 
-/// Applied means that the call was decided.
+/// A decision, which may be a refusal, or else the failure that kept SQL from making one.
 struct CommitResult : Outcome {
-  explicit CommitResult(Outcome outcome, Decision decision = {})
-      : Outcome(std::move(outcome)), decision(std::move(decision)) {}
+  explicit CommitResult(Outcome failure) : Outcome(std::move(failure)) {}
+  explicit CommitResult(Decision made) : Outcome(detail::applied()), decision(std::move(made)) {}
+
+  [[nodiscard]] bool decided() const { return applied(); }
 
   Decision decision;
 };

@@ -17,7 +17,7 @@ void ProbeWorker::serve(Batch<Lane, ProbeRequest, ProbeResult>& batch) {
     const Command& command = *batch[i].command;
     // A probe that began after this call was made may have answered it already.
     if (auto refusal = known_refusal(command, skus_.get(command.lines), batch[i].asked_at)) {
-      batch.answer(i, applied(), std::move(refusal));
+      batch.answer(i, std::move(refusal));
       continue;
     }
     add_to_scope(scope, command);
@@ -62,7 +62,7 @@ void ProbeWorker::serve(Batch<Lane, ProbeRequest, ProbeResult>& batch) {
     }
     if (answer) skus_.saw(*answer);
     if (answer && needs_lock(*commands[n], *answer, snapshot)) answer.reset();
-    batch.answer(indexes[n], applied(), std::move(answer));
+    batch.answer(indexes[n], std::move(answer));
   }
 }
 

@@ -11,10 +11,13 @@ struct ProbeRequest {
   Deadline asked_at;
 };
 
-/// Applied means that SQL was read.
+/// What SQL showed, or else the failure that kept it from being read.
 struct ProbeResult : Outcome {
-  explicit ProbeResult(Outcome outcome, std::optional<Decision> answer = {})
-      : Outcome(std::move(outcome)), answer(std::move(answer)) {}
+  explicit ProbeResult(Outcome failure) : Outcome(std::move(failure)) {}
+  explicit ProbeResult(std::optional<Decision> found)
+      : Outcome(detail::applied()), answer(std::move(found)) {}
+
+  [[nodiscard]] bool was_read() const { return applied(); }
 
   std::optional<Decision> answer;  // nothing: the order has to go on to a commit
 };

@@ -144,8 +144,9 @@ PGTransactionStatusType PostgresPipeline::transaction() const {
 }
 
 bool PostgresPipeline::stale() const {
+  if (mid_pipeline_) return true;
   // A new connection is the one way to be rid of prepared statements that suits a pooler too.
-  if (mid_pipeline_ || prepared_.full()) return true;
+  if (prepared_.full()) return true;
   while (wait_for_socket(PQsocket(db()), POLLIN, {})) {
     if (!rollback_unread_ || PQconsumeInput(db()) == 0) return true;
   }

@@ -29,7 +29,7 @@ class PostgresPipeline {
   /// Sends a ROLLBACK, whose reply is read with those of the next round trip.
   void post_rollback();
 
-  /// From now on, each statement is prepared once under a name, or else planned every time.
+  /// While `named`, each statement is prepared once. Otherwise it is planned every time it is run.
   void name_statements(bool named) { named_ = named; }
   /// The name of the statement that is prepared next.
   [[nodiscard]] std::string next_name() const { return "stockcas_" + std::to_string(names_); }

@@ -45,10 +45,13 @@ TEST_SUITE_BEGIN("drivers");
 TEST_CASE_FIXTURE(TlsHome, "a MySQL client that asks for TLS gets it, or an error") {
   const std::string ours = home / "ours.pem";
   const std::string other = home / "other.pem";
-  const Server secure("mariadb", {"--ssl-cert=" + ours, "--ssl-key=" + home / "ours.key"});
+  const Server secure("mariadb", {"--ssl-cert=" + ours, "--ssl-key=" + home / "ours.key",
+                                  "--bind-address=127.0.0.1,127.0.0.2"});
   const Server plain("mariadb", {"--skip-ssl"});
   const std::string by_name = "mysql://root@localhost:" + std::to_string(secure.port()) + "/mysql";
-  const std::string by_number = secure.address();
+  // Not 127.0.0.1, for which Connector/C 3.4 and later check no host name.
+  const std::string by_number =
+      "mysql://root@127.0.0.2:" + std::to_string(secure.port()) + "/mysql";
   write_file(home / "more.cnf", "[stockcas]\nssl-mode = REQUIRED\n");
 
   for (const std::string& lines : std::vector<std::string>{
@@ -73,6 +76,7 @@ TEST_CASE_FIXTURE(TlsHome, "a MySQL client that asks for TLS gets it, or an erro
   CHECK(connection_to(by_name, "ssl-verify-server-cert") == "error");
   CHECK(connection_to(by_name, "ssl-mode=VERIFY_CA") == "error");
   CHECK(connection_to(by_name, "ssl-mode=VERIFY_CA\nssl-ca=" + other) == "error");
+  CHECK(connection_to(by_number, "ssl-mode=REQUIRED") == "TLS");
   CHECK(connection_to(by_number, "ssl-verify-server-cert\nssl-ca=" + ours) == "error");
   CHECK(connection_to(by_number + "?ssl-mode=VERIFY_IDENTITY", "ssl-ca=" + ours) == "error");
   CHECK(connection_to(by_name + "?ssl-ca=" + other, "ssl-ca=" + ours) == "error");

@@ -1,6 +1,7 @@
 #include "ledger/src/layout.hpp"
 
 #include "core/src/require.hpp"
+#include "sql/src/lists.hpp"
 #include "table/src/recorded.hpp"
 #include "table/src/tables.hpp"
 
@@ -66,9 +67,21 @@ OrderTables::OrderTables(const sql::Dialect& dialect, const std::string& prefix)
       events(dialect.qualified(prefix + "events")),
       counts(dialect.qualified(prefix + "counts")),
       totals(dialect.qualified(prefix + "totals")) {
-  const std::string index = dialect.quoted(prefix.substr(prefix.find('.') + 1) + "movements_sku");
-  if (&dialect == &sql::mysql_dialect) by_sku = " FORCE INDEX (" + index + ")";
-  if (&dialect == &sql::sqlite_dialect) by_sku = " INDEXED BY " + index;
+  const auto index = [&](const char* name) {
+    return dialect.quoted(prefix.substr(prefix.find('.') + 1) + name);
+  };
+  if (&dialect == &sql::sqlite_dialect) by_sku = " INDEXED BY " + index("movements_sku");
+  if (&dialect != &sql::mysql_dialect) return;
+  by_sku = " FORCE INDEX (" + index("movements_sku") + ")";
+  by_buyer = " FORCE INDEX (" + index("orders_buyer") + ")";
+  by_order = " FORCE INDEX (" + index("movements_order") + ")";
+}
+
+std::string OrderTables::with_movements(const sql::Dialect& dialect, const std::string& condition,
+                                        bool keep_unmatched) const {
+  return sql::join_by_index(dialect, movements, "m" + by_order,
+                            "m.order_id = o.id" + (condition.empty() ? "" : " AND " + condition),
+                            keep_unmatched);
 }
 
 Layout read_layout(sql::Connection& connection, const TableOptions& options) {

@@ -21,6 +21,11 @@ inline constexpr std::string_view needs_init =
 struct OrderTables {
   OrderTables(const sql::Dialect& dialect, const std::string& prefix);
 
+  /// Joins each order `o` to its movements `m`, or to those that meet `condition`.
+  [[nodiscard]] std::string with_movements(const sql::Dialect& dialect,
+                                           const std::string& condition = {},
+                                           bool keep_unmatched = false) const;
+
   static constexpr std::string_view movement_columns =
       " (sku, kind, order_id, adjustment_id, delta, balance, created_at)";
 
@@ -29,6 +34,9 @@ struct OrderTables {
   /// Follows `movements` and any alias, and makes the planner use the index on SKU and id. Empty on
   /// PostgreSQL, which takes no hints.
   std::string by_sku;
+  /// The same for `orders` by buyer and `movements` by order, on MySQL only. With skewed or old
+  /// statistics, its planner would read the whole table instead.
+  std::string by_buyer, by_order;
 };
 
 /// What a database holds.

@@ -1,7 +1,6 @@
 #include "ledger/src/ledger.hpp"
 
 #include "core/src/require.hpp"
-#include "sql/src/lists.hpp"
 #include "sql/src/session.hpp"
 #include "table/src/tables.hpp"
 
@@ -57,12 +56,6 @@ void Ledger::add_backlog_check(sql::Script& script) const {
 
 bool Ledger::take_backlog_notice() const {
   return backlog_noticed_ && backlog_noticed_.exchange(false);
-}
-
-std::string Ledger::with_movements(const std::string& condition, bool keep_unmatched) const {
-  return sql::join_by_index(dialect(), tables_.movements, "m",
-                            "m.order_id = o.id" + (condition.empty() ? "" : " AND " + condition),
-                            keep_unmatched);
 }
 
 }  // namespace stockcas::detail

@@ -85,9 +85,6 @@ class Ledger {
   Ledger(const TableOptions& options, const Layout& layout);
 
   [[nodiscard]] const sql::Dialect& dialect() const { return database_.dialect(); }
-  /// Joins each order `o` to its movements `m`, or to those that meet `condition`.
-  [[nodiscard]] std::string with_movements(const std::string& condition = {},
-                                           bool keep_unmatched = false) const;
 
   /// Begins a transaction, and reads `stock` under its row locks.
   void add_lock(sql::Script& script, sql::Connection& connection, std::span<const std::string> skus,

@@ -56,7 +56,7 @@ std::vector<OrderRecord> Ledger::list_orders(sql::Connection& connection,
   if (filter.since) query.append(" AND o.created_at >= ?", {stored(filter.since)});
   if (filter.until) query.append(" AND o.created_at < ?", {stored(filter.until)});
   if (!filter.sku.empty()) {
-    query.append(" AND (SELECT SUM(m.delta) FROM " + tables_.movements + " m");
+    query.append(" AND (SELECT SUM(m.delta) FROM " + tables_.movements + " m" + tables_.by_order);
     query.append(" WHERE m.order_id = o.id AND m.kind IN ('sell', 'hold', 'amend')");
     query.append(" AND SUBSTR(m.sku, 1) = ?) < 0", {filter.sku});
   }
@@ -133,7 +133,7 @@ std::vector<OrderSku> Ledger::overdue(sql::Connection& connection,
 
 std::vector<std::string> Ledger::overdue_skus(sql::Connection& connection, Time time) const {
   const sql::Statement query{"SELECT DISTINCT m.sku FROM " + tables_.orders + " o" +
-                                 with_movements() + " WHERE o.expires_at <= ?",
+                                 tables_.with_movements(dialect()) + " WHERE o.expires_at <= ?",
                              {stored(time)}};
   std::vector<std::string> skus;
   for (const sql::Row& row : connection.run(query).rows) skus.push_back(row.text(0));

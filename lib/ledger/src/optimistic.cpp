@@ -124,7 +124,7 @@ sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
   for_each(std::to_array<sql::Field>({{"sku"}, {"buyer"}, {"since", integer}, {"units", integer}}),
            allowances,
            {"a.units >= (SELECT COALESCE(-SUM(m.delta), 0) FROM " + tables_.orders + " o" +
-                with_movements() +
+                tables_.by_buyer + tables_.with_movements(dialect()) +
                 " WHERE o.buyer = a.buyer AND o.created_at >= a.since AND SUBSTR(m.sku, 1) = a.sku"
                 " AND m.kind <> 'write_off' AND (o.state = 'sold' OR o.expires_at + 0 > ?))",
             {stored(assumptions.earliest)}});
@@ -133,15 +133,16 @@ sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
   for (const auto& [id, hold] : assumptions.holds) {
     holds.push_back({id, stored(hold.created_at), stored(hold.expires_at), hold.movements});
   }
-  for_each(std::to_array<sql::Field>(
-               {{"id"}, {"created_at", integer}, {"expires_at", integer}, {"movements", integer}}),
-           holds,
-           {"(SELECT o.state = 'held' AND o.created_at = a.created_at"
-            " AND o.expires_at >= a.expires_at FROM " +
-            tables_.orders +
-            " o WHERE o.id = a.id)"
-            " AND (SELECT COUNT(*) FROM " +
-            tables_.movements + " m WHERE m.order_id = a.id) = a.movements"});
+  for_each(
+      std::to_array<sql::Field>(
+          {{"id"}, {"created_at", integer}, {"expires_at", integer}, {"movements", integer}}),
+      holds,
+      {"(SELECT o.state = 'held' AND o.created_at = a.created_at"
+       " AND o.expires_at >= a.expires_at FROM " +
+       tables_.orders +
+       " o WHERE o.id = a.id)"
+       " AND (SELECT COUNT(*) FROM " +
+       tables_.movements + " m" + tables_.by_order + " WHERE m.order_id = a.id) = a.movements"});
   return all;
 }
 

@@ -109,7 +109,7 @@ class Pruner {
         "SELECT o.id, o.state, o.buyer, o.created_at, m.id, m.sku, m.kind, m.adjustment_id, "
         "m.created_at, "};
     query.append(order_change).append(" FROM " + tables_.orders + " o");
-    query.append(sql::join_by_index(*dialect_, tables_.movements, "m", "m.order_id = o.id", true));
+    query.append(tables_.with_movements(*dialect_, {}, true));
     query.append(" WHERE o.id").add(in(ids));
     OldOrders orders;
     for (const sql::Row& row : connection.run(query).rows) {

@@ -83,7 +83,9 @@ void Ledger::add_orders(sql::Script& script, std::span<const std::string> ids,
                         StringMap<StoredOrder>& orders) const {
   if (ids.empty()) return;
   sql::Statement query{std::string(select_order_movements) + tables_.orders + " o"};
-  query.append(with_movements({}, true)).append(" WHERE o.id").add(sql::in(dialect(), ids));
+  query.append(tables_.with_movements(dialect(), {}, true))
+      .append(" WHERE o.id")
+      .add(sql::in(dialect(), ids));
   script.add(std::move(query), order_reader(orders));
 }
 
@@ -102,9 +104,9 @@ void Ledger::add_earlier_orders(sql::Script& script, const Scope& scope,
     sql::Statement query{std::string(select_order_movements)};
     query.add(sql::inline_table(dialect(), "p", fields, some));
     query.append(sql::join_by_index(
-        dialect(), tables_.orders, "o",
+        dialect(), tables_.orders, "o" + tables_.by_buyer,
         "o.buyer = p.buyer AND o.created_at >= p.since AND o.state IN ('held', 'sold')"));
-    query.append(with_movements("SUBSTR(m.sku, 1) = p.sku"));
+    query.append(tables_.with_movements(dialect(), "SUBSTR(m.sku, 1) = p.sku"));
     script.add(std::move(query), order_reader(orders));
   }
 }
@@ -117,12 +119,13 @@ void Ledger::add_overdue(sql::Script& script, const Scope& scope,
     query.append(" AND NOT (h.id").add(sql::in(dialect(), scope.overdue_except)).append(")");
   }
   query.append(" AND h.expires_at <= ").append(dialect().clock);
-  query.append(" AND (SELECT COUNT(*) FROM " + tables_.movements + " m WHERE m.order_id = h.id");
+  query.append(" AND (SELECT COUNT(*) FROM " + tables_.movements + " m" + tables_.by_order +
+               " WHERE m.order_id = h.id");
   if (!scope.overdue_on.empty()) {
     query.append(" AND SUBSTR(m.sku, 1)").add(sql::in(dialect(), scope.overdue_on));
   }
   query.append(") > 0 ORDER BY h.expires_at LIMIT " + std::to_string(max_commands) + ") o");
-  query.append(with_movements());
+  query.append(tables_.with_movements(dialect()));
   script.add(std::move(query), [&overdue](const sql::Row& row) {
     overdue.push_back({row.text(0), row.text(1)});
   });
@@ -243,7 +246,8 @@ StringMap<SinceCount> Ledger::read_since(sql::Connection& connection,
   // Held units are still on hand, so holds change nothing until they are confirmed. `last_before`
   // walks back from the SKU's newest movement to the moment, and so reads none of the older ones.
   const std::string from = " FROM " + tables_.movements;
-  const std::string confirmed = "(SELECT SUM(h.delta)" + from + " h WHERE h.order_id = m.order_id" +
+  const std::string confirmed = "(SELECT SUM(h.delta)" + from + " h" + tables_.by_order +
+                                " WHERE h.order_id = m.order_id" +
                                 " AND SUBSTR(h.sku, 1) = m.sku AND h.kind IN ('hold', 'amend'))";
   const std::string last_before =
       "(SELECT b.id" + from + " b" + tables_.by_sku +

@@ -1,7 +1,5 @@
 #include "ledger/src/totals.hpp"
 
-#include "sql/src/lists.hpp"
-
 namespace stockcas::detail {
 namespace {
 
@@ -36,7 +34,7 @@ void open_totals(sql::Connection& connection, const OrderTables& tables, const s
 std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables) {
   // Only holds have an expiry, so its index lists them. The join must start from there.
   return "SELECT m.sku, -SUM(m.delta) AS units FROM " + tables.orders + " o" +
-         sql::join_by_index(dialect, tables.movements, "m", "m.order_id = o.id") +
+         tables.with_movements(dialect) +
          " WHERE o.expires_at > 0 AND o.state = 'held' GROUP BY m.sku";
 }
 

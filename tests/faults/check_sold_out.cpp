@@ -72,6 +72,11 @@ void check_sold_out(const Evidence& evidence, Verdict& verdict) {
     if (call.reason != "insufficient") continue;
     const Interval time{call.first_attempt ? call.start - sold_out_staleness : call.start,
                         call.end};
+    // The primary may then have been short by sales of which the tables keep no trace.
+    const auto overlaps = [&](Interval lost) {
+      return time.start <= lost.end && lost.start <= time.end;
+    };
+    if (std::ranges::any_of(evidence.history.lost_commits, overlaps)) continue;
     const auto was_short = [&](const auto& line) {
       return ran_short(balances.at(line.first), line.second, time);
     };

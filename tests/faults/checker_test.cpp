@@ -396,6 +396,15 @@ TEST_CASE_FIXTURE(Sale, "a false sold out is found") {
   CHECK(breaks(promise::true_sold_out));
 }
 
+TEST_CASE_FIXTURE(Sale, "sold out is excused only while the primary shows commits that get lost") {
+  restock({{"A", 1}});
+  const Moment asked = repeat("late", insufficient).start;
+  history.lost_commits = {{asked - 2s, asked - 1ms}};
+  CHECK(breaks(promise::true_sold_out));
+  history.lost_commits = {{asked - 2s, asked + 1ms}};
+  CHECK(!breaks(promise::true_sold_out));
+}
+
 TEST_CASE_FIXTURE(Sale, "a missed event is found") {
   SUBCASE("of a sale") { history.events.erase(event("last", "sell")); }
   SUBCASE("of an expiry") { history.events.erase(event("edited", "expire")); }

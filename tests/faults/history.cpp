@@ -89,6 +89,8 @@ std::string tally_line(const std::string& name, std::uint64_t count) {
   return line("tally", name, count);
 }
 
+std::string lost_commits_line(Interval time) { return line("lost_commits", time.start, time.end); }
+
 std::string faults_ended_line() { return line("faults_ended", now()); }
 
 History parse_history(std::string_view text) {
@@ -129,6 +131,8 @@ History parse_history(std::string_view text) {
       history.tallies[name] += static_cast<std::size_t>(in.number());
     } else if (kind == "database") {
       history.database = in.word();
+    } else if (kind == "lost_commits") {
+      history.lost_commits.push_back({in.moment(), in.moment()});
     } else if (kind == "faults_ended") {
       history.faults_ended = in.moment();
     } else {

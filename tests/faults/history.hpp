@@ -79,6 +79,8 @@ struct History {
   std::map<std::string, std::vector<Interval>> pauses{};
   /// Counts of the work that is not a call, such as finished audits.
   std::map<std::string, std::size_t> tallies{};
+  /// The times for which a primary showed commits that a promotion then undid.
+  std::vector<Interval> lost_commits{};
   Moment faults_ended = Moment::max();
 };
 
@@ -91,6 +93,7 @@ std::string event_line(const Event& event);
 std::string heartbeat_line(const std::string& process, Moment time);
 std::string killed_line(const std::string& process, Moment time);
 std::string tally_line(const std::string& name, std::uint64_t count = 1);
+std::string lost_commits_line(Interval time);
 std::string faults_ended_line();
 
 /// Throws std::runtime_error for a line that none of the above wrote.

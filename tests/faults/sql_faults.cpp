@@ -90,9 +90,11 @@ Damage fail_over_after_restart(Stage& stage, Dice& dice) {
                 .rows.empty();
   };
   const bool struck = support::eventually(commit_waits);
+  const Moment restarted = now();
   stage.server->restart();
-  return {.struck = struck, .lasts = dice.milliseconds(1500, 2500), .mend = [&stage] {
+  return {.struck = struck, .lasts = dice.milliseconds(1500, 2500), .mend = [&stage, restarted] {
             stage.server->kill();  // first, or the standby would catch up
+            stage.recorder.record(lost_commits_line({restarted, now()}));
             stage.standby->start();
             stage.fail_over();
           }};

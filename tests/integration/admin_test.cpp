@@ -1,9 +1,8 @@
 // seed, audit and show, on each database.
 
-#include <pthread.h>
-
 #include <stockcas/prune.hpp>
 
+#include "support/no_threads.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
 
@@ -120,20 +119,9 @@ TEST_CASE_FIXTURE(Shop, "show does without a thread of its own if none can be st
   seed({{"A", 1}});
   REQUIRE(counter.peek_many({"A"}).front().applied());  // the counter has its threads from here on
 
-  // No thread can be given a stack of this size.
-  pthread_attr_t usual;
-  pthread_attr_t huge;
-  REQUIRE(pthread_getattr_default_np(&usual) == 0);
-  pthread_attr_init(&huge);
-  pthread_attr_setstacksize(&huge, std::size_t{1} << 60);
-  REQUIRE(pthread_setattr_default_np(&huge) == 0);
-  CHECK_THROWS_AS(std::jthread([] {}), std::system_error);
+  const NoThreads no_threads;
   std::optional<Quantity> cached;
-  CHECK_NOTHROW(
-      show(sql, counter, {}, [&](const StockLevel& level) { cached = level.cache.available(); }));
-  pthread_setattr_default_np(&usual);
-  pthread_attr_destroy(&huge);
-  pthread_attr_destroy(&usual);
+  show(sql, counter, {}, [&](const StockLevel& level) { cached = level.cache.available(); });
   CHECK(cached == 1);
 }
 

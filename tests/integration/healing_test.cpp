@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "support/no_threads.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
 
@@ -210,6 +211,37 @@ TEST_CASE_FIXTURE(Shop, "destruction answers every pending order, truthfully") {
   }
   CHECK(answers == 500);
   CHECK(db.available("A") == 1000 - sold);
+}
+
+TEST_CASE_FIXTURE(Shop, "an inventory can be destroyed inside a callback of another") {
+  seed({{"A", 5}});
+  std::optional<Inventory> second = inventory();
+  Inventory first = inventory();
+  REQUIRE(first.set_rules("A", {.closes = std::chrono::system_clock::now() - 1h}).applied());
+
+  // An order that is known to be too late is answered on its caller's thread. Inside a callback,
+  // that answer has to wait until the callback returns.
+  REQUIRE(first.sell(fresh("A")).reason() == Reason::closed);
+  REQUIRE(second->sell(fresh("A")).reason() == Reason::closed);
+  std::atomic<Reason> reason = Reason::none;
+  first.async_sell(fresh("A"), {}, [&](const OrderResult&) {
+    second->async_sell(fresh("A"), {}, [&](const OrderResult& late) { reason = late.reason(); });
+    second.reset();
+  });
+  CHECK(eventually([&] { return reason == Reason::closed; }));
+}
+
+TEST_CASE_FIXTURE(Shop, "a sale is answered when no thread can be started, and made once one can") {
+  Inventory shop = open({{"A", 5}});
+  {
+    const NoThreads no_threads;
+    const OrderResult result = shop.sell({"1", {{"A", 1}}});
+    CHECK(result.effect() == Effect::not_applied);
+    CHECK(result.reason() == Reason::unavailable);
+    CHECK(contains(result.detail(), "thread"));
+  }
+  CHECK(shop.sell({"1", {{"A", 1}}}).applied());
+  CHECK(both_have("A", 4));
 }
 
 TEST_SUITE_END();

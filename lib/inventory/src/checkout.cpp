@@ -30,6 +30,13 @@ Answer answer_of(CommitResult result) {
   return result.decided() ? Answer(std::move(result.decision)) : Answer(Outcome(result));
 }
 
+/// Inside a callback, the answer is delivered later, perhaps after the checkout is gone.
+void answer_inline(Log log, Answer answer, Checkout::Callback done) {
+  run_inline([log = std::move(log), answer = std::move(answer), done = std::move(done)]() mutable {
+    deliver(done, std::move(answer), log);
+  });
+}
+
 }  // namespace
 
 /// Only one step of a call runs at a time.
@@ -115,11 +122,7 @@ void Checkout::admit(const SharedCall& call, Callback&& done) {
   std::unique_lock lock(mutex_);
   const std::optional<Reason> refusal = admission_.admit();
   lock.unlock();
-  if (refusal) {
-    return run_inline([log = options_.log, reason = *refusal, done = std::move(done)] {
-      deliver(done, Answer(refused(reason)), log);
-    });
-  }
+  if (refusal) return answer_inline(options_.log, Answer(refused(*refusal)), std::move(done));
   call->done = std::move(done);
   try_to_allocate([&] { start(call); });  // if that fails, the call's destructor answers it
 }
@@ -128,7 +131,10 @@ void Checkout::start(const SharedCall& call) {
   const Command& command = *call->command;
   const std::vector<SkuState> states = skus_.get(command.lines);
   if (auto refusal = known_closed(command, states, call->asked_at - probe_lifetime)) {
-    return run_inline([this, call, refusal] { finish(*call, Answer(*refusal)); });
+    Log log = options_.log;  // once the call is counted, the destructor no longer waits for it
+    Answer answer(std::move(*refusal));
+    count(*call, answer);
+    return answer_inline(std::move(log), std::move(answer), std::exchange(call->done, nullptr));
   }
   switch (first_step(command, states, cache_ != nullptr, call->asked_at)) {
     case Step::commit: return commit(call);
@@ -254,13 +260,15 @@ void Checkout::mend_cell(const std::string& sku, Reason cell) {
   cells_.watch(sku);
 }
 
-void Checkout::finish(Call& call, Answer&& answer) {
+void Checkout::count(const Call& call, const Answer& answer) {
   const Clock::duration latency = Clock::now() - call.asked_at;
-  {
-    const std::lock_guard lock(mutex_);
-    admission_.answered(answer, latency);
-    replays_ += answer.replay();
-  }
+  const std::lock_guard lock(mutex_);
+  admission_.answered(answer, latency);
+  replays_ += answer.replay();
+}
+
+void Checkout::finish(Call& call, Answer&& answer) {
+  count(call, answer);
   const Callback done = std::exchange(call.done, nullptr);
   // The destructor does not join a caller's thread, so from here on that must not touch `this`.
   if (call.caller_waits) return done(std::move(answer));

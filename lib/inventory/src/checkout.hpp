@@ -63,6 +63,7 @@ class Checkout {
   void await_stock(const SharedCall& call, Decision refusal);
   void wait_for_pending_calls(Deadline cutoff) const;
   void put_back(Call& call);
+  void count(const Call& call, const Answer& answer);
   void finish(Call& call, Answer&& answer);
 
   void submit_probe(const SharedCommand& command, Deadline deadline,

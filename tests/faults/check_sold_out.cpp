@@ -72,16 +72,17 @@ void check_sold_out(const Evidence& evidence, Verdict& verdict) {
     if (call.reason != "insufficient") continue;
     const Interval time{call.first_attempt ? call.start - sold_out_staleness : call.start,
                         call.end};
-    // The primary may then have been short by sales of which the tables keep no trace.
-    const auto overlaps = [&](Interval lost) {
-      return time.start <= lost.end && lost.start <= time.end;
-    };
-    if (std::ranges::any_of(evidence.history.lost_commits, overlaps)) continue;
     const auto was_short = [&](const auto& line) {
       return ran_short(balances.at(line.first), line.second, time);
     };
-    verdict.require(std::ranges::any_of(needs_of(call, evidence.ledger), was_short),
-                    promise::true_sold_out, subject(call),
+    if (std::ranges::any_of(needs_of(call, evidence.ledger), was_short)) continue;
+
+    // A primary may have been short by sales of which the tables keep no trace.
+    const bool excused = std::ranges::any_of(evidence.history.lost_commits, [&](Interval lost) {
+      return time.start <= lost.end && lost.start <= time.end;
+    });
+    verdict.excused_refusals += excused;
+    verdict.require(excused, promise::true_sold_out, subject(call),
                     call.first_attempt ? "a first attempt was refused while there was stock"
                                        : "refused while there was stock");
   }

@@ -46,6 +46,8 @@ struct Verdict {
   /// For each promise that was broken, how.
   std::map<std::string, std::vector<std::string>> broken{};
   std::chrono::microseconds worst_overrun{};
+  /// The `insufficient` answers that only commits lost in a promotion can explain.
+  std::size_t excused_refusals = 0;
 
   void require(bool kept, const char* promise, const std::string& subject, const char* otherwise) {
     if (!kept) broken[promise].push_back(subject + ": " + otherwise);

@@ -403,6 +403,7 @@ TEST_CASE_FIXTURE(Sale, "sold out is excused only while the primary shows commit
   CHECK(breaks(promise::true_sold_out));
   history.lost_commits = {{asked - 2s, asked + 1ms}};
   CHECK(!breaks(promise::true_sold_out));
+  CHECK(check(catalogue, history, tables).excused_refusals == 1);
 }
 
 TEST_CASE_FIXTURE(Sale, "a missed event is found") {

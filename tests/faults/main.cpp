@@ -66,7 +66,8 @@ std::map<std::string, std::size_t> count_answers(const History& history) {
 void print_verdict(const Verdict& verdict) {
   std::cout << "worst deadline overrun: "
             << std::chrono::ceil<std::chrono::milliseconds>(verdict.worst_overrun).count()
-            << " ms (margin " << deadline_margin.count() << " ms)\n";
+            << " ms (margin " << deadline_margin.count() << " ms)\n"
+            << "refusals excused by lost commits: " << verdict.excused_refusals << '\n';
   for (const auto& [promise, cases] : verdict.broken) {
     std::cout << "broken: " << promise << " (" << cases.size() << " cases)\n";
     for (std::size_t i = 0; i < std::min<std::size_t>(cases.size(), 5); ++i) {

@@ -92,6 +92,20 @@ TEST_CASE_FIXTURE(TlsHome, "a MySQL client that asks for TLS gets it, or an erro
   CHECK(connection_to(by_name + "?ssl-mode=DISABLED", "ssl-ca=" + ours) == "plain");
 }
 
+TEST_CASE_FIXTURE(TlsHome, "a MySQL client can log in with a certificate") {
+  const std::string certificate = home / "other.pem";
+  const std::string key = home / "other.key";
+  const Server server("mariadb", {"--ssl-cert=" + home / "ours.pem",
+                                  "--ssl-key=" + home / "ours.key", "--ssl-ca=" + certificate});
+  server.run("CREATE USER shop@localhost REQUIRE X509");
+  server.run("GRANT SELECT ON mysql.* TO shop@localhost");
+  const std::string url = "mysql://shop@localhost:" + std::to_string(server.port()) + "/mysql";
+
+  CHECK(connection_to(url, "ssl") == "error");
+  CHECK(connection_to(url, "ssl-cert=" + certificate + "\nssl-key=" + key) == "TLS");
+  CHECK(connection_to(url + "?ssl-cert=" + certificate + "&ssl-key=" + key) == "TLS");
+}
+
 TEST_CASE("a PostgreSQL client that asks for TLS gets no plain text") {
   const Server plain("postgres");
   const sql::Database database(plain.address() + "?sslmode=require", std::chrono::seconds(30));

@@ -131,7 +131,7 @@ class Dispatcher {
       next_expiry_ = deadline;
       timer_wakeup_.notify_one();
     }
-    if (queue_.lanes() > lanes && wide_attempts_ == 0 && recruit()) {
+    if (queue_.lanes() > lanes && wide_deliveries_ == 0 && recruit()) {
       lock.unlock();
       work_arrived_.notify_one();
     }
@@ -233,8 +233,6 @@ class Dispatcher {
     Lock lock(mutex_);
     for (std::span<Calls> batches; !(batches = next_batches(storage, lock)).empty(); ++idle_) {
       --idle_;
-      const bool wide = batches.size() >= 4;
-      wide_attempts_ += wide;
       if (queue_.next_turn() && recruit()) work_arrived_.notify_one();
       lock.unlock();
       serve(worker, batches);
@@ -244,13 +242,15 @@ class Dispatcher {
       const Deadline served = Clock::now();
       for (Calls& batch : batches) queue_.settle(batch.attempt_, served);
       if (queue_.lanes() > lanes && recruit()) work_arrived_.notify_one();
+      const bool wide = batches.size() >= 4;
+      wide_deliveries_ += wide;
       // The lanes stay with this worker meanwhile, so callers that come straight back form one
       // large batch instead of many small ones.
       lock.unlock();
       if (deliver_answers(batches) > 4) yield_if_cheap();
       lock.lock();
 
-      wide_attempts_ -= wide;
+      wide_deliveries_ -= wide;
       const Deadline delivered = Clock::now();
       for (Calls& batch : batches) queue_.release(batch.attempt_, delivered);
     }
@@ -288,9 +288,9 @@ class Dispatcher {
 
   std::vector<std::thread> workers_;
   std::size_t idle_ = 0;
-  // While a worker serves many keys at once, new keys wait for it. Waking others would split one
-  // cheap round trip into many.
-  std::size_t wide_attempts_ = 0;
+  // While a worker delivers the answers for many keys, new keys wait for it, because waking others
+  // would split its next round trip into many. They do not wait while it is on the network.
+  std::size_t wide_deliveries_ = 0;
   std::condition_variable work_arrived_;
 
   std::thread timer_;

@@ -120,6 +120,8 @@ class MemcachedStore final : public CasStore {
     return true;
   }
 
+  /// Sends a command without waiting for a reply. Each costs a system call, as libmemcached
+  /// buffers only `set`.
   template <class Command>
   void post(Command command) {
     set(MEMCACHED_BEHAVIOR_NOREPLY, 1);

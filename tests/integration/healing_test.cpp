@@ -223,12 +223,20 @@ TEST_CASE_FIXTURE(Shop, "an inventory can be destroyed inside a callback of anot
   // that answer has to wait until the callback returns.
   REQUIRE(first.sell(fresh("A")).reason() == Reason::closed);
   REQUIRE(second->sell(fresh("A")).reason() == Reason::closed);
-  std::atomic<Reason> reason = Reason::none;
-  first.async_sell(fresh("A"), {}, [&](const OrderResult&) {
-    second->async_sell(fresh("A"), {}, [&](const OrderResult& late) { reason = late.reason(); });
-    second.reset();
-  });
-  CHECK(eventually([&] { return reason == Reason::closed; }));
+  const auto sell_and_destroy = [&](const std::string& sku, CallOptions call, Reason expected) {
+    std::atomic<Reason> reason = Reason::none;
+    first.async_sell(fresh("A"), {}, [&](const OrderResult&) {
+      second->async_sell(fresh(sku), call,
+                         [&](const OrderResult& late) { reason = late.reason(); });
+      second.reset();
+    });
+    CHECK(eventually([&] { return reason == expected; }));
+  };
+
+  SUBCASE("with an order that is too late") { sell_and_destroy("A", {}, Reason::closed); }
+  SUBCASE("with an order that a stage refuses at once") {
+    sell_and_destroy("B", {.timeout = 0ms}, Reason::timed_out);
+  }
 }
 
 TEST_CASE_FIXTURE(Shop, "a sale is answered when no thread can be started, and made once one can") {

@@ -59,11 +59,26 @@ Outcome current_failure(std::string_view context) noexcept {
 InlineCallbacks::InlineCallbacks() { inline_callbacks = this; }
 
 InlineCallbacks::~InlineCallbacks() {
-  for (; !deferred.empty(); deferred.pop_front()) deferred.front()();
+  run_deferred();
   inline_callbacks = nullptr;
 }
 
 InlineCallbacks* InlineCallbacks::current() { return inline_callbacks; }
+
+void InlineCallbacks::run_deferred() {
+  while (!deferred.empty()) {
+    const std::function<void()> callback = std::move(deferred.front());
+    deferred.pop_front();  // first, because the callback may bring us here again
+    callback();
+  }
+}
+
+void outside_callbacks(const std::function<void()>& body) {
+  if (inline_callbacks != nullptr) inline_callbacks->run_deferred();
+  InlineCallbacks* outer = std::exchange(inline_callbacks, nullptr);
+  body();
+  inline_callbacks = outer;
+}
 
 void require_may_block() {
   if (on_library_thread || inline_callbacks != nullptr) {

@@ -47,6 +47,7 @@ struct InlineCallbacks {
 
   /// This thread's, or null.
   static InlineCallbacks* current();
+  void run_deferred();
 
   std::list<std::function<void()>> deferred;
 };
@@ -64,6 +65,10 @@ void run_inline(Callback callback) {
     callback();
   }
 }
+
+/// Runs what this thread has deferred, then `body`, during which nothing is put off until the
+/// callback that we may be inside has returned.
+void outside_callbacks(const std::function<void()>& body);
 
 /// Throws std::logic_error inside a callback, where waiting could deadlock.
 void require_may_block();
@@ -137,6 +142,13 @@ template <class Pointer>
 auto& usable(const Pointer& impl) {
   readable(impl).fork.enter();
   return *impl;
+}
+
+/// Deletes it, unless it was inherited. This may be happening in another object's callback, and a
+/// deferred step of one of its calls must neither be waited for nor outlive it.
+template <class Impl>
+void destroy(Impl* impl) {
+  if (!impl->fork.inherited()) outside_callbacks([impl] { delete impl; });
 }
 
 }  // namespace stockcas::detail

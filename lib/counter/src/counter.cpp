@@ -41,9 +41,7 @@ struct Counter::Impl {
   detail::Cache cache;
 };
 
-void Counter::Close::operator()(Impl* impl) const {
-  if (!impl->fork.inherited()) delete impl;
-}
+void Counter::Close::operator()(Impl* impl) const { detail::destroy(impl); }
 
 Counter::Counter(CounterOptions options) : impl_(new Impl(std::move(options))) {}
 

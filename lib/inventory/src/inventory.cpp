@@ -74,9 +74,7 @@ struct Inventory::Impl {
   sql::Pool acknowledgements{ledger.database(), sql::Access::write, pool_options()};
 };
 
-void Inventory::Close::operator()(Impl* impl) const {
-  if (!impl->fork.inherited()) delete impl;
-}
+void Inventory::Close::operator()(Impl* impl) const { detail::destroy(impl); }
 
 Inventory::Inventory(InventoryOptions options) : impl_(new Impl(std::move(options))) {}
 

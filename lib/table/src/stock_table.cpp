@@ -112,9 +112,7 @@ struct StockTable::Impl {
                   .log = options.log}};
 };
 
-void StockTable::Close::operator()(Impl* impl) const {
-  if (!impl->fork.inherited()) delete impl;
-}
+void StockTable::Close::operator()(Impl* impl) const { detail::destroy(impl); }
 
 StockTable::StockTable(TableOptions options, Guard guard)
     : impl_(new Impl(std::move(options), guard)) {}

@@ -103,7 +103,7 @@ void print_chart(std::span<const Row> rows) {
   fmt::print(
       "<svg xmlns='http://www.w3.org/2000/svg' width='820' height='{0}' viewBox='0 0 820 {0}' "
       "font-family='Helvetica, Arial, sans-serif' font-size='13' fill='#1f2328'>\n"
-      "<rect width='820' height='{0}' fill='white'/>\n<text x='12' y='22'>Sales per second (log "
+      "<rect width='820' height='{0}' fill='white'/>\n<text x='12' y='22'>Units per second (log "
       "scale from 100), by processes x threads and round trip</text>\n{1}</svg>\n",
       y + 16, body);
 }

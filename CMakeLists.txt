@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(
   stockcas
-  VERSION 1.1.0
+  VERSION 1.2.0
   DESCRIPTION "Sell scarce stock to a crowd without overselling"
   LANGUAGES CXX)
 

@@ -10,11 +10,10 @@ if(TARGET stockcas)
   list(APPEND libraries stockcas)
 endif()
 
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/lib/include/stockcas TYPE INCLUDE)
 foreach(library IN LISTS libraries)
   install(TARGETS ${library} EXPORT ${library}-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(EXPORT ${library}-targets NAMESPACE stockcas:: DESTINATION ${package_dir})
-  get_target_property(headers ${library} STOCKCAS_HEADERS)
-  install(DIRECTORY ${headers} TYPE INCLUDE)
 
   # A static library leaves its drivers for the consumer to link; a shared one brings its own.
   set(drivers "")

@@ -4,7 +4,7 @@
 #include <stockcas/errors.hpp>
 #include <stockcas/ids.hpp>
 
-#include "counter/src/routing.hpp"
+#include "counter/routing.hpp"
 
 using stockcas::printable;
 using stockcas::detail::parse_address;

@@ -1,8 +1,8 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "counter/src/cell.hpp"
-#include "counter/src/fairness.hpp"
+#include "counter/cell.hpp"
+#include "counter/fairness.hpp"
 
 using namespace stockcas::detail;
 

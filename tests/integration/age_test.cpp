@@ -4,8 +4,8 @@
 #include <stockcas/schema.hpp>
 
 #include "compat/release_1_0.hpp"
-#include "ledger/src/summary.hpp"
-#include "ledger/src/totals.hpp"
+#include "ledger/summary.hpp"
+#include "ledger/totals.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
 

@@ -7,7 +7,7 @@
 #include <stockcas/stock_table.hpp>
 
 #include "compat/release_1_0.hpp"
-#include "counter/src/routing.hpp"
+#include "counter/routing.hpp"
 #include "support/shop.hpp"
 #include "support/socket.hpp"
 

@@ -1,8 +1,8 @@
 // What sql::Connection promises the rest of the library, on each server.
 
-#include "sql/src/connection.hpp"
+#include "sql/connection.hpp"
 
-#include "sql/src/session.hpp"
+#include "sql/session.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "counter/src/cell.hpp"
+#include "counter/cell.hpp"
 #include "support/checks.hpp"
 #include "support/proxy.hpp"
 

@@ -4,9 +4,9 @@
 
 #include <stockcas/schema.hpp>
 
-#include "inventory/src/guess.hpp"
-#include "ledger/src/ledger.hpp"
-#include "sql/src/session.hpp"
+#include "inventory/guess.hpp"
+#include "ledger/ledger.hpp"
+#include "sql/session.hpp"
 #include "support/model.hpp"
 #include "support/shop.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <stockcas/stock_table.hpp>
 
-#include "sql/src/session.hpp"
+#include "sql/session.hpp"
 #include "support/shop.hpp"
 
 using namespace stockcas;

@@ -4,9 +4,9 @@
 #include <map>
 #include <random>
 
-#include "core/src/text.hpp"
-#include "counter/src/cell.hpp"
-#include "counter/src/cell_memory.hpp"
+#include "core/text.hpp"
+#include "counter/cell.hpp"
+#include "counter/cell_memory.hpp"
 #include "support/checks.hpp"
 #include "support/proxy.hpp"
 

@@ -6,7 +6,7 @@
 
 #include <stockcas/table_options.hpp>
 
-#include "sql/src/connection.hpp"
+#include "sql/connection.hpp"
 #include "support/process.hpp"
 
 namespace support {

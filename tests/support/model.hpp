@@ -9,7 +9,7 @@
 #include <map>
 #include <set>
 
-#include "inventory/src/decide.hpp"
+#include "inventory/decide.hpp"
 
 namespace support {
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "sql/src/session.hpp"
+#include "sql/session.hpp"
 #include "support/socket.hpp"
 
 namespace support {

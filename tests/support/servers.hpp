@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "sql/src/statement.hpp"
+#include "sql/statement.hpp"
 #include "support/process.hpp"
 
 namespace support {

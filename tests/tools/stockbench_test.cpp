@@ -7,7 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sql/src/connection.hpp"
+#include "sql/connection.hpp"
 #include "support/checks.hpp"
 
 namespace {

@@ -1,4 +1,4 @@
-#include "core/src/call_queue.hpp"
+#include "core/call_queue.hpp"
 
 #include "support/checks.hpp"
 

@@ -1,4 +1,4 @@
-#include "counter/src/cell_memory.hpp"
+#include "counter/cell_memory.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "counter/src/cell.hpp"
+#include "counter/cell.hpp"
 
 #include <limits>
 

@@ -1,4 +1,4 @@
-#include "inventory/src/corrections.hpp"
+#include "inventory/corrections.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "inventory/src/decide.hpp"
+#include "inventory/decide.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "core/src/dispatcher.hpp"
+#include "core/dispatcher.hpp"
 
 #include <sys/resource.h>
 #include <unistd.h>

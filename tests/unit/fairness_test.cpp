@@ -1,4 +1,4 @@
-#include "counter/src/fairness.hpp"
+#include "counter/fairness.hpp"
 
 #include "support/checks.hpp"
 

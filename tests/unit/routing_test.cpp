@@ -1,4 +1,4 @@
-#include "counter/src/routing.hpp"
+#include "counter/routing.hpp"
 
 #include <array>
 

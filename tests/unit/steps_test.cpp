@@ -1,8 +1,8 @@
-#include "inventory/src/steps.hpp"
+#include "inventory/steps.hpp"
 
 #include <doctest/doctest.h>
 
-#include "inventory/src/guess.hpp"
+#include "inventory/guess.hpp"
 
 using namespace stockcas;
 using namespace stockcas::detail;

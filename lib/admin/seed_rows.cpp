@@ -1,0 +1,199 @@
+#include "admin/seed_rows.hpp"
+
+#include <algorithm>
+#include <cassert>
+#include <filesystem>
+#include <set>
+
+#include <stockcas/schema.hpp>
+
+#include "admin/survey.hpp"
+#include "core/outcomes.hpp"
+#include "core/require.hpp"
+#include "ledger/seeding.hpp"
+
+namespace stockcas::detail {
+namespace {
+
+[[noreturn]] void refuse(const std::string& message) {
+  throw sql::Error(sql::Fault::rejected, message);
+}
+
+/// An overwrite has to write a movement. Any other seed makes do with rights to the stock alone.
+Layout layout_for(sql::Connection& connection, const TableOptions& table,
+                  const SeedOptions& options) {
+  Layout layout = options.overwrite ? read_layout_if_related(connection, table)
+                                    : read_layout_if_allowed(connection, table);
+  refuse_second_stock(connection, layout);
+  return layout;
+}
+
+/// One try at the transaction.
+class Seeder {
+ public:
+  Seeder(sql::Connection& connection, const TableOptions& table, const SeedOptions& options)
+      : connection_(connection),
+        options_(options),
+        layout_(layout_for(connection, table, options)),
+        rows_(connection, layout_.options),
+        tables_(connection.dialect(), table.table_prefix),
+        name_("table " + in_quotes(rows_.name())),
+        own_table_(!layout_.options.table.empty()) {}
+
+  SeededRows run(std::span<const Line> stock) && {
+    if (!options_.dry_run) connection_.run(connection_.begin());
+    result_.changes.reserve(stock.size());
+    in_pages(stock, [this](std::span<const Line> page) { seed(page); });
+    if (layout_.version > 0) find_holds(stock);
+    if (options_.dry_run || !result_.held.empty()) {
+      connection_.rollback();
+    } else {
+      connection_.run(sql::commit());
+    }
+    return std::move(result_);
+  }
+
+ private:
+  /// The rows of `skus`. Refuses a row that the database matches to one of them but we do not.
+  StringMap<std::optional<Quantity>> read(const std::vector<std::string>& skus, Lock lock) {
+    const std::set<std::string_view> wanted(skus.begin(), skus.end());
+    StringMap<std::optional<Quantity>> found;
+    for (const sql::Row& stored : connection_.run(rows_.select(skus, lock)).rows) {
+      const StockRow row = StockRows::parse(stored);
+      if (!wanted.contains(row.sku)) {
+        refuse(name_ + " cannot tell a SKU in the input from its row " + in_quotes(row.sku) +
+               "; spell it as the table does");
+      }
+      found.emplace(row.sku, row.quantity);
+    }
+    return found;
+  }
+
+  void seed(std::span<const Line> page) {
+    std::vector<std::string> skus;
+    for (const Line& line : page) skus.push_back(line.sku);
+    const auto existing = read(skus, Lock(options_.overwrite && !options_.dry_run));
+
+    std::vector<Line> created;
+    std::vector<Line> overwritten;
+    for (const Line& line : page) {
+      const auto row = existing.find(line.sku);
+      if (row == existing.end()) {
+        require_creatable(line.sku);
+        created.push_back(line);
+        result_.changes.push_back({SeedAction::created});
+      } else {
+        if (options_.overwrite) overwritten.push_back(line);
+        result_.changes.push_back(
+            {options_.overwrite ? SeedAction::overwritten : SeedAction::kept, row->second});
+      }
+    }
+
+    if (layout_.version > 0 && !overwritten.empty()) record(overwritten, existing);
+    if (options_.dry_run) return;
+    std::vector<sql::Statement> writes;
+    rows_.overwrite(writes, overwritten);
+    rows_.insert(writes, created);
+    connection_.run(writes);
+    if (own_table_ && !created.empty()) read(skus, Lock::no);  // the column may have altered one
+  }
+
+  void require_creatable(const std::string& sku) const {
+    if (!rows_.can_hold(sku)) {
+      refuse("the key of " + name_ + " is an integer, which cannot hold the SKU " + in_quotes(sku));
+    }
+    if (own_table_ && !options_.create) {
+      refuse(name_ + " has no row for " + in_quotes(sku) + "; --create allows adding rows");
+    }
+  }
+
+  /// Makes the overwrites part of their SKUs' history.
+  void record(std::span<const Line> overwritten, const StringMap<std::optional<Quantity>>& before) {
+    std::vector<std::string> skus;
+    std::vector<Overwrite> overwrites;
+    for (const auto& [sku, quantity] : overwritten) {
+      Quantity delta = 0;
+      if (__builtin_sub_overflow(quantity, before.at(sku).value_or(0), &delta)) {
+        refuse("the change to the quantity of " + in_quotes(sku) + " is too large to record");
+      }
+      skus.push_back(sku);
+      overwrites.push_back({sku, delta, quantity});
+    }
+    std::vector<std::string> had_orders = skus_with_orders(connection_, layout_, rows_, skus);
+    std::ranges::sort(had_orders);
+    std::ranges::move(had_orders, std::back_inserter(result_.had_orders));
+    if (!options_.dry_run) record_overwrites(connection_, tables_, overwrites);
+  }
+
+  /// Notes the rows that were written although they have holds. This comes last, when all of them
+  /// are locked and can get no new hold, so that the holds are read once for the whole seed.
+  void find_holds(std::span<const Line> stock) {
+    for (std::string& sku : skus_on_hold(connection_, tables_)) {
+      const auto line = std::ranges::lower_bound(stock, sku, {}, &Line::sku);
+      if (line == stock.end() || line->sku != sku) continue;
+      const RowChange& change = result_.changes[static_cast<std::size_t>(line - stock.begin())];
+      if (change.action != SeedAction::kept) result_.held.push_back(std::move(sku));
+    }
+    std::ranges::sort(result_.held);
+  }
+
+  sql::Connection& connection_;
+  const SeedOptions& options_;
+  const Layout layout_;
+  const StockRows rows_;
+  const OrderTables tables_;
+  const std::string name_;
+  const bool own_table_;
+  SeededRows result_;
+};
+
+enum class Target { missing, ours, users };
+
+/// The table that the seed is for. Refuses one that the caller forgot to name.
+Target find_target(const sql::Database& database, const TableOptions& table,
+                   const SeedOptions& options) {
+  if (!table.table.empty()) return Target::users;
+  std::error_code unreadable;
+  if (&database.dialect() == &sql::sqlite_dialect &&
+      !std::filesystem::exists(table.database, unreadable)) {
+    return Target::missing;
+  }
+  return sql::Session(database, sql::Access::read)
+      .run_with_retries(table.timeout, [&](auto& connection) {
+        if (!layout_for(connection, table, options).options.table.empty()) return Target::users;
+        return describe(connection, stock_table_name(table)).empty() ? Target::missing
+                                                                     : Target::ours;
+      });
+}
+
+}  // namespace
+
+SeededRows seed_rows(const TableOptions& table, std::span<const Line> stock,
+                     const SeedOptions& options) {
+  assert(std::ranges::is_sorted(stock, {}, &Line::sku));
+  const sql::Database database = database_for(table);
+  const Target target = find_target(database, table, options);
+  if (target == Target::missing) {
+    if (options.dry_run) return {std::vector<RowChange>(stock.size()), {}};
+    init(table);
+  }
+  if (!options.dry_run && target == Target::users && &database.dialect() == &sql::sqlite_dialect) {
+    // Opening the file for writing switches it to WAL, which a seed that is refused must not do.
+    seed_rows(table, stock,
+              {.overwrite = options.overwrite, .create = options.create, .dry_run = true});
+  }
+
+  // A duplicate key is a race with another seed, unless it comes back every time.
+  int duplicates = 0;
+  sql::Session session(database, options.dry_run ? sql::Access::read : sql::Access::write);
+  return session.run_with_retries(table.timeout, [&](sql::Connection& connection) {
+    try {
+      return Seeder(connection, table, options).run(stock);
+    } catch (const sql::Error& error) {
+      if (error.fault != sql::Fault::duplicate || ++duplicates < 3) throw;
+      refuse(std::string("the table takes two of the SKUs for the same one: ") + error.what());
+    }
+  });
+}
+
+}  // namespace stockcas::detail

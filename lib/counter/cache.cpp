@@ -1,0 +1,149 @@
+#include "counter/cache.hpp"
+
+#include "core/clock.hpp"
+#include "core/outcomes.hpp"
+#include "core/require.hpp"
+#include "core/task_runner.hpp"
+#include "core/text.hpp"
+#include "counter/bulk.hpp"
+#include "counter/cas_worker.hpp"
+
+namespace stockcas::detail {
+
+constexpr std::size_t max_skus_per_trip = 256;
+
+struct Cache::Node {
+  Node(Address address, const CounterOptions& options)
+      : server(std::move(address), options),
+        memory(options.key_prefix),
+        spares(options.take_ahead,
+               [this](const std::string& sku, auto done) {
+                 cells.submit_chore(sku, {Op::give_back}, Clock::now() + server.options().timeout,
+                                    std::move(done));
+               }),
+        cells(
+            {.workers = options.connections,
+             .max_pending = options.max_pending,
+             .backoff = options.backoff,
+             .log = options.log,
+             .max_keys = server.is_redis() ? 1 : max_skus_per_trip},
+            [this] { return std::make_unique<CasWorker>(server, memory, spares); },
+            [this](const std::string& sku, Deadline now) {
+              return memory.must_go_alone(sku, now);
+            }),
+        bulk({.max_pending = options.max_pending, .log = options.log},
+             [this] { return Link(server); }) {}
+
+  void start(BulkRequest request, Deadline deadline, std::function<void(BulkResult)> done) {
+    if (const auto failure = server.fail_fast()) return bulk.refuse(*failure, std::move(done));
+    bulk.submit(
+        [request = std::move(request)](Link& link, const auto& may_write) {
+          return run_bulk(request, link, may_write);
+        },
+        deadline, std::move(done));
+  }
+
+  Server server;
+  CellMemory memory;
+  Spares spares;
+  CellDispatcher cells;
+  TaskRunner<Link, BulkResult> bulk;
+};
+
+Cache::Cache(CounterOptions options) : options_(std::move(options)) {
+  require_option(!options_.servers.empty(), "no cache server was given");
+  require_option(options_.key_prefix.size() <= limits::key_prefix_bytes &&
+                     is_graphic_ascii(options_.key_prefix),
+                 "the key prefix must be at most " + std::to_string(limits::key_prefix_bytes) +
+                     " ASCII characters, with no spaces or control characters");
+  require_timeout("timeout", options_.timeout);
+  require_timeout("io_timeout", options_.io_timeout);
+  require_option(options_.connections > 0 && options_.max_pending > 0,
+                 "connections and max_pending must be positive");
+  require_option(options_.take_ahead >= 0, "take_ahead must not be negative");
+  require_backoff(options_.backoff);
+  for (const std::string& text : options_.servers) {
+    Address address = parse_address(text);
+    const std::uint64_t hash = stable_hash(address.name);
+    require_option(std::ranges::count(name_hashes_, hash) == 0,
+                   "cache server " + address.name + " is listed twice");
+    name_hashes_.push_back(hash);
+    nodes_.push_back(std::make_unique<Node>(std::move(address), options_));
+  }
+}
+
+// All nodes stop before any is destroyed: one's last callbacks may still call another.
+Cache::~Cache() { stop(); }
+
+void Cache::stop() {
+  for (const auto& node : nodes_) node->spares.stop();
+  for (const auto& node : nodes_) node->cells.close();
+  for (const auto& node : nodes_) node->cells.stop();
+}
+
+void Cache::submit(std::string_view sku, const CellRequest& request, CallTimes times,
+                   std::function<void(TakeResult)>&& done) {
+  Node& node = *nodes_[route(name_hashes_, sku)];
+  if (request.op == Op::take && node.spares.enabled()) {
+    if (auto result = node.spares.take(sku, request.quantity, times, true)) {
+      return node.cells.answer_inline(std::move(*result), std::move(done));
+    }
+  }
+  if (const auto failure = node.server.fail_fast()) {
+    return node.cells.refuse(*failure, std::move(done));
+  }
+  node.cells.submit(sku, request, times, std::move(done));
+}
+
+std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view> skus,
+                                    std::span<const Quantity> quantities, Deadline deadline) {
+  std::vector<BulkRequest> requests(nodes_.size(), {.op = op});
+  std::vector<std::vector<std::size_t>> positions(nodes_.size());
+  for (std::size_t i = 0; i < skus.size(); ++i) {
+    const std::size_t node = route(name_hashes_, skus[i]);
+    positions[node].push_back(i);
+    if (op == BulkOp::erase) nodes_[node]->spares.withdraw(std::string(skus[i]));
+    requests[node].keys.push_back(key_for(options_.key_prefix, skus[i]));
+    if (op == BulkOp::load) requests[node].quantities.push_back(quantities[i]);
+  }
+
+  std::vector<StockResult> results(skus.size());
+  auto answers = wait_for_all<BulkResult>(nodes_.size(), [&](std::size_t node, auto done) {
+    if (positions[node].empty()) return done(BulkResult(applied()));
+    nodes_[node]->start(std::move(requests[node]), deadline, done);
+  });
+  for (std::size_t node = 0; node < nodes_.size(); ++node) {
+    BulkResult& result = answers[node];
+    for (std::size_t i = 0; i < positions[node].size(); ++i) {
+      results[positions[node][i]] =
+          result.each.empty() ? StockResult(result) : std::move(result.each[i]);
+    }
+  }
+  return results;
+}
+
+Outcome Cache::ping(Deadline deadline) {
+  const auto answers = wait_for_all<BulkResult>(nodes_.size(), [&](std::size_t node, auto done) {
+    // No SKU has this key: '.' is not in base64url.
+    nodes_[node]->start({BulkOp::ping, {options_.key_prefix + "~.ping"}}, deadline, done);
+  });
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    const BulkResult& result = answers[i];
+    if (result.applied()) continue;
+    return refused(result.reason(), result.detail().empty()
+                                        ? nodes_[i]->server.describe("no answer in time")
+                                        : result.detail());
+  }
+  return applied();
+}
+
+Stats Cache::stats() const {
+  Stats total;
+  for (const auto& node : nodes_) {
+    add(total, node->cells.stats());
+    add(total, node->spares.stats());
+  }
+  return total;
+}
+
+}  // namespace stockcas::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <stockcas/counter.hpp>
+
+#include "core/clock.hpp"
+#include "counter/cell.hpp"
+
+namespace stockcas::detail {
+
+enum class BulkOp;
+
+/// Routes calls to the cache servers. Each server has its own queue and workers, so one that hangs
+/// holds up no other. Counter and Inventory are built on this, and check the arguments.
+class Cache {
+ public:
+  /// Throws ConfigError.
+  explicit Cache(CounterOptions options);
+  ~Cache();
+
+  [[nodiscard]] const CounterOptions& options() const { return options_; }
+
+  /// Requests for one SKU are decided in the order they are submitted, except that with
+  /// `take_ahead` a take may be answered at once from spare units.
+  void submit(std::string_view sku, const CellRequest& request, CallTimes times,
+              std::function<void(TakeResult)>&& done);
+
+  /// Blocks. One result for each SKU; `quantities` is for a load.
+  std::vector<StockResult> run(BulkOp op, std::span<const std::string_view> skus,
+                               std::span<const Quantity> quantities, Deadline deadline);
+  Outcome ping(Deadline deadline);
+
+  /// Refuses new calls, and answers the pending ones.
+  void stop();
+
+  [[nodiscard]] Stats stats() const;
+
+ private:
+  struct Node;
+
+  const CounterOptions options_;
+  std::vector<std::uint64_t> name_hashes_;
+  std::vector<std::unique_ptr<Node>> nodes_;
+};
+
+}  // namespace stockcas::detail

@@ -1,0 +1,117 @@
+#pragma once
+
+// A cache server as all workers see it, and one worker's connection to it.
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <variant>
+
+#include <stockcas/counter.hpp>
+
+#include "core/clock.hpp"
+#include "core/outcomes.hpp"
+#include "counter/cas_store.hpp"
+
+namespace stockcas::detail {
+
+/// Thread-safe.
+class Server {
+ public:
+  Server(Address address, const CounterOptions& options)
+      : address_(std::move(address)), options_(options) {}
+
+  [[nodiscard]] const CounterOptions& options() const { return options_; }
+  [[nodiscard]] bool is_redis() const { return address_.kind == Address::Kind::redis; }
+  [[nodiscard]] std::unique_ptr<CasStore> connect() const;
+  /// `what`, behind the server's name.
+  [[nodiscard]] std::string describe(std::string_view what) const;
+
+  /// While the server is down, the answer to give at once. Now and then it lets one call through,
+  /// to see whether the server is back.
+  std::optional<Outcome> fail_fast();
+  void mark_up();
+  void mark_down(const Outcome& failure);
+
+  /// The id that this process stamps cells with. A SKU has one attempt at a time, so one id does.
+  std::uint64_t writer();
+  /// After a doubt: the write may still land, and must not be taken for a later one.
+  void retire_writer() { writer_ = 0; }
+
+  /// A restarted memcached hands out the same tokens again, so a token may be used only on a
+  /// connection that was already open when it was asked for. Epochs put the two in order: one
+  /// begins whenever a connection has opened or failed.
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
+  std::uint64_t begin_epoch() { return ++epoch_; }
+  /// Behind a proxy, one connection's failure may be the only sign of a restart.
+  void revoke_tokens() { revoked_before_ = begin_epoch(); }
+  [[nodiscard]] bool revoked(std::uint64_t epoch) const { return epoch < revoked_before_; }
+
+ private:
+  const Address address_;
+  const CounterOptions& options_;
+  std::atomic<std::uint64_t> writer_{0};
+  std::atomic<std::uint64_t> epoch_{1};
+  std::atomic<std::uint64_t> revoked_before_{1};
+
+  std::atomic<bool> down_{false};
+  std::mutex mutex_;
+  Outcome failure_;
+  Deadline next_try_;
+};
+
+/// One thread's connection: opened when it is needed, and thrown away after any failure.
+class Link {
+ public:
+  explicit Link(Server& server) : server_(server) {}
+
+  [[nodiscard]] Server& server() const { return server_; }
+  [[nodiscard]] bool open() const { return store_ != nullptr; }
+  /// Whether a token that was asked for in `epoch`, on any connection, is good on this one.
+  [[nodiscard]] bool accepts(std::uint64_t epoch) const {
+    return open() && opened_in_ <= epoch && !server_.revoked(epoch);
+  }
+
+  /// Runs `exchange(CasStore&)`, which must be safe to repeat, on a live connection. If it fails,
+  /// returns the answer for the calls that were waiting.
+  template <class Exchange>
+  std::optional<Outcome> run(Exchange exchange) {
+    // A reused connection may be stale. Reconnect once before marking the server down.
+    if (open() && !run_once(exchange)) return std::nullopt;
+    std::optional<Outcome> failure = run_once(exchange);
+    if (failure) server_.mark_down(*failure);
+    return failure;
+  }
+
+  /// The same, for an exchange that must not be repeated.
+  template <class Exchange>
+  std::optional<Outcome> run_once(Exchange exchange) {
+    try {
+      const bool opening = !open();
+      if (opening) store_ = server_.connect();
+      exchange(*store_);
+      if (opening) opened_in_ = server_.begin_epoch();
+      server_.mark_up();
+      return std::nullopt;
+    } catch (const StoreError& error) {
+      close();
+      return refused(error.reason, server_.describe(error.what()));
+    }
+  }
+
+  /// Writes, and waits for the answer: a swap if there is a `token`, and otherwise an add. Returns
+  /// an Outcome if the server refused to store anything.
+  /// REQUIRES: the connection is open, and the token is good on it.
+  std::variant<Write, Outcome> write(std::string_view key, std::string_view value,
+                                     std::optional<std::uint64_t> token);
+
+ private:
+  void close();
+
+  Server& server_;
+  std::unique_ptr<CasStore> store_;
+  std::uint64_t opened_in_ = 0;
+};
+
+}  // namespace stockcas::detail

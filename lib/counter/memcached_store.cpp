@@ -1,0 +1,203 @@
+#include <libmemcached/memcached.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <new>
+
+#include "counter/cas_store.hpp"
+
+static_assert(LIBMEMCACHED_VERSION_HEX >= 0x001001004,
+              "libmemcached before 1.1.4 can pair a late reply with the wrong request");
+
+namespace stockcas::detail {
+namespace {
+
+/// On the stack, because libmemcached frees a result on the heap when the stream ends.
+class Item {
+ public:
+  explicit Item(memcached_st* handle) { memcached_result_create(handle, &result_); }
+  ~Item() { memcached_result_free(&result_); }
+  Item(const Item&) = delete;
+  Item& operator=(const Item&) = delete;
+
+  memcached_result_st* get() { return &result_; }
+  std::string_view key() {
+    return {memcached_result_key_value(get()), memcached_result_key_length(get())};
+  }
+  std::string value() { return {memcached_result_value(get()), memcached_result_length(get())}; }
+
+ private:
+  memcached_result_st result_{};
+};
+
+bool is_no_room(memcached_return_t code) {
+  return code == MEMCACHED_E2BIG || code == MEMCACHED_SERVER_MEMORY_ALLOCATION_FAILURE;
+}
+
+// Compared exactly: only these codes prove anything about a write.
+Write classify(memcached_return_t code) {
+  if (is_no_room(code)) throw StoreError(Reason::unavailable, no_room_message);
+  switch (code) {
+    case MEMCACHED_SUCCESS: return Write::stored;
+    case MEMCACHED_DATA_EXISTS:
+    case MEMCACHED_NOTFOUND:
+    case MEMCACHED_NOTSTORED: return Write::conflict;
+    default: return Write::unknown;
+  }
+}
+
+class MemcachedStore final : public CasStore {
+ public:
+  MemcachedStore(const Address& address, std::chrono::milliseconds timeout) {
+    if (!handle_) throw std::bad_alloc();
+    set(MEMCACHED_BEHAVIOR_SUPPORT_CAS, 1);
+    set(MEMCACHED_BEHAVIOR_VERIFY_KEY, 1);
+    set(MEMCACHED_BEHAVIOR_TCP_NODELAY, 1);
+    set(MEMCACHED_BEHAVIOR_POLL_TIMEOUT, static_cast<std::uint64_t>(timeout.count()));
+    set(MEMCACHED_BEHAVIOR_CONNECT_TIMEOUT, static_cast<std::uint64_t>(timeout.count()));
+    check(address.kind == Address::Kind::memcached_socket
+              ? memcached_server_add_unix_socket(handle(), address.host.c_str())
+              : memcached_server_add(handle(), address.host.c_str(), address.port));
+  }
+
+  std::vector<Stored> read(Keys keys, std::size_t hints) override {
+    for (int tries = 0; tries < 8; ++tries) {
+      std::vector<Stored> found = fetch(keys);
+      if (confirm_misses(keys.subspan(hints), std::span(found).subspan(hints))) return found;
+    }
+    throw StoreError(Reason::unavailable, "the server holds a key that it will not return");
+  }
+
+  Write swap(std::string_view key, std::string_view value, std::uint64_t token) override {
+    return classify(cas(key, value, token));
+  }
+
+  Write add(std::string_view key, std::string_view value) override {
+    return classify(send_add(key, value));
+  }
+
+  void erase(std::string_view key) override {
+    const memcached_return_t code = memcached_delete(handle(), key.data(), key.size(), 0);
+    if (code != MEMCACHED_NOTFOUND) check(code);
+  }
+
+  void post_swap(std::string_view key, std::string_view value, std::uint64_t token) override {
+    post([&] { return cas(key, value, token); });
+  }
+
+  void post_add(std::string_view key, std::string_view value) override {
+    post([&] { return send_add(key, value); });
+  }
+
+  void post_hint(std::string_view key, std::string_view value) override {
+    // The server's clock ticks in whole seconds, so an expiry of 1 could come at once.
+    post([&] {
+      return memcached_set(handle(), key.data(), key.size(), value.data(), value.size(), 2, 0);
+    });
+  }
+
+ private:
+  /// The driver reports some errors as a miss of all the keys that were still to come. So a miss is
+  /// real only if a hit follows it, or if a cas that cannot match finds no such key. False if one
+  /// of the keys is there after all.
+  bool confirm_misses(Keys keys, std::span<Stored> found) {
+    constexpr std::uint64_t no_such_token = std::numeric_limits<std::int64_t>::max();
+    // That is a round trip for each key. Beyond this many, which only a bulk read asks for, an
+    // audit of an empty cache would take too long.
+    constexpr std::size_t most_probes = 256;
+    const std::size_t step = keys.size() > most_probes ? keys.size() / 8 : 1;
+    for (std::size_t back = 1; back <= keys.size(); ++back) {
+      const std::size_t i = keys.size() - back;
+      if (found[i].value) break;
+      if ((back - 1) % step != 0) continue;
+      const auto code = cas(keys[i], "", no_such_token);
+      if (code == MEMCACHED_DATA_EXISTS) return false;
+      // A server with no room for the probe has shown only that it is answering.
+      found[i].miss_unconfirmed = is_no_room(code);
+      if (code != MEMCACHED_NOTFOUND && !is_no_room(code)) fail(code);
+    }
+    return true;
+  }
+
+  /// Sends a command without waiting for a reply. Each costs a system call, as libmemcached
+  /// buffers only `set`.
+  template <class Command>
+  void post(Command command) {
+    set(MEMCACHED_BEHAVIOR_NOREPLY, 1);
+    check(command());
+    set(MEMCACHED_BEHAVIOR_NOREPLY, 0);
+  }
+
+  memcached_st* handle() { return handle_.get(); }
+
+  void set(memcached_behavior_t behavior, std::uint64_t value) {
+    check(memcached_behavior_set(handle(), behavior, value));
+  }
+
+  void check(memcached_return_t code) {
+    if (code != MEMCACHED_SUCCESS) fail(code);
+  }
+
+  [[noreturn]] void fail(memcached_return_t code) {
+    switch (code) {
+      case MEMCACHED_TIMEOUT: throw StoreError(Reason::unavailable, "no answer in time");
+      case MEMCACHED_HOST_LOOKUP_FAILURE: throw StoreError(Reason::unavailable, "unknown host");
+      case MEMCACHED_ERRNO:
+      case MEMCACHED_CONNECTION_FAILURE:
+      case MEMCACHED_SERVER_TEMPORARILY_DISABLED:
+        throw StoreError(Reason::unavailable, "connection refused or closed");
+      default: throw StoreError(Reason::unavailable, memcached_strerror(handle(), code));
+    }
+  }
+
+  memcached_return_t cas(std::string_view key, std::string_view value, std::uint64_t token) {
+    return memcached_cas(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0, token);
+  }
+
+  memcached_return_t send_add(std::string_view key, std::string_view value) {
+    return memcached_add(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0);
+  }
+
+  std::vector<Stored> fetch(Keys keys) {
+    names_.clear();
+    lengths_.clear();
+    for (const std::string_view key : keys) {
+      names_.push_back(key.data());
+      lengths_.push_back(key.size());
+    }
+    check(memcached_mget(handle(), names_.data(), lengths_.data(), keys.size()));
+
+    std::vector<Stored> values(keys.size());
+    Item item(handle());
+    memcached_return_t code = MEMCACHED_SUCCESS;
+    // Hits come back in the order asked, except through some proxies.
+    for (auto next = keys.begin(); memcached_fetch_result(handle(), item.get(), &code); ++next) {
+      next = std::find(next, keys.end(), item.key());
+      if (next == keys.end()) next = std::ranges::find(keys, item.key());
+      if (next == keys.end()) throw StoreError(Reason::unavailable, "a reply for another key");
+      const std::uint64_t token = memcached_result_cas(item.get());
+      if (token == 0) {
+        throw StoreError(Reason::misconfigured, "cas is turned off; run memcached without -C");
+      }
+      values[static_cast<std::size_t>(next - keys.begin())] = {item.value(), token};
+    }
+    if (code != MEMCACHED_END && code != MEMCACHED_NOTFOUND) fail(code);
+    check(memcached_last_error(handle()));
+    return values;
+  }
+
+  std::unique_ptr<memcached_st, decltype(&memcached_free)> handle_{memcached_create(nullptr),
+                                                                   memcached_free};
+  std::vector<const char*> names_;
+  std::vector<std::size_t> lengths_;
+};
+
+}  // namespace
+
+std::unique_ptr<CasStore> open_memcached(const Address& address,
+                                         std::chrono::milliseconds timeout) {
+  return std::make_unique<MemcachedStore>(address, timeout);
+}
+
+}  // namespace stockcas::detail

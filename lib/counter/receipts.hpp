@@ -1,0 +1,26 @@
+#pragma once
+
+#include <stdexcept>
+
+#include <stockcas/counter.hpp>
+
+#include "counter/cell.hpp"
+
+namespace stockcas::detail {
+
+/// The only code that sees inside a Receipt.
+struct Receipts {
+  static void issue(TakeResult& result, const std::string& sku, Quantity quantity,
+                    std::uint64_t generation) {
+    result.receipt_.sku_ = sku;
+    result.receipt_.quantity_ = quantity;
+    result.receipt_.generation_ = generation;
+  }
+
+  static CellRequest undo(const Receipt& receipt) {
+    if (receipt.sku_.empty()) throw std::invalid_argument("the receipt is not from a take");
+    return {Op::put_back, receipt.quantity_, receipt.generation_};
+  }
+};
+
+}  // namespace stockcas::detail

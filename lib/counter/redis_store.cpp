@@ -1,0 +1,205 @@
+#include <hiredis/hiredis.h>
+
+#include <algorithm>
+#include <array>
+#include <new>
+#include <string_view>
+
+#include "counter/cas_store.hpp"
+
+namespace stockcas::detail {
+namespace {
+
+using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
+
+std::string_view text_of(const redisReply& reply) { return {reply.str, reply.len}; }
+
+bool is_error(const redisReply& reply, std::string_view code = {}) {
+  return reply.type == REDIS_REPLY_ERROR && text_of(reply).starts_with(code);
+}
+
+/// Redis gives these errors to any command, so they say nothing about the one that was sent.
+bool is_passing_error(const redisReply& reply) {
+  constexpr std::array codes{"ERR max number of clients", "LOADING", "BUSY", "MASTERDOWN"};
+  return std::ranges::any_of(codes, [&](const char* code) { return is_error(reply, code); });
+}
+
+void check_reply(const redisReply& reply) {
+  if (!is_error(reply)) return;
+  const bool denied = is_error(reply, "NOAUTH") || is_error(reply, "NOPERM") ||
+                      is_error(reply, "ERR unknown command");
+  throw StoreError(denied ? Reason::misconfigured : Reason::unavailable, printable(text_of(reply)));
+}
+
+/// WATCH plays the part of the cas token.
+///
+/// A SET that follows a refused MULTI would run unguarded. So MULTI goes out with the read, and its
+/// answer is known before any SET is sent.
+class RedisStore final : public CasStore {
+ public:
+  RedisStore(const Address& address, std::chrono::milliseconds timeout) {
+    const timeval wait{timeout.count() / 1000, timeout.count() % 1000 * 1000};
+    context_.reset(redisConnectWithTimeout(address.host.c_str(), address.port, wait));
+    if (!context_) throw std::bad_alloc();
+    if (context_->err != 0 || redisSetTimeout(context_.get(), wait) != REDIS_OK) fail();
+
+    if (address.password) {
+      if (address.user.empty()) {
+        send({"AUTH", *address.password});
+      } else {
+        send({"AUTH", address.user, *address.password});
+      }
+      const Reply reply = receive();
+      if (is_passing_error(*reply)) check_reply(*reply);
+      // The server's own words may quote the password.
+      if (is_error(*reply)) throw StoreError(Reason::misconfigured, "the login was refused");
+    }
+    if (address.database != 0) {
+      send({"SELECT", std::to_string(address.database)});
+      const Reply reply = receive();
+      if (is_error(*reply, "ERR") && !is_passing_error(*reply)) {
+        throw StoreError(Reason::misconfigured, "no such database");
+      }
+      check_reply(*reply);
+    }
+  }
+
+  std::vector<Stored> read(Keys keys, std::size_t hints) override {
+    end_transaction();
+    for (const std::string_view key : keys.subspan(hints)) send({"WATCH", key});
+    for (const std::string_view key : keys) send({"GET", key});
+    send({"MULTI"});
+    for (std::size_t i = hints; i < keys.size(); ++i) check_reply(*receive());
+    std::vector<Stored> found = receive_values(keys.size());
+    multi_ = receive();
+    return found;
+  }
+
+  // Not MGET, which reports a key of another type as a miss.
+  std::vector<Stored> peek(Keys keys) override {
+    end_transaction();
+    for (const std::string_view key : keys) send({"GET", key});
+    return receive_values(keys.size());
+  }
+
+  /// REQUIRES: the last call was the `read` of this key.
+  Write swap(std::string_view key, std::string_view value, std::uint64_t) override {
+    if (!multi_) throw std::logic_error("a swap on Redis must follow a read");
+    check_reply(*Reply(std::move(multi_)));
+    send({"SET", key, value});
+    send({"EXEC"});
+    const Reply queued = try_receive();
+    const Reply done = try_receive();
+    if (!done) return Write::unknown;
+    check_reply(*queued);
+    return result_of_set(done->elements == 1 ? *done->element[0] : *done);
+  }
+
+  Write add(std::string_view key, std::string_view value) override {
+    end_transaction();
+    send({"SET", key, value, "NX"});
+    const Reply reply = try_receive();
+    return reply ? result_of_set(*reply) : Write::unknown;
+  }
+
+  void erase(std::string_view key) override {
+    end_transaction();
+    send({"DEL", key});
+    check_reply(*receive());
+  }
+
+  void post_swap(std::string_view, std::string_view, std::uint64_t) override {
+    throw std::logic_error("Redis cannot swap without waiting");
+  }
+
+  void post_add(std::string_view key, std::string_view value) override {
+    end_transaction();
+    send({"SET", key, value, "NX"});
+    ++ignored_replies_;
+  }
+
+  void post_hint(std::string_view key, std::string_view value) override {
+    end_transaction();
+    send({"SET", key, value, "EX", "1"});
+    ++ignored_replies_;
+    for (int done = 0; done == 0;) {
+      if (redisBufferWrite(context_.get(), &done) != REDIS_OK) fail();
+    }
+  }
+
+ private:
+  [[noreturn]] void fail() { throw StoreError(Reason::unavailable, context_->errstr); }
+
+  static Write result_of_set(const redisReply& reply) {
+    check_reply(reply);
+    if (reply.type == REDIS_REPLY_NIL) return Write::conflict;
+    return reply.type == REDIS_REPLY_STATUS ? Write::stored : Write::unknown;
+  }
+
+  /// Closes the transaction of a read that no swap followed. It is empty, so EXEC only unwatches.
+  void end_transaction() {
+    if (!multi_) return;
+    send({is_error(*multi_) ? "UNWATCH" : "EXEC"});
+    multi_.reset();
+    ++ignored_replies_;
+  }
+
+  /// Only buffers: everything goes out at the next `receive`.
+  void send(std::initializer_list<std::string_view> command) {
+    std::vector<const char*> words;
+    std::vector<std::size_t> lengths;
+    for (const std::string_view word : command) {
+      words.push_back(word.data());
+      lengths.push_back(word.size());
+    }
+    if (redisAppendCommandArgv(context_.get(), static_cast<int>(words.size()), words.data(),
+                               lengths.data()) != REDIS_OK) {
+      throw std::bad_alloc();
+    }
+  }
+
+  /// The next reply that is not to be ignored, or null if the connection has failed.
+  Reply try_receive() {
+    while (true) {
+      void* next = nullptr;
+      const bool received = redisGetReply(context_.get(), &next) == REDIS_OK;
+      Reply reply(received ? static_cast<redisReply*>(next) : nullptr, freeReplyObject);
+      if (!received || ignored_replies_ == 0) return reply;
+      --ignored_replies_;
+    }
+  }
+
+  Reply receive() {
+    Reply reply = try_receive();
+    if (!reply) fail();
+    return reply;
+  }
+
+  std::vector<Stored> receive_values(std::size_t count) {
+    std::vector<Stored> found(count);
+    for (Stored& stored : found) {
+      const Reply reply = receive();
+      if (is_error(*reply, "WRONGTYPE")) {
+        stored.value = "";  // there, but not a cell
+      } else if (reply->type == REDIS_REPLY_STRING) {
+        stored.value = text_of(*reply);
+      } else if (reply->type != REDIS_REPLY_NIL) {
+        check_reply(*reply);
+        throw StoreError(Reason::unavailable, "a reply to another command");
+      }
+    }
+    return found;
+  }
+
+  std::unique_ptr<redisContext, decltype(&redisFree)> context_{nullptr, redisFree};
+  Reply multi_{nullptr, freeReplyObject};  // the answer to MULTI, until its transaction ends
+  std::size_t ignored_replies_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<CasStore> open_redis(const Address& address, std::chrono::milliseconds timeout) {
+  return std::make_unique<RedisStore>(address, timeout);
+}
+
+}  // namespace stockcas::detail

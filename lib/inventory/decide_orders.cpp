@@ -1,0 +1,282 @@
+// The life of an order.
+
+#include <algorithm>
+
+#include "inventory/decider.hpp"
+
+namespace stockcas::detail {
+namespace {
+
+using enum OrderState;
+
+/// `none` while the order stands.
+Reason how_it_ended(const StoredOrder& order) {
+  switch (order.state) {
+    case cancelled: return Reason::cancelled;
+    case expired: return Reason::expired;
+    case refunded: return Reason::refunded;
+    default: return Reason::none;
+  }
+}
+
+Decision about(const StoredOrder& order, Decision decision) {
+  decision.state = order.state;
+  decision.expires_at = order.expires_at;
+  decision.stranded = order.stranded;
+  return decision;
+}
+
+Decision changed(OrderChange change) { return {.change = change, .writes = true}; }
+
+MovementKind placing_kind(const Command& command) {
+  return command.action == Action::sell ? MovementKind::sell : MovementKind::hold;
+}
+
+/// The units that have not been refunded.
+std::vector<Line> remaining(const StoredOrder& order) {
+  std::vector<Line> lines;
+  for (const OrderLine& line : order.lines) {
+    if (line.refunded < line.quantity) lines.push_back({line.sku, line.quantity - line.refunded});
+  }
+  return lines;
+}
+
+Quantity remaining(const StoredOrder& order, const std::string& sku) {
+  const auto line = std::ranges::find(order.lines, sku, &OrderLine::sku);
+  return line == order.lines.end() ? 0 : line->quantity - line->refunded;
+}
+
+}  // namespace
+
+Decision Decider::decide_order(const Command& command) {
+  if (command.places_order()) {
+    if (auto answer = screen_order(command)) return *answer;
+  }
+  StoredOrder* order = find_in(stored_.orders, command.order_id);
+  if (order == nullptr && !command.places_order() && command.action != Action::cancel) {
+    return {Reason::unknown_order};
+  }
+  Decision decision = order != nullptr ? change(*order, command) : place(command);
+  if (order == nullptr) order = &stored_.orders.at(command.order_id);
+  if (decision.change && stored_.features.events) {
+    changes_.events.push_back(
+        {0, order->id, *decision.change, order->state, order->buyer, stored_.now});
+  }
+  return about(*order, std::move(decision));
+}
+
+bool Decider::overdue(const StoredOrder& order) const {
+  return order.state == held && order.expires_at <= stored_.now;
+}
+
+// New orders.
+
+std::optional<Decision> Decider::screen_order(const Command& command) const {
+  const StoredOrder* order = find_in(stored_.orders, command.order_id);
+  if (order == nullptr) {
+    // Rules come first, on every line: "not open yet" is truer than "sold out".
+    for (const Line& line : command.lines) {
+      if (auto refused = check_rules(line, command.buyer, command.order_id)) return refused;
+    }
+    return check_stock(times(-1, command.lines));
+  }
+  if (!order->placed_by) return about(*order, {Reason::cancelled});
+  if (order->placed_by != placing_kind(command) || order->buyer != command.buyer ||
+      order->placed_lines != command.lines) {
+    return about(*order, {Reason::id_conflict});
+  }
+  if (overdue(*order)) return std::nullopt;  // "expired" is final only once it has been written
+  return about(*order, {.reason = how_it_ended(*order), .replay = true});
+}
+
+/// Whether an order may come to have `total` of a SKU.
+std::optional<Decision> Decider::check_rules(const Line& total, const std::string& buyer,
+                                             const std::string& order_id) const {
+  if (!stored_.stock.contains(total.sku)) return refuse(Reason::not_seeded, total.sku);
+  const Rules* rules = find_in(stored_.rules, total.sku);
+  if (rules == nullptr) return std::nullopt;
+  if (rules->opens && stored_.now < *rules->opens) return refuse(Reason::not_open, total.sku);
+  if (rules->closes && stored_.now >= *rules->closes) return refuse(Reason::closed, total.sku);
+  if (!rules->per_buyer) return std::nullopt;
+  if (buyer.empty()) return refuse(Reason::buyer_required, total.sku);
+  if (over_limit(total, buyer, order_id)) return refuse(Reason::over_limit, total.sku);
+  return std::nullopt;
+}
+
+/// REQUIRES: the SKU has a per-buyer limit.
+bool Decider::over_limit(const Line& total, const std::string& buyer,
+                         const std::string& order_id) const {
+  const Rules& rules = stored_.rules.at(total.sku);
+  Quantity allowance = rules.per_buyer.value_or(0) - total.quantity;
+  const auto [first, last] = by_buyer_.equal_range(buyer);
+  for (auto entry = first; entry != last && allowance >= 0; ++entry) {
+    const StoredOrder& other = *entry->second;
+    const bool counts = other.id != order_id && how_it_ended(other) == Reason::none &&
+                        !overdue(other) && other.created_at >= rules.opens;
+    if (counts) allowance -= remaining(other, total.sku);
+  }
+  return allowance < 0;
+}
+
+/// A `cancel` of an unknown id places an order with no lines, which keeps the id from being sold.
+Decision Decider::place(const Command& command) {
+  const Action action = command.action;
+  StoredOrder& order = stored_.orders[command.order_id];
+  order.id = command.order_id;
+  order.state = action == Action::sell ? sold : action == Action::hold ? held : cancelled;
+  order.buyer = command.buyer;
+  order.created_at = stored_.now;
+  if (action == Action::hold) order.expires_at = stored_.now + command.ttl;
+  new_orders_.insert(order.id);
+  if (action == Action::cancel) return changed(OrderChange::cancel);
+
+  if (!order.buyer.empty()) by_buyer_.emplace(order.buyer, &order);
+  move(placing_kind(command), command, times(-1, command.lines));
+  return changed(action == Action::sell ? OrderChange::sell : OrderChange::hold);
+}
+
+// Existing orders.
+
+Decision Decider::change(StoredOrder& order, const Command& command) {
+  if (command.action == Action::refund) return refund(order, command);
+  if (command.action == Action::cancel) return cancel(order, command);
+  if (command.action == Action::confirm_late) return confirm_late(order, command);
+
+  const std::optional<Decision> used_id = check_id(command);
+  if (used_id && !used_id->replay) return *used_id;
+  const bool replay = used_id || command.places_order();
+  if (overdue(order)) {
+    Decision decision = release(order, expired, command);
+    if (command.action != Action::expire && decision.writes) decision.reason = Reason::expired;
+    decision.replay = replay;
+    return decision;
+  }
+  if (command.action == Action::expire) return {.replay = true};
+  if (replay || how_it_ended(order) != Reason::none) return {how_it_ended(order), replay};
+  if (command.action == Action::confirm) return confirm(order, command);
+  if (order.state == sold) return {Reason::already_sold};
+  return command.action == Action::amend ? amend(order, command) : extend(order, command);
+}
+
+Decision Decider::amend(StoredOrder& order, const Command& command) {
+  std::map<std::string, Quantity> by_sku;
+  for (const auto& [sku, quantity] : remaining(order)) by_sku[sku] = quantity;
+  bool joins_later_sale = false;
+  for (const Line& line : command.lines) {
+    const bool adds = (by_sku[line.sku] -= line.quantity) < 0;
+    if (!adds) continue;
+    if (auto refused = check_rules(line, order.buyer, order.id)) return *refused;
+    const Rules* rules = find_in(stored_.rules, line.sku);
+    joins_later_sale |= rules != nullptr && rules->per_buyer && order.created_at < rules->opens;
+  }
+  std::vector<Line> deltas;
+  for (const auto& [sku, delta] : by_sku) deltas.push_back({sku, delta});
+  if (auto refused = check_stock(deltas)) return *refused;
+
+  use_id(command);
+  move(MovementKind::amend, command, deltas);
+  // A limit counts the orders placed since the sale opened. Without a new date, carts that were
+  // started beforehand would escape it.
+  if (joins_later_sale) {
+    order.created_at = stored_.now;
+    update(order, held, order.expires_at);
+    if (auto* row = find_in(changes_.changed_orders, order.id)) row->created_at = stored_.now;
+  }
+  return changed(OrderChange::amend);
+}
+
+Decision Decider::extend(StoredOrder& order, const Command& command) {
+  if (auto refused = check_seeded(remaining(order))) return *refused;
+  if (order.expires_at >= stored_.now + command.ttl) return {};
+  update(order, held, stored_.now + command.ttl);
+  return changed(OrderChange::extend);
+}
+
+Decision Decider::confirm(StoredOrder& order, const Command& command) {
+  if (order.state == sold) return {.replay = true};
+  const std::vector<Line> lines = remaining(order);
+  if (auto refused = check_seeded(lines)) return *refused;
+  update(order, sold);
+  move(MovementKind::confirm, command, times(0, lines));
+  return changed(OrderChange::confirm);
+}
+
+Decision Decider::confirm_late(StoredOrder& order, const Command& command) {
+  if (order.state == cancelled || order.cancelled) return {Reason::cancelled};
+  if (order.state == refunded) return {Reason::refunded};
+  if (order.state != expired && !overdue(order)) return confirm(order, command);
+
+  // A hold that has run out no longer counts, so its buyer may have bought again since.
+  const std::vector<Line> lines = remaining(order);
+  for (const Line& line : lines) {
+    const Rules* rules = find_in(stored_.rules, line.sku);
+    const bool limited = rules != nullptr && rules->per_buyer && order.created_at >= rules->opens;
+    if (limited && !order.buyer.empty() && over_limit(line, order.buyer, order.id)) {
+      return refuse(Reason::over_limit, line.sku);
+    }
+  }
+  if (order.state == held) return confirm(order, command);  // it still has its units
+
+  // Units that had no row to go back to were never returned, so they cannot be taken again.
+  if (!order.stranded.empty()) return refuse(Reason::not_seeded, order.stranded.front().sku);
+  if (auto refused = check_stock(times(-1, lines))) return *refused;
+  update(order, sold);
+  move(MovementKind::confirm_late, command, times(-1, lines));
+  return changed(OrderChange::confirm);
+}
+
+Decision Decider::cancel(StoredOrder& order, const Command& command) {
+  switch (order.state) {
+    case held: return release(order, cancelled, command);
+    case sold: return {Reason::already_sold};
+    case refunded: return {Reason::refunded};
+    case cancelled: return {.replay = true};
+    case expired: break;
+  }
+  // The units are back already. The movement only keeps a `confirm_late` from selling them.
+  if (order.cancelled || stored_.features.schema < 2) return {.replay = true};
+  move(MovementKind::cancel, command, times(0, remaining(order)));
+  return {.replay = true, .writes = true};
+}
+
+Decision Decider::release(StoredOrder& order, OrderState state, const Command& command) {
+  const std::vector<Line> lines = remaining(order);
+  if (auto refused = check_stock(lines)) return *refused;
+  update(order, state);
+  move(state == expired ? MovementKind::expire : MovementKind::cancel, command, lines);
+  return changed(state == expired ? OrderChange::expire : OrderChange::cancel);
+}
+
+Decision Decider::refund(StoredOrder& order, const Command& command) {
+  const bool whole = command.adjustment_id.empty();
+  if (auto answer = check_id(command)) return *answer;
+  if (order.state == refunded) {
+    // It is no repeat if every unit has gone the other way, back into stock or out of it.
+    const bool repeat =
+        whole && (command.write_off ? order.write_offs > 0 : order.write_offs < order.refunds);
+    return repeat ? Decision{.replay = true} : Decision{Reason::refunded};
+  }
+  if (order.state != sold) return {Reason::not_sold};
+
+  const std::vector<Line> lines = whole ? remaining(order) : command.lines;
+  for (const auto& [sku, quantity] : lines) {
+    if (quantity > remaining(order, sku)) return refuse(Reason::over_refund, sku);
+  }
+  if (auto refused = check_stock(lines)) return *refused;
+  use_id(command);
+  move(MovementKind::refund, command, lines);
+  if (command.write_off) move(MovementKind::write_off, command, times(-1, lines));
+  if (remaining(order).empty()) update(order, refunded);
+  return changed(OrderChange::refund);
+}
+
+void Decider::update(StoredOrder& order, OrderState state, std::optional<Time> expires_at) {
+  order.state = state;
+  order.expires_at = expires_at;
+  if (new_orders_.contains(order.id)) return;  // its row is inserted as it ends up
+  OrderUpdate& update = changes_.changed_orders[order.id];
+  update.state = state;
+  update.expires_at = expires_at;
+}
+
+}  // namespace stockcas::detail

@@ -1,0 +1,109 @@
+#include "inventory/steps.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "inventory/guess.hpp"
+
+namespace stockcas::detail {
+namespace {
+
+using Row = SkuState::Row;
+
+bool is_plentiful(const Line& line, const SkuState& state) {
+  return state.available >= plenty && state.available - plenty >= line.quantity;
+}
+
+bool is_known_short(const Command& order, const Line& line, const SkuState& state, Deadline since) {
+  const bool may_skip_sql = order.first_attempt || order.action == Action::peek;
+  return may_skip_sql && state.verified_at >= since && state.row != Row::unknown &&
+         state.available < line.quantity;
+}
+
+}  // namespace
+
+Step first_step(const Command& command, std::span<const SkuState> states, bool has_cache,
+                Deadline now) {
+  if (!command.places_order()) return Step::commit;
+  bool plentiful = true;
+  bool refusing = false;
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    if (has_cache && is_known_short(command, command.lines[i], states[i], now - probe_lifetime)) {
+      return Step::take;  // the cache can refuse it more cheaply than a probe
+    }
+    plentiful &= is_plentiful(command.lines[i], states[i]);
+    refusing |= now < states[i].refusing_until;
+  }
+  if (refusing) return Step::probe;
+  if (plentiful) return Step::commit;
+  return has_cache ? Step::take : Step::probe;
+}
+
+void LinesToTake::advance() {
+  left.reset(next);
+  for (next = 0; left.any() && !left.test(next);) ++next;
+}
+
+LinesToTake lines_to_take(const Command& order, std::span<const SkuState> states) {
+  LinesToTake lines;
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    const Line& line = order.lines[i];
+    if (is_plentiful(line, states[i])) continue;
+    const bool is_short = states[i].row != Row::unknown && states[i].available < line.quantity;
+    if (is_short || lines.left.none()) lines.next = i;
+    lines.starts_short |= is_short;
+    lines.left.set(i);
+  }
+  return lines;
+}
+
+std::optional<Decision> known_closed(const Command& order, std::span<const SkuState> states,
+                                     Deadline since) {
+  for (std::size_t i = 0; i < states.size() && order.first_attempt; ++i) {
+    const SkuState& state = states[i];
+    if (state.row == Row::present && state.window != Reason::none && state.read_at >= since) {
+      return Decision{.reason = state.window, .sku = order.lines[i].sku};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Decision> known_short(const Command& order, const Line& line, const SkuState& state,
+                                    Deadline since) {
+  if (!is_known_short(order, line, state, since)) return std::nullopt;
+  if (state.row == Row::absent) return Decision{.reason = Reason::not_seeded, .sku = line.sku};
+  return Decision{.reason = Reason::insufficient, .sku = line.sku, .available = state.available};
+}
+
+std::optional<Decision> known_refusal(const Command& order, std::span<const SkuState> states,
+                                      Deadline since) {
+  std::optional<Decision> refusal = known_closed(order, states, since);
+  for (std::size_t i = 0; i < states.size() && !refusal; ++i) {
+    refusal = known_short(order, order.lines[i], states[i], since);
+  }
+  return refusal;
+}
+
+Lane Lane::fresh() {
+  static std::atomic<std::uint64_t> last{0};
+  return {Kind::isolated, ++last};
+}
+
+Lane probe_lane(std::span<const SkuState> states) {
+  const bool unproven = std::ranges::count(states, Row::unknown, &SkuState::row) > 0;
+  return {unproven ? Lane::Kind::unproven : Lane::Kind::shared};
+}
+
+Lane commit_lane(const Command& command, std::span<const SkuState> states, Deadline now) {
+  bool suspect = false;
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    if (states[i].locked) return {.kind = Lane::Kind::blocked, .sku = command.lines[i].sku};
+    suspect |= now < states[i].suspect_until;
+  }
+  // A snapshot has the books as of only one moment, so two counts cannot share a transaction.
+  if (command.action == Action::count) return Lane::fresh();
+  if (suspect) return {Lane::Kind::isolated};
+  return {command.action == Action::expire ? Lane::Kind::expiry : Lane::Kind::shared};
+}
+
+}  // namespace stockcas::detail

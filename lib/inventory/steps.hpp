@@ -1,0 +1,100 @@
+#pragma once
+
+// Where a command goes next, and in which lane it waits there. No I/O.
+//
+// `states` always has one entry for each of the command's lines.
+
+#include <bitset>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <stockcas/limits.hpp>
+
+#include "inventory/sku_states.hpp"
+
+namespace stockcas::detail {
+
+enum class Step {
+  take,    // ask the cache for the scarce lines
+  probe,   // read SQL without a lock, to see whether a write is needed at all
+  commit,  // decide and write, under the row locks
+};
+
+Step first_step(const Command& command, std::span<const SkuState> states, bool has_cache,
+                Deadline now);
+
+/// The lines that the cache must admit, by their positions in the order.
+struct LinesToTake {
+  std::bitset<limits::cart_lines> left;
+  std::size_t next = 0;
+  bool starts_short = false;  // the first is likely to be refused
+
+  /// The line at `next` has been taken.
+  void advance();
+};
+
+/// Starts with a line that is likely to be refused, if there is one. A cart with a sold-out line
+/// then takes no units of its other SKUs.
+LinesToTake lines_to_take(const Command& order, std::span<const SkuState> states);
+
+// These refuse an order with no SQL, on the word of a probe that began after `since`. That is safe
+// only for a first attempt: a retry has to learn whether its order is on record.
+
+/// Because a sale is not open.
+std::optional<Decision> known_closed(const Command& order, std::span<const SkuState> states,
+                                     Deadline since);
+/// Because a line is sold out, or is not seeded.
+std::optional<Decision> known_short(const Command& order, const Line& line, const SkuState& state,
+                                    Deadline since);
+/// For either reason, on any line.
+std::optional<Decision> known_refusal(const Command& order, std::span<const SkuState> states,
+                                      Deadline since);
+
+/// Commands in one lane share their statements, and with them their fate. So whatever could fail or
+/// hold up a statement waits in a lane apart.
+struct Lane {
+  enum class Kind {
+    shared,
+    unproven,  // probes of SKUs never read before, which the key column may be unable to hold
+    isolated,  // a count, commands like one that was rejected, or half of a rejected batch
+    expiry,    // releases of overdue holds, and probes that wait for them
+    blocked,   // commands for a row that somebody else has locked
+  };
+
+  Kind kind = Kind::shared;
+  std::uint64_t number = 0;  // tells isolated lanes apart
+  std::string sku{};         // what a blocked lane, or a lane of waiting probes, is waiting for
+
+  auto operator<=>(const Lane&) const = default;
+
+  /// An isolated lane that nothing else is in.
+  static Lane fresh();
+};
+
+Lane probe_lane(std::span<const SkuState> states);
+Lane commit_lane(const Command& command, std::span<const SkuState> states, Deadline now);
+
+/// Sends each half of the calls at `indexes` to a lane of its own. Repeating that after each
+/// rejection ends with the one call that is to blame alone.
+template <class Batch>
+void halve(Batch& batch, std::span<const std::size_t> indexes) {
+  const Lane first = Lane::fresh();
+  const Lane second = Lane::fresh();
+  for (std::size_t i = 0; i < indexes.size(); ++i) {
+    batch.move(indexes[i], i < indexes.size() / 2 ? first : second);
+  }
+}
+
+/// Answers only the calls at `indexes` with `failure`. Those in doubt are tried again instead.
+template <class Batch>
+void fail_only(Batch& batch, std::span<const std::size_t> indexes, const Outcome& failure) {
+  for (const std::size_t i : indexes) {
+    if (!batch.doubted(i)) batch.answer(i, failure);
+  }
+  batch.retry(failure);
+}
+
+}  // namespace stockcas::detail

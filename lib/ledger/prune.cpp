@@ -1,0 +1,250 @@
+#include <stockcas/prune.hpp>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "ledger/layout.hpp"
+#include "ledger/tables.hpp"
+#include "ledger/totals.hpp"
+#include "sql/lists.hpp"
+#include "sql/session.hpp"
+
+namespace stockcas {
+namespace detail {
+namespace {
+
+/// Orders in one transaction. Sales of their SKUs wait for it.
+constexpr std::size_t orders_per_prune = 250;
+
+/// An order, with what decides whether it may be deleted and what goes with it.
+struct OldOrder {
+  struct Item {
+    Quantity units = 0;              // that the order still has
+    std::int64_t last_movement = 0;  // its id
+
+    bool operator==(const Item&) const = default;
+  };
+
+  std::string state;
+  bool has_buyer = false;
+  std::int64_t created_at = 0;
+  std::int64_t changed_at = 0;
+  std::size_t movements = 0;
+  std::map<std::string, Item> items;                          // by SKU
+  std::set<std::pair<std::string, std::string>> adjustments;  // kind and id
+
+  bool operator==(const OldOrder&) const = default;
+};
+using OldOrders = std::map<std::string, OldOrder>;
+
+/// The latest movement of each SKU on the orders.
+std::map<std::string, std::int64_t> last_movements(const OldOrders& orders) {
+  std::map<std::string, std::int64_t> last;
+  for (const auto& [id, order] : orders) {
+    for (const auto& [sku, item] : order.items) last[sku] = std::max(last[sku], item.last_movement);
+  }
+  return last;
+}
+
+template <class Map>
+std::vector<std::string> keys_in(const Map& map) {
+  std::vector<std::string> keys;
+  keys.reserve(map.size());
+  for (const auto& entry : map) keys.push_back(entry.first);
+  return keys;
+}
+
+/// Walks the orders by id, a page at a time. Its methods throw sql::Error, and may be repeated.
+class Pruner {
+ public:
+  Pruner(sql::Connection& connection, const Layout& layout, std::int64_t before, bool dry_run)
+      : dialect_(&connection.dialect()),
+        tables_(*dialect_, layout.options.table_prefix),
+        rows_(connection, layout.options),
+        dry_run_(dry_run) {
+    // A time in the future means all that has happened so far.
+    const sql::Result clock = connection.run({"SELECT " + std::string(connection.dialect().clock)});
+    before_ = std::min(before, clock.rows.front().number(0).value_or(0) + 1);
+    if (dry_run) return;
+    // This is written first, so that a stock count never trusts a history that has gaps.
+    connection.run(
+        {.text = "UPDATE " + tables_.settings +
+                 " SET pruned_before = ? WHERE pruned_before IS NULL OR pruned_before < ?",
+         .values = {before_, before_},
+         .commits = true});
+  }
+
+  /// False once there are no more pages.
+  bool prune_page(sql::Connection& connection) {
+    const sql::Result page =
+        connection.run({"SELECT id, created_at FROM " + tables_.orders +
+                            " WHERE id > ? ORDER BY id LIMIT " + std::to_string(orders_per_prune),
+                        {after_}});
+    if (page.rows.empty()) return false;
+    std::vector<std::string> ids;
+    for (const sql::Row& row : page.rows) {
+      if (row.number(1) < before_) ids.push_back(row.text(0));
+    }
+
+    PruneReport report = report_;
+    OldOrders orders = select(connection, ids, report);
+    if (!dry_run_ && !orders.empty()) orders = erase(connection, orders, report);
+    report.orders += orders.size();
+    for (const auto& [id, order] : orders) report.movements += order.movements;
+    report_ = report;
+    after_ = page.rows.back().text(0);
+    return true;
+  }
+
+  [[nodiscard]] const PruneReport& report() const { return report_; }
+
+ private:
+  [[nodiscard]] sql::Statement in(std::span<const std::string> items) const {
+    return sql::in(*dialect_, items);
+  }
+
+  OldOrders read(sql::Connection& connection, std::span<const std::string> ids) const {
+    sql::Statement query{
+        "SELECT o.id, o.state, o.buyer, o.created_at, m.id, m.sku, m.kind, m.adjustment_id, "
+        "m.created_at, "};
+    query.append(order_change).append(" FROM " + tables_.orders + " o");
+    query.append(tables_.with_movements(*dialect_, {}, true));
+    query.append(" WHERE o.id").add(in(ids));
+    OldOrders orders;
+    for (const sql::Row& row : connection.run(query).rows) {
+      OldOrder& order = orders[row.text(0)];
+      order.state = row.text(1);
+      order.has_buyer = !row.text(2).empty();
+      order.created_at = row.number(3).value_or(0);
+      order.changed_at = std::max({order.changed_at, order.created_at, row.number(8).value_or(0)});
+      const auto movement = row.number(4);
+      if (!movement) continue;  // it was cancelled before it arrived
+
+      ++order.movements;
+      OldOrder::Item& item = order.items[row.text(5)];
+      item.units += row.number(9).value_or(0);
+      item.last_movement = std::max(item.last_movement, *movement);
+      const std::string& kind = row.text(6);
+      if ((kind == "refund" || kind == "amend") && !row.text(7).empty())
+        order.adjustments.emplace(kind, row.text(7));
+    }
+    return orders;
+  }
+
+  /// Those of `ids` that may be deleted. Old orders that must stay are counted in `report`.
+  OldOrders select(sql::Connection& connection, std::span<const std::string> ids,
+                   PruneReport& report) const {
+    if (ids.empty()) return {};
+    OldOrders orders = read(connection, ids);
+    std::erase_if(orders, [&](const auto& entry) {
+      return entry.second.state == "held" || entry.second.changed_at >= before_;
+    });
+    if (orders.empty()) return {};
+
+    // The limit of a sale that closed before `before_` is as much in the past as its orders are.
+    sql::Statement limits{"SELECT sku, opens FROM " + tables_.rules};
+    limits.append(" WHERE per_buyer IS NOT NULL AND (closes IS NULL OR closes >= ?)", {before_});
+    limits.append(" AND sku").add(in(keys_in(last_movements(orders))));
+    for (const sql::Row& limit : connection.run(limits).rows) {
+      report.kept_for_limits += std::erase_if(orders, [&](const auto& entry) {
+        const OldOrder& order = entry.second;
+        const auto item = order.items.find(limit.text(0));
+        return order.has_buyer && order.created_at >= limit.number(1) &&
+               item != order.items.end() && item->second.units > 0;
+      });
+    }
+
+    sql::Statement events{"SELECT DISTINCT order_id FROM " + tables_.events + " WHERE order_id"};
+    for (const sql::Row& row : connection.run(events.add(in(ids))).rows) {
+      report.kept_for_events += orders.erase(row.text(0));
+    }
+    return orders;
+  }
+
+  /// Makes sure that the checkpoints cover the movements that are about to be deleted.
+  void carry_totals(sql::Connection& connection, std::map<std::string, std::int64_t> last) const {
+    sql::Statement query{"SELECT sku, through_id FROM " + tables_.totals + " WHERE sku"};
+    for (const sql::Row& row : connection.run(query.add(in(keys_in(last)))).rows) {
+      if (row.number(1) >= last[row.text(0)]) last.erase(row.text(0));
+    }
+    for (const auto& [sku, id] : last) {
+      roll_totals(connection, tables_, {&sku, 1});        // far enough for the later pages too
+      roll_totals_through(connection, tables_, sku, id);  // further only if the row is gone
+    }
+  }
+
+  /// Deletes the orders that are still as `seen`, and returns them.
+  OldOrders erase(sql::Connection& connection, const OldOrders& seen, PruneReport& report) const {
+    const auto last = last_movements(seen);
+    carry_totals(connection, last);
+
+    // Every change of an order or of a limit is made under the stock row's lock, so what is read
+    // after these locks stays true. The orders' own locks keep another prune out.
+    std::vector<std::string> ids = keys_in(seen);
+    sql::Statement lock_orders{"SELECT id FROM " + tables_.orders + " WHERE id"};
+    lock_orders.add(in(ids)).append(" ORDER BY id").append(connection.dialect().for_update);
+    connection.run(
+        std::vector{connection.begin(), rows_.select(keys_in(last), Lock::yes), lock_orders});
+    OldOrders orders = select(connection, ids, report);
+    std::erase_if(orders, [&](const auto& entry) { return entry.second != seen.at(entry.first); });
+
+    std::vector<sql::Statement> writes;
+    ids = keys_in(orders);
+    if (&connection.dialect() == &sql::sqlite_dialect) keep_highest_id(writes, ids);
+    writes.emplace_back()
+        .append("DELETE FROM " + tables_.movements + " WHERE order_id")
+        .add(in(ids));
+    writes.emplace_back().append("DELETE FROM " + tables_.orders + " WHERE id").add(in(ids));
+    const std::string adjustment =
+        "DELETE FROM " + tables_.adjustments + " WHERE kind = ? AND id = ?";
+    for (const auto& [id, order] : orders) {
+      for (const auto& [kind, adjustment_id] : order.adjustments)
+        writes.push_back({adjustment, {kind, adjustment_id}});
+    }
+    writes.push_back(sql::commit());
+    connection.run(writes);
+    return orders;
+  }
+
+  /// SQLite gives a new row the highest id in the table plus one, so deleting the latest movement
+  /// would have its id used again. That row is blanked instead, and goes once it is not the latest.
+  void keep_highest_id(std::vector<sql::Statement>& writes,
+                       std::span<const std::string> ids) const {
+    const std::string highest = "(SELECT MAX(id) FROM " + tables_.movements + ")";
+    writes.push_back({"DELETE FROM " + tables_.movements + " WHERE sku = '' AND id < " + highest});
+    writes.push_back({"UPDATE " + tables_.movements +
+                      " SET sku = '', kind = 'seed', order_id = NULL, adjustment_id = NULL,"
+                      " delta = 0, balance = 0 WHERE id = " +
+                      highest + " AND order_id"});
+    writes.back().add(in(ids));
+  }
+
+  const sql::Dialect* dialect_;
+  OrderTables tables_;
+  StockRows rows_;
+  bool dry_run_;
+  std::int64_t before_ = 0;
+  std::string after_;  // the last id of the page before
+  PruneReport report_;
+};
+
+}  // namespace
+}  // namespace detail
+
+PruneReport prune(const TableOptions& sql, std::chrono::system_clock::time_point before,
+                  const PruneOptions& options) {
+  const sql::Database database = detail::database_for(sql);
+  sql::Session session(database, options.dry_run ? sql::Access::read : sql::Access::write);
+  const auto limit = std::chrono::floor<std::chrono::milliseconds>(before.time_since_epoch());
+  detail::Pruner pruner = session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
+    const detail::Layout layout = detail::read_layout(connection, sql);
+    detail::require_latest_schema(layout.version);
+    return detail::Pruner(connection, layout, limit.count(), options.dry_run);
+  });
+  const auto next_page = [&](sql::Connection& connection) { return pruner.prune_page(connection); };
+  while (session.run_with_retries(sql.timeout, next_page)) continue;
+  return pruner.report();
+}
+
+}  // namespace stockcas

@@ -1,0 +1,154 @@
+#pragma once
+
+// What a transaction reads from the order tables, and what it writes to them. No I/O.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <stockcas/orders.hpp>
+
+#include "core/text.hpp"
+
+namespace stockcas::detail {
+
+/// An order, put together from its row and its movements.
+struct StoredOrder : OrderRecord {
+  /// `sell` or `hold`. Nothing for an id that was cancelled before its order arrived.
+  std::optional<MovementKind> placed_by{};
+  std::vector<Line> placed_lines{};  // before any amend
+  std::vector<Line> stranded{};      // given back while their stock row was missing
+  bool cancelled = false;            // its state stays `expired` if the cancel came after that
+  std::int64_t refunds = 0;
+  std::int64_t write_offs = 0;  // one follows each refund that did not restock
+  std::int64_t movements = 0;   // any change to the lines adds to this
+
+  /// Brings the lines up to date with the order's next movement.
+  void apply(MovementKind kind, const std::string& sku, Quantity delta, bool had_row);
+};
+
+/// Names an amend, partial refund, restock, adjust or count, each of which is applied only once.
+struct AdjustmentKey {
+  std::string kind;
+  std::string id;
+
+  auto operator<=>(const AdjustmentKey&) const = default;
+};
+
+struct Adjustment {
+  std::string content;  // what was asked for, to tell a replay from a conflict
+  std::string note{};
+};
+
+/// What this database has been set up to do. It can change under a running process.
+struct alignas(8) Features {  // so that an atomic one needs no lock
+  int schema = 1;
+  bool events = false;
+};
+
+/// What a count needs to know of one SKU, to work out the books at the moment counted.
+struct SinceCount {
+  std::optional<Time> latest_count{};
+  Quantity held_now = 0;
+  Quantity on_hand_change = 0;  // since that moment, leaving out the corrections of earlier counts
+  bool overwritten = false;     // by `seed`, since that moment
+};
+
+/// One SKU of one order.
+struct OrderSku {
+  std::string order_id;
+  std::string sku;
+};
+
+/// A buyer who wants more of a SKU.
+struct Purchase {
+  std::string sku;
+  std::string buyer;
+
+  auto operator<=>(const Purchase&) const = default;
+};
+
+/// The part of the database that some commands can touch.
+struct Scope {
+  std::vector<std::string> skus{};  // sorted, each once
+  std::vector<std::string> order_ids{};
+  std::vector<AdjustmentKey> adjustments{};
+  std::vector<Purchase> purchases{};
+  /// The rules as last seen. If they are still right, buyers' orders cost no second round trip.
+  StringMap<Rules> likely_rules{};
+  /// Also find holds on these SKUs that ran out after `overdue_after`.
+  std::vector<std::string> overdue_on{};
+  Time overdue_after{};
+  std::vector<std::string> overdue_except{};  // order ids
+};
+
+/// The contents of a Scope.
+struct Snapshot {
+  Time now{};
+  Features features{};
+  bool has_standby = false;  // commits wait for a synchronous standby
+  std::optional<Time> pruned_before{};
+
+  StringMap<Quantity> stock{};  // only rows that have a quantity
+  StringMap<Rules> rules{};
+  StringMap<StoredOrder> orders{};
+  /// The other orders that count towards the buyers' limits, with only their limited lines.
+  StringMap<StoredOrder> earlier_orders{};
+  std::map<AdjustmentKey, Adjustment> adjustments{};
+  StringMap<SinceCount> since_count{};
+  std::vector<OrderSku> overdue{};
+};
+
+struct OrderUpdate {
+  OrderState state = OrderState::held;
+  std::optional<Time> expires_at{};
+  std::optional<Time> created_at{};  // nothing: unchanged
+
+  auto operator<=>(const OrderUpdate&) const = default;
+};
+
+/// All that one transaction writes. The stock rows follow from the movements.
+struct Changes {
+  /// By id, so that two transactions that insert the same ids cannot deadlock.
+  std::vector<OrderRecord> new_orders{};
+  std::map<std::string, OrderUpdate> changed_orders{};  // none of them new
+  std::vector<std::string> new_skus{};
+  std::vector<Movement> movements{};
+  std::map<AdjustmentKey, Adjustment> adjustments{};
+  std::vector<Event> events{};
+  std::map<std::string, Rules> rules{};
+  std::map<std::string, Time> counts{};
+
+  /// The net change of each stock row that moves.
+  [[nodiscard]] std::map<std::string, Quantity> stock_deltas() const;
+};
+
+/// What has to be true, under the row locks, for Changes that were decided without them.
+struct Assumptions {
+  struct Stock {
+    Quantity assumed = 0;  // what the balances were counted from
+    Quantity least = 0;
+  };
+  /// The buyer has at most `units` from orders placed `since` then.
+  struct Allowance {
+    Time since{};
+    Quantity units = 0;
+  };
+  /// The hold is still live, with the same lines.
+  struct Hold {
+    Time created_at{};
+    Time expires_at{};
+    std::int64_t movements = 0;
+  };
+
+  Time earliest{};  // the clock is not before this, and the times were counted from it
+  Time latest{};
+  Features features{};
+  std::map<std::string, Stock> stock{};
+  std::map<std::string, Rules> rules{};  // of each SKU that is being ordered
+  std::map<Purchase, Allowance> allowances{};
+  std::map<std::string, Hold> holds{};
+};
+
+}  // namespace stockcas::detail

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <stockcas/ids.hpp>
+#include <stockcas/table_options.hpp>
+
+#include "sql/connection.hpp"
+
+namespace stockcas::detail {
+
+struct Column {
+  std::string name;
+  bool integer = false;
+  bool numeric = false;
+  bool binary = false;
+  bool unique = false;
+  bool transactional = false;
+  std::optional<std::int64_t> type_id{};
+};
+
+/// Empty if there is no such table.
+std::vector<Column> describe(sql::Connection& connection, std::string_view table);
+
+struct StockRow {
+  std::string sku;
+  std::optional<Quantity> quantity;  // nothing: the row tracks no stock
+  std::int64_t version = 0;
+};
+
+/// `if_free` leaves out the rows that somebody else has locked, and waits for none.
+enum class Lock { no, yes, if_free };
+
+/// Writes every statement on the stock table, whatever its names and types.
+///
+/// The database may find a row by a looser match than ours ("abc" for "ABC", "01" for 1). So match
+/// the rows that come back by their bytes, and change only SKUs that were matched so.
+class StockRows {
+ public:
+  /// Inspects the table. Throws sql::Error.
+  StockRows(sql::Connection& connection, const TableOptions& options);
+
+  /// The name as given, for messages.
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool has_version() const { return !version_.empty(); }
+  /// False for "A1" or "01" if the key is an integer.
+  [[nodiscard]] bool can_hold(std::string_view sku) const;
+
+  // Reads. In `more_columns`, the row's SKU is `sku_bytes()`.
+  [[nodiscard]] sql::Statement select(std::span<const std::string> skus, Lock lock,
+                                      std::string_view more_columns = {}) const;
+  /// The next rows in the key's own order.
+  [[nodiscard]] sql::Statement page(const std::optional<std::string>& after,
+                                    std::size_t size) const;
+  [[nodiscard]] std::string sku_bytes() const;
+  /// For MySQL: a subquery for the whole units of one SKU, which is NULL if it has no row.
+  [[nodiscard]] sql::Statement units_of(const std::string& sku) const;
+  /// For PostgreSQL: the same for many SKUs, as an array that leaves out those with no row.
+  [[nodiscard]] sql::Statement units_array(std::span<const std::string> skus) const;
+  static constexpr std::size_t columns = 3;
+  [[nodiscard]] static StockRow parse(const sql::Row& row);
+  [[nodiscard]] static std::optional<StockRow> find(const sql::Result& result,
+                                                    std::string_view sku);
+
+  // Writes. Each bumps the version.
+  /// Commits by itself, if the SKU matches exactly, enough is left and any `version` is current.
+  [[nodiscard]] sql::Statement take(const Line& line, std::optional<std::int64_t> version) const;
+  void add(std::vector<sql::Statement>& statements, std::span<const Line> deltas) const;
+  void overwrite(std::vector<sql::Statement>& statements, std::span<const Line> stock) const;
+  void insert(std::vector<sql::Statement>& statements, std::span<const Line> stock) const;
+
+ private:
+  [[nodiscard]] sql::Value key(const std::string& sku) const;
+  [[nodiscard]] sql::Statement key_in(std::span<const std::string> skus) const;
+  [[nodiscard]] std::string bytes_of_key(const std::string& column) const;
+  [[nodiscard]] std::string_view key_placeholder() const;
+  [[nodiscard]] sql::Statement select_from(std::string_view more_columns) const;
+  [[nodiscard]] sql::Statement update_head() const;
+  void update(std::vector<sql::Statement>& statements, std::span<const Line> lines,
+              const std::string& base) const;
+
+  const sql::Dialect* dialect_;
+  std::string name_;
+  std::string table_, sku_, quantity_, version_;  // quoted
+  bool own_table_;
+  bool integer_key_ = false;
+  bool binary_key_ = false;
+};
+
+}  // namespace stockcas::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+// How times and enumerators are kept in the order tables.
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include <stockcas/orders.hpp>
+
+#include "core/require.hpp"
+#include "sql/connection.hpp"
+
+namespace stockcas::detail {
+
+/// Milliseconds since 1970, or NULL.
+inline sql::Value stored(std::optional<Time> time) {
+  if (!time) return {};
+  return std::chrono::floor<std::chrono::milliseconds>(time->time_since_epoch()).count();
+}
+
+inline std::optional<Time> time_at(const sql::Row& row, std::size_t column) {
+  using std::chrono::milliseconds;
+  const auto count = row.number(column);
+  if (!count) return std::nullopt;
+  constexpr auto most = std::chrono::floor<milliseconds>(Time::duration::max());
+  return Time(std::clamp(milliseconds(*count), -most, most));
+}
+
+template <class Enum>
+sql::Value stored_name(Enum value) {
+  return std::string(to_string(value));
+}
+
+template <class Enum>
+Enum named(std::string_view name) {
+  for (int i = 0; !to_string(static_cast<Enum>(i)).empty(); ++i) {
+    if (to_string(static_cast<Enum>(i)) == name) return static_cast<Enum>(i);
+  }
+  throw sql::Error(sql::Fault::rejected, "the ledger has the unknown word " + in_quotes(name));
+}
+
+}  // namespace stockcas::detail

@@ -1,0 +1,228 @@
+#include "ledger/summary.hpp"
+
+#include <algorithm>
+#include <cassert>
+#include <utility>
+
+#include "ledger/stored.hpp"
+#include "ledger/totals.hpp"
+#include "sql/lists.hpp"
+
+namespace stockcas::detail {
+namespace {
+
+// A summary is read by one statement, so that no sale can fall between two of its numbers. That
+// statement is a UNION. Each row has the columns of a stock row, then the name of the part that it
+// comes from, then that part's three numbers.
+constexpr std::size_t part_column = StockRows::columns;
+
+sql::Statement& add_part(sql::Statement& query, std::string_view sku, std::string_view part) {
+  return query.append(" UNION ALL SELECT ")
+      .append(sku)
+      .append(", 0, 0, '")
+      .append(part)
+      .append("', ");
+}
+
+constexpr std::string_view stranded_change = "CASE WHEN m.balance IS NULL THEN m.delta ELSE 0 END";
+
+std::string sum_of(std::string_view expression) {
+  return "COALESCE(SUM(" + std::string(expression) + "), 0)";
+}
+
+/// All that the parts say of one SKU.
+struct SummaryParts {
+  std::optional<Quantity> quantity;
+  std::optional<Quantity> expected;  // what the quantity would be with no external change
+  bool has_checkpoint = false;
+  Quantity ordered = 0;  // units held or sold, by the checkpoint and what came after it
+  Quantity live_holds = 0;
+  LedgerTotals totals;
+
+  void add(const sql::Row& row) {
+    const std::string& part = row.text(part_column);
+    const auto number = [&](std::size_t i) { return row.number(part_column + i).value_or(0); };
+    if (part == "row") {
+      quantity = StockRows::parse(row).quantity;
+    } else if (part == "holds") {
+      live_holds = number(1);
+    } else if (part == "orders") {
+      totals.held = number(1);
+      totals.sold = number(2);
+      totals.unbalanced_orders = static_cast<std::size_t>(number(3));
+    } else {
+      expected = expected.value_or(0) + number(1);
+      totals.stranded += number(2);
+      ordered += number(3);
+      has_checkpoint |= part == "checkpoint";
+    }
+  }
+
+  [[nodiscard]] SkuSummary summary() const {
+    LedgerTotals result = totals;
+    if (has_checkpoint) {
+      result.held = live_holds;
+      result.sold = ordered - live_holds;
+    }
+    if (quantity) {
+      result.external = *quantity - expected.value_or(0);
+      result.stranded = 0;
+    }
+    return {quantity, result};
+  }
+};
+
+}  // namespace
+
+sql::Database patient_database(const TableOptions& options) {
+  return {options.database,
+          std::max<std::chrono::milliseconds>(options.io_timeout, std::chrono::minutes(10))};
+}
+
+Summaries::Summaries(sql::Connection& connection, const Layout& layout)
+    : dialect_(&connection.dialect()),
+      tables_(*dialect_, layout.options.table_prefix),
+      rows_(connection, layout.options),
+      has_checkpoints_(layout.version >= 2) {
+  assert(layout.version > 0);
+}
+
+StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
+                                      CheckOrders check) const {
+  if (skus.empty()) return {};
+  // Most pages of a large catalogue have no history at all, and these find that out cheaply.
+  const auto [first, last] = std::ranges::minmax_element(skus);
+  std::vector<sql::Statement> probes{
+      {"SELECT 1 FROM " + tables_.movements + " WHERE sku BETWEEN ? AND ? LIMIT 1",
+       {*first, *last}}};
+  if (has_checkpoints_) {
+    probes.emplace_back()
+        .append("SELECT sku, through_id FROM " + tables_.totals + " WHERE sku")
+        .add(sql::in(*dialect_, skus));
+  }
+  std::vector<sql::Result> probed = connection.run(probes);
+  probed.resize(2);
+  if (probed[0].rows.empty() && probed[1].rows.empty()) return {};
+
+  Checkpoints checkpoints;
+  for (const sql::Row& row : probed[1].rows) checkpoints[row.text(0)] = row.number(1).value_or(0);
+  std::vector<std::string> with;
+  std::vector<std::string> without;
+  for (const std::string& sku : skus) {
+    (checkpoints.contains(sku) ? with : without).push_back(sku);
+  }
+
+  sql::Statement query = rows_.select(skus, Lock::no, ", 'row', 0, 0, 0");
+  if (has_checkpoints_) add_checkpoints(query, skus);
+  add_since_checkpoints(query, with, checkpoints);
+  add_live_holds(query, with);
+  add_from_start(query, without);
+  add_every_order(query, check == CheckOrders::yes ? skus : Skus(without));
+  StringMap<SummaryParts> parts;
+  for (const sql::Row& row : connection.run(query).rows) parts[row.text(0)].add(row);
+
+  StringMap<SkuSummary> summaries;
+  for (const auto& [sku, part] : parts) {
+    // It got its first checkpoint after the probe, so its history may have been pruned since.
+    if (part.has_checkpoint && !checkpoints.contains(sku)) return read(connection, skus, check);
+    if (part.expected) summaries.emplace(sku, part.summary());
+  }
+  return summaries;
+}
+
+void Summaries::add_checkpoints(sql::Statement& query, Skus skus) const {
+  add_part(query, "sku", "checkpoint").append("balance, 0, ordered FROM " + tables_.totals);
+  query.append(" WHERE sku").add(sql::in(*dialect_, skus));
+}
+
+void Summaries::add_since_checkpoints(sql::Statement& query, Skus skus,
+                                      const Checkpoints& checkpoints) const {
+  if (checkpoints.empty()) return;
+  add_part(query, "t.sku", "since")
+      .append(sum_of(stock_change) + ", " + sum_of(stranded_change) + ", " + sum_of(order_change));
+  const std::string totals = tables_.totals + " t";
+  const std::string movements = tables_.movements + " m" + tables_.by_sku;
+  const std::string_view later = " ON m.sku = t.sku AND m.id > t.through_id";
+  if (dialect_ == &sql::mysql_dialect) {
+    // MySQL reads a range of an index only between constants, so it is given the ids that the probe
+    // saw. A checkpoint can only have moved forward since then.
+    query.append(" FROM " + movements + " STRAIGHT_JOIN " + totals).append(later);
+    std::string_view separator = " WHERE ";
+    for (const auto& [sku, id] : checkpoints) {
+      query.append(std::exchange(separator, " OR ")).append("m.sku = ? AND m.id > ?", {sku, id});
+    }
+  } else {
+    // This means the same, but leaves PostgreSQL no way to read all later movements by their ids.
+    const std::string_view by_pair = " ON (m.sku, m.id) > (t.sku, t.through_id) AND m.sku <= t.sku";
+    query.append(" FROM " + totals + " LEFT JOIN " + movements);
+    query.append(dialect_ == &sql::postgres_dialect ? by_pair : later);
+    query.append(" WHERE t.sku").add(sql::in(*dialect_, skus));
+  }
+  query.append(" GROUP BY t.sku");
+}
+
+void Summaries::add_from_start(sql::Statement& query, Skus skus) const {
+  if (skus.empty()) return;
+  add_part(query, "s.sku", "start")
+      .append("COALESCE(f.balance - f.delta, 0) + s.net, s.stranded, 0")
+      .append(" FROM (SELECT m.sku, MIN(m.id) AS first_id, " + sum_of(stock_change) + " AS net, ")
+      .append(sum_of(stranded_change) + " AS stranded FROM " + tables_.movements + " m" +
+              tables_.by_sku + " WHERE m.sku")
+      .add(sql::in(*dialect_, skus))
+      .append(" GROUP BY m.sku) s JOIN " + tables_.movements + " f ON f.id = s.first_id");
+}
+
+void Summaries::add_live_holds(sql::Statement& query, Skus skus) const {
+  if (skus.empty()) return;
+  add_part(query, "h.sku", "holds")
+      .append("h.units, 0, 0 FROM (" + select_held_units(*dialect_, tables_) + ") h");
+  // SUBSTR hides the SKU from its index, or the planner could start there and walk all its sales.
+  query.append(" WHERE SUBSTR(h.sku, 1)").add(sql::in(*dialect_, skus));
+}
+
+void Summaries::add_every_order(sql::Statement& query, Skus skus) const {
+  if (skus.empty()) return;
+  // A sold order has units out of stock, and one that has ended has given them all back. Any of
+  // them may have none of a SKU that was amended away. SUBSTR keeps PostgreSQL off the index on
+  // order ids, which it would read whole.
+  add_part(query, "t.sku", "orders")
+      .append(
+          "SUM(CASE WHEN o.state = 'held' THEN t.units ELSE 0 END),"
+          " SUM(CASE WHEN o.state = 'sold' THEN t.units ELSE 0 END),"
+          " SUM(CASE WHEN o.state = 'held' AND (t.units > 0 OR t.units = 0 AND t.amends > 0)"
+          " OR o.state = 'sold' AND t.units >= 0"
+          " OR o.state IN ('cancelled', 'expired', 'refunded') AND t.units = 0 THEN 0 ELSE 1 END)")
+      .append(" FROM (SELECT m.sku, SUBSTR(m.order_id, 1) AS order_id, " + sum_of(order_change) +
+              " AS units,")
+      .append(" SUM(CASE WHEN m.kind = 'amend' THEN 1 ELSE 0 END) AS amends")
+      .append(" FROM " + tables_.movements + " m" + tables_.by_sku + " WHERE m.sku")
+      .add(sql::in(*dialect_, skus))
+      .append(" AND SUBSTR(m.order_id, 1) IS NOT NULL GROUP BY 1, 2) t")
+      .append(" LEFT JOIN " + tables_.orders + " o ON o.id = t.order_id GROUP BY t.sku");
+}
+
+std::vector<std::string> Summaries::moved_after(sql::Connection& connection,
+                                                const std::string& sku) const {
+  const sql::Statement query{"SELECT DISTINCT sku FROM (SELECT sku FROM " + tables_.movements +
+                                 " WHERE sku > ? ORDER BY sku LIMIT 1000) m ORDER BY sku",
+                             {sku}};
+  std::vector<std::string> skus;
+  for (const sql::Row& row : connection.run(query).rows) skus.push_back(row.text(0));
+  return skus;
+}
+
+StringMap<RulesNow> Summaries::rules(sql::Connection& connection, Skus skus) const {
+  sql::Statement query{"SELECT sku, per_buyer, opens, closes, "};
+  query.append(dialect_->clock)
+      .append(" FROM " + tables_.rules + " WHERE sku")
+      .add(sql::in(*dialect_, skus));
+  StringMap<RulesNow> found;
+  for (const sql::Row& row : connection.run(query).rows) {
+    const Rules rules{row.number(1), time_at(row, 2), time_at(row, 3)};
+    const auto now = time_at(row, 4);
+    found[row.text(0)] = {rules, rules.opens <= now && (!rules.closes || now < rules.closes)};
+  }
+  return found;
+}
+
+}  // namespace stockcas::detail

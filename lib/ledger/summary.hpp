@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <stockcas/ledger_totals.hpp>
+#include <stockcas/orders.hpp>
+
+#include "ledger/layout.hpp"
+#include "ledger/stock_rows.hpp"
+
+namespace stockcas::detail {
+
+/// A SKU's row and its totals, as of one moment.
+struct SkuSummary {
+  std::optional<Quantity> quantity;
+  LedgerTotals totals;
+};
+
+struct RulesNow {
+  Rules rules;
+  bool open = true;  // by the database's clock
+};
+
+enum class CheckOrders : bool { no, yes };
+
+/// The database with a long I/O timeout, for a query that adds up a whole history. The server says
+/// nothing meanwhile.
+sql::Database patient_database(const TableOptions& options);
+
+/// What `show` and `audit` ask of the order tables. Its methods only read, and throw sql::Error.
+class Summaries {
+ public:
+  /// REQUIRES: the layout has order tables.
+  Summaries(sql::Connection& connection, const Layout& layout);
+
+  /// Of those `skus` that have a history. A SKU with a checkpoint costs the movements since then
+  /// and the live holds, unless its orders are to be checked.
+  StringMap<SkuSummary> read(sql::Connection& connection, std::span<const std::string> skus,
+                             CheckOrders check) const;
+
+  /// The next SKUs that have movements, in order; none at the end. Each call reads at most a
+  /// thousand index entries, however long their histories are.
+  std::vector<std::string> moved_after(sql::Connection& connection, const std::string& sku) const;
+
+  /// Of those `skus` that have rules.
+  StringMap<RulesNow> rules(sql::Connection& connection, std::span<const std::string> skus) const;
+
+ private:
+  using Skus = std::span<const std::string>;
+  using Checkpoints = std::map<std::string, std::int64_t>;  // the id that each has reached
+
+  void add_checkpoints(sql::Statement& query, Skus skus) const;
+  void add_since_checkpoints(sql::Statement& query, Skus skus,
+                             const Checkpoints& checkpoints) const;
+  void add_from_start(sql::Statement& query, Skus skus) const;
+  void add_live_holds(sql::Statement& query, Skus skus) const;
+  void add_every_order(sql::Statement& query, Skus skus) const;
+
+  const sql::Dialect* dialect_;
+  OrderTables tables_;
+  StockRows rows_;
+  bool has_checkpoints_;
+};
+
+}  // namespace stockcas::detail

@@ -1,0 +1,41 @@
+#include "sql/statement.hpp"
+
+#include <charconv>
+#include <limits>
+
+namespace stockcas::sql {
+
+void insert(std::vector<Statement>& statements, std::string_view into,
+            std::span<const std::vector<Value>> rows) {
+  constexpr std::size_t rows_per_statement = 500;  // far inside every server's limit on values
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (i % rows_per_statement == 0) {
+      statements.push_back({"INSERT INTO " + std::string(into) + " VALUES "});
+    } else {
+      statements.back().append(",");
+    }
+    statements.back().append_list(rows[i]);
+  }
+}
+
+const std::string& Row::text(std::size_t column) const {
+  static const std::string empty;
+  const auto& field = fields[column];
+  return field ? *field : empty;
+}
+
+std::optional<std::int64_t> Row::number(std::size_t column) const {
+  using Limits = std::numeric_limits<std::int64_t>;
+  const std::string& digits = text(column);
+  std::int64_t whole = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), whole);
+  if (error == std::errc::invalid_argument) return std::nullopt;
+  if (error == std::errc::result_out_of_range)
+    whole = digits[0] == '-' ? Limits::min() : Limits::max();
+  const std::string_view rest(end, digits.data() + digits.size());
+  const bool decimal =
+      rest.starts_with('.') && rest.find_first_not_of("0123456789", 1) == rest.npos;
+  return rest.empty() || decimal ? std::optional(whole) : std::nullopt;
+}
+
+}  // namespace stockcas::sql

@@ -1,4 +1,4 @@
-# Two libraries: stockcas::counter (core, counter) and stockcas::stockcas (everything else).
+# Two libraries: stockcas::counter (core, counter, gate) and stockcas::stockcas (everything else).
 
 function(stockcas_add_library target name)
   add_library(${target})
@@ -31,7 +31,7 @@ function(stockcas_link_driver target driver)
 endfunction()
 
 stockcas_add_library(stockcas-counter counter)
-stockcas_add_parts(stockcas-counter core counter)
+stockcas_add_parts(stockcas-counter core counter gate)
 stockcas_link_driver(stockcas-counter memcached)
 target_link_libraries(stockcas-counter PUBLIC Threads::Threads)
 if(STOCKCAS_REDIS)

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/admission.hpp"
 #include "core/backoff.hpp"
+#include "core/intake.hpp"
 #include "core/outcomes.hpp"
 
 namespace stockcas::detail {
@@ -103,10 +103,10 @@ class CallQueue {
   };
 
   explicit CallQueue(const DispatcherOptions& options)
-      : max_batch_(options.max_batch), backoff_(options.backoff), admission_(options.max_pending) {}
+      : max_batch_(options.max_batch), backoff_(options.backoff), intake_(options.max_pending) {}
 
-  [[nodiscard]] Admission& admission() { return admission_; }
-  [[nodiscard]] const Stats& stats() const { return admission_.stats(); }
+  [[nodiscard]] Intake& intake() { return intake_; }
+  [[nodiscard]] const Stats& stats() const { return intake_.stats(); }
   [[nodiscard]] std::size_t lanes() const { return lanes_.size(); }
   /// When the next lane wants an attempt. Nothing if every lane has one already.
   [[nodiscard]] std::optional<Deadline> next_turn() const {
@@ -123,8 +123,8 @@ class CallQueue {
   /// Queues `call`, or leaves it as it is and returns its refusal.
   template <class KeyLike>
   std::optional<Outcome> push(const KeyLike& key, Call& call) {
-    if (call.chore && admission_.closed()) return refused(Reason::shutting_down);
-    if (const auto reason = call.chore ? std::nullopt : admission_.admit()) return refused(*reason);
+    if (call.chore && intake_.closed()) return refused(Reason::shutting_down);
+    if (const auto reason = call.chore ? std::nullopt : intake_.admit()) return refused(*reason);
     const bool late = call.deadline <= call.submitted;
     if (!late && enqueue(key, call, call.submitted)) return std::nullopt;
     Outcome refusal = late ? refused(Reason::timed_out) : out_of_memory();
@@ -194,7 +194,7 @@ class CallQueue {
     Lane& lane = *attempt.lane;
     const bool failed = attempt.failure.has_value();
     const bool lost = failed && attempt.failure->reason() == Reason::contended && !attempt.polled;
-    admission_.attempted(lane.batch.size(), lost);
+    intake_.attempted(lane.batch.size(), lost);
     loss_rate_ += (static_cast<double>(lost) - loss_rate_) / 8;
     if (failed && !attempt.pause) attempt.pause = pause(backoff_, loss_rate_);
     if (failed) lane.last_failure = std::move(attempt.failure);
@@ -291,7 +291,7 @@ class CallQueue {
   void finish(Call& call, const Outcome& outcome, Deadline now) {
     assert(!is_finished(call));
     call.state = CallState::finished;
-    if (!call.chore) admission_.answered(outcome, now - call.submitted);
+    if (!call.chore) intake_.answered(outcome, now - call.submitted);
   }
 
   /// False, with `call` intact, if there is no memory.
@@ -319,7 +319,7 @@ class CallQueue {
 
   const std::size_t max_batch_;
   const Backoff backoff_;
-  Admission admission_;
+  Intake intake_;
   std::map<Key, Lane, std::less<>> lanes_;
   Lane* last_lane_ = nullptr;  // where the last call went, and where a crowd's next one will
   Schedule schedule_;          // the lanes that have no attempt, by when they want one

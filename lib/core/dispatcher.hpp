@@ -75,7 +75,7 @@ class Dispatcher {
   void refuse(const Outcome& outcome, Callback done) {
     {
       const std::lock_guard lock(mutex_);
-      queue_.admission().answered_at_once(outcome);
+      queue_.intake().answered_at_once(outcome);
     }
     answer_inline(Result(restate(outcome.effect(), outcome.reason(), &outcome)), std::move(done));
   }
@@ -90,7 +90,7 @@ class Dispatcher {
   /// Refuses new calls, and gives the pending ones `shutdown_grace`.
   void close() {
     const std::lock_guard lock(mutex_);
-    queue_.admission().close();
+    queue_.intake().close();
     cutoff_ = std::min(cutoff_, Clock::now() + shutdown_grace);
     next_expiry_ = std::min(next_expiry_, cutoff_);
     timer_wakeup_.notify_one();
@@ -174,9 +174,9 @@ class Dispatcher {
 
   /// A call may wait only if there is a worker to serve it and a timer to keep its deadline.
   std::optional<Outcome> start_first_threads() {
-    if (!workers_.empty() || queue_.admission().closed()) return std::nullopt;
+    if (!workers_.empty() || queue_.intake().closed()) return std::nullopt;
     std::optional<Outcome> failure = start_worker();
-    if (failure) queue_.admission().answered_at_once(*failure);
+    if (failure) queue_.intake().answered_at_once(*failure);
     return failure;
   }
 
@@ -196,7 +196,7 @@ class Dispatcher {
   bool recruit() {
     if (idle_ > 0) return true;
     // If no thread can be started, the workers that exist will come round to the lane.
-    if (!queue_.admission().closed() && workers_.size() < options_.workers) start_worker();
+    if (!queue_.intake().closed() && workers_.size() < options_.workers) start_worker();
     return false;
   }
 
@@ -275,7 +275,7 @@ class Dispatcher {
     work_arrived_.notify_all();
   }
 
-  [[nodiscard]] bool finished() { return queue_.admission().closed() && queue_.lanes() == 0; }
+  [[nodiscard]] bool finished() { return queue_.intake().closed() && queue_.lanes() == 0; }
 
   const DispatcherOptions options_;
   const MakeWorker make_worker_;

@@ -75,9 +75,13 @@ Cache::Cache(CounterOptions options) : options_(std::move(options)) {
 // All nodes stop before any is destroyed: one's last callbacks may still call another.
 Cache::~Cache() { stop(); }
 
-void Cache::stop() {
+void Cache::close() {
   for (const auto& node : nodes_) node->spares.stop();
   for (const auto& node : nodes_) node->cells.close();
+}
+
+void Cache::stop() {
+  close();
   for (const auto& node : nodes_) node->cells.stop();
 }
 

@@ -33,7 +33,9 @@ class Cache {
                                std::span<const Quantity> quantities, Deadline deadline);
   Outcome ping(Deadline deadline);
 
-  /// Refuses new calls, and answers the pending ones.
+  /// Refuses new calls, and gives the pending ones `shutdown_grace`. Does not wait for them.
+  void close();
+  /// Closes, and waits until every call has been answered.
   void stop();
 
   [[nodiscard]] Stats stats() const;

@@ -156,6 +156,14 @@ CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_
     case Op::put_back:
       if (cell.generation != request.generation) return {Reason::stale_receipt};
       return increase(cell, request.quantity);
+    case Op::renew:
+      if (cell.generation != request.generation) return {Reason::stale_receipt};
+      if (request.quantity > std::numeric_limits<Quantity>::max() - cell.quantity) {
+        return {Reason::overflow};
+      }
+      cell.quantity = std::max<Quantity>(cell.quantity + request.quantity, 0);
+      cell.generation = new_generation;
+      return {.changed = true};
     case Op::restock: return increase(cell, request.quantity);
     case Op::raise_to: return set(cell, std::max(cell.quantity, request.quantity));
     case Op::lower_to: return set(cell, std::min(cell.quantity, request.quantity));

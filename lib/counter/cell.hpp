@@ -58,13 +58,14 @@ Found examine(const std::optional<std::string>& stored);
 Outcome outcome_for(Reason reason);
 
 /// `deduct` is a take that stops at zero instead of being refused. `give_back` is a peek that has
-/// the process's spare units written back.
-enum class Op { take, deduct, put_back, restock, peek, load, raise_to, lower_to, give_back };
+/// the process's spare units written back. `renew` adds a signed quantity, stopping at zero, and
+/// gives the cell a new generation, which voids every receipt.
+enum class Op { take, deduct, put_back, restock, peek, load, raise_to, lower_to, renew, give_back };
 
 struct CellRequest {
   Op op = Op::peek;
   Quantity quantity = 0;
-  std::uint64_t generation = 0;  // put_back: the receipt's
+  std::uint64_t generation = 0;  // put_back and renew: the one that the cell must still have
 };
 
 struct CellDecision {

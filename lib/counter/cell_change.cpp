@@ -29,7 +29,7 @@ void CellChange::start_from(const Found& found) {
 }
 
 void CellChange::decide_rest() {
-  const std::uint64_t new_generation = after_.cell ? 0 : random_bits();
+  const std::uint64_t new_generation = random_bits();
   for (std::size_t i = decided_.size(); i < calls_->size(); ++i) {
     const CellRequest& request = (*calls_)[i];
     const CellDecision decision = detail::decide(after_, request, new_generation);
@@ -37,8 +37,8 @@ void CellChange::decide_rest() {
     if (request.op == Op::take && decision.changed) {
       sold_ += std::min(request.quantity, std::numeric_limits<Quantity>::max() / 2 - sold_);
     }
-    decided_.push_back(
-        {decision, after_.cell ? std::optional(after_.cell->quantity) : std::nullopt});
+    decided_.push_back({decision, after_.cell ? std::optional(after_.cell->quantity) : std::nullopt,
+                        after_.cell ? after_.cell->generation : 0});
   }
 }
 
@@ -88,10 +88,11 @@ void CellChange::discard() { spares_->restore(calls_->key(), std::exchange(retur
 
 void CellChange::answer() {
   for (std::size_t i = 0; i < decided_.size(); ++i) {
-    const auto& [decision, available] = decided_[i];
+    const auto& [decision, available, generation] = decided_[i];
     TakeResult& result = calls_->answer(i, outcome_for(decision.reason), available);
+    Receipts::note_generation(result, generation);
     if ((*calls_)[i].op == Op::take && result.applied()) {
-      Receipts::issue(result, calls_->key(), (*calls_)[i].quantity, cell().generation);
+      Receipts::issue(result, calls_->key(), (*calls_)[i].quantity, generation);
     }
   }
 }

@@ -50,6 +50,7 @@ class CellChange {
   struct Decided {
     CellDecision decision;
     std::optional<Quantity> available;
+    std::uint64_t generation;
   };
 
   void start_from(const Found& found);

@@ -17,6 +17,12 @@ struct Receipts {
     result.receipt_.generation_ = generation;
   }
 
+  static void note_generation(TakeResult& result, std::uint64_t generation) {
+    result.receipt_.generation_ = generation;
+  }
+  /// Of the cell that the call saw, for `Op::renew`. Zero if it saw none.
+  static std::uint64_t generation(const TakeResult& result) { return result.receipt_.generation_; }
+
   static CellRequest undo(const Receipt& receipt) {
     if (receipt.sku_.empty()) throw std::invalid_argument("the receipt is not from a take");
     return {Op::put_back, receipt.quantity_, receipt.generation_};

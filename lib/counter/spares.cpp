@@ -4,7 +4,7 @@
 #include <system_error>
 #include <vector>
 
-#include "core/admission.hpp"
+#include "core/intake.hpp"
 #include "core/threads.hpp"
 #include "counter/receipts.hpp"
 

@@ -71,7 +71,7 @@ struct Checkout::Call {
 Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& options)
     : cache_(cache),
       options_(options),
-      admission_(options.max_pending),
+      intake_(options.max_pending),
       background_(ledger.database()),
       cells_(ledger, cache, background_, options.log),
       holds_(ledger, background_, options.log,
@@ -88,7 +88,7 @@ Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& optio
 Checkout::~Checkout() {
   {
     const std::lock_guard lock(mutex_);
-    admission_.close();
+    intake_.close();
   }
   // Calls pass from stage to stage, so let them finish before any stage stops.
   wait_for_pending_calls(Clock::now() + shutdown_grace);
@@ -120,7 +120,7 @@ void Checkout::submit(Command&& command, CallTimes times, Callback&& done) {
 
 void Checkout::admit(const SharedCall& call, Callback&& done) {
   std::unique_lock lock(mutex_);
-  const std::optional<Reason> refusal = admission_.admit();
+  const std::optional<Reason> refusal = intake_.admit();
   lock.unlock();
   if (refusal) return answer_inline(options_.log, Answer(refused(*refusal)), std::move(done));
   call->done = std::move(done);
@@ -263,7 +263,7 @@ void Checkout::mend_cell(const std::string& sku, Reason cell) {
 void Checkout::count(const Call& call, const Answer& answer) {
   const Clock::duration latency = Clock::now() - call.asked_at;
   const std::lock_guard lock(mutex_);
-  admission_.answered(answer, latency);
+  intake_.answered(answer, latency);
   replays_ += answer.replay();
 }
 
@@ -327,7 +327,7 @@ void Checkout::ping(Deadline deadline, const std::function<void(Outcome)>& done)
 InventoryStats Checkout::stats() const {
   std::unique_lock lock(mutex_);
   InventoryStats stats;
-  stats.calls = admission_.stats();
+  stats.calls = intake_.stats();
   stats.replays = replays_;
   lock.unlock();
   if (cache_ != nullptr) stats.cache = cache_->stats();

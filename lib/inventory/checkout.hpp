@@ -6,7 +6,7 @@
 
 #include <stockcas/inventory.hpp>
 
-#include "core/admission.hpp"
+#include "core/intake.hpp"
 #include "inventory/commit_worker.hpp"
 #include "inventory/probe_worker.hpp"
 
@@ -77,7 +77,7 @@ class Checkout {
   const TableOptions& options_;
 
   mutable std::mutex mutex_;
-  Admission admission_;
+  Intake intake_;
   std::uint64_t replays_ = 0;
 
   SkuStates skus_;

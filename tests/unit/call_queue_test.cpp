@@ -197,7 +197,7 @@ TEST_CASE("a call is refused if it is already late, the queue is full, or it is 
   CHECK(f.queue.lanes() == 0);
   CHECK(refusal(1s) == Reason::none);
   CHECK(refusal(1s) == Reason::overloaded);
-  f.queue.admission().close();
+  f.queue.intake().close();
   CHECK(refusal(1s) == Reason::shutting_down);
   CHECK(f.queue.stats().not_applied == 3);
   CHECK(f.queue.stats().pending == 1);

@@ -1,4 +1,4 @@
-#include "core/admission.hpp"
+#include "core/intake.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -60,19 +60,19 @@ void add(Stats& total, const Stats& part) {
   total.latency.total += part.latency.total;
 }
 
-Reason Admission::refuse() {
+Reason Intake::refuse() {
   const Reason reason = closed_ ? Reason::shutting_down : Reason::overloaded;
   answered_at_once(refused(reason));
   return reason;
 }
 
-void Admission::answered(const Outcome& outcome, Clock::duration latency) {
+void Intake::answered(const Outcome& outcome, Clock::duration latency) {
   assert(stats_.pending > 0);
   --stats_.pending;
   count(stats_, outcome, latency);
 }
 
-void Admission::attempted(std::size_t batch_size, bool lost_race) {
+void Intake::attempted(std::size_t batch_size, bool lost_race) {
   ++stats_.attempts;
   stats_.conflicts += lost_race;
   stats_.batched += batch_size;

@@ -15,9 +15,9 @@ void count(Stats& stats, const Outcome& outcome, Clock::duration latency = {});
 void add(Stats& total, const Stats& part);
 
 /// Decides whether a new call may wait, and keeps the statistics. Not thread-safe: its owner locks.
-class Admission {
+class Intake {
  public:
-  explicit Admission(std::size_t max_pending) : max_pending_(max_pending) {}
+  explicit Intake(std::size_t max_pending) : max_pending_(max_pending) {}
 
   /// Counts the call as pending, or counts and returns its refusal: `overloaded`, `shutting_down`.
   std::optional<Reason> admit() {

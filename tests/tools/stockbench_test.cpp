@@ -113,8 +113,9 @@ TEST_SUITE("stockbench") {
     }
   }
 
-  TEST_CASE_FIXTURE(Bench, "carts, a near process and each trouble leave the counts exact") {
-    auto rows = results({"--load=carts", "--connections=2", "--seconds=0.05", "--rounds=1"});
+  TEST_CASE_FIXTURE(Bench, "carts, other processes and each trouble leave the counts exact") {
+    auto rows =
+        results({"--load=carts,1x1-1ms-shared", "--connections=2", "--seconds=0.05", "--rounds=1"});
     const std::string schemes =
         "--schemes=counter-far,trouble-typo,trouble-lock,trouble-overdue,trouble-buyer,trouble-"
         "analyze";
@@ -123,12 +124,20 @@ TEST_SUITE("stockbench") {
       CHECK(row.at("sold").get<int>() + row.at("failed").get<int>() >= 20);
       rows.push_back(row);
     }
-    CHECK(rows.size() == 8);
+    CHECK(rows.size() == 10);
     for (const json& row : rows) {
       INFO(row.dump());
       CHECK(row.at("oversold") == 0);
       CHECK(row.at("lost") == 0);
     }
+  }
+
+  TEST_CASE_FIXTURE(Bench, "a sell-out ends once every thread has been refused") {
+    const auto rows = results({"--load=sell-out", "--schemes=lua", "--rounds=1"});
+    REQUIRE(rows.size() == 1);
+    CHECK(rows[0].at("sold") == 1000);
+    CHECK(rows[0].at("insufficient") == 128);
+    CHECK(rows[0].at("answers_per_second") == rows[0].at("sales_per_second"));
   }
 
   TEST_CASE_FIXTURE(Bench, "a row has the ratio to its peer, and saved rows print again") {

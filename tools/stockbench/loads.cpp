@@ -31,10 +31,15 @@ std::vector<Load> make_loads() {
 
   section = "Taking a unit: many processes, many SKUs, a network";
   add("1x1-1ms", {1, 1, 1}, {"lua", "counter"});
+  add("1x1-1ms-shared", {.threads = 1, .round_trip_ms = 1, .neighbours = 4}, {"lua", "counter"});
   add("many-skus", {.skus = 10'000}, {"lua", "counter"});
   add("many-skus-1ms", {.round_trip_ms = 1, .skus = 10'000}, {"lua", "counter"});
   add("64x1", {64, 1}, {"lua", "counter", "counter-ahead"});
+  add("8x16-1ms", fleet, {"lua", "counter"});
   add("32x4-1ms", wide_fleet, {"lua", "counter", "counter-ahead"});
+  add("sell-out",
+      {.processes = 32, .threads = 4, .round_trip_ms = 1, .stock = 1000, .sell_out = true},
+      {"lua", "counter", "counter-ahead"});
   add("far", {1, 8, 1}, {"counter", "counter-far"});
 
   section = "Durable orders";
@@ -88,6 +93,8 @@ std::string describe(const Shape& shape) {
   if (shape.stock != plenty) text += fmt::format(", {} units", shape.stock);
   if (shape.buyers != 0) text += fmt::format(", {} buyers", shape.buyers);
   if (shape.first_attempt) text += ", first_attempt";
+  if (shape.sell_out) text += ", until sold out";
+  if (shape.neighbours != 0) text += fmt::format(", {} occasional writers", shape.neighbours);
   return text;
 }
 

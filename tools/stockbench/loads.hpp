@@ -22,6 +22,10 @@ struct Shape {
   std::size_t in_flight = 256;  ///< For each thread of a pipelined scheme.
   std::uint64_t buyers = 0;     ///< If 0, they keep coming until the time is up.
   bool first_attempt = false;
+  /// Each thread buys until it is refused. The rate is the sales over the time to the last one.
+  bool sell_out = false;
+  /// More processes, which are not timed. Each buys about five times a second.
+  std::size_t neighbours = 0;
 };
 
 /// Schemes that are compared under one shape.

@@ -42,7 +42,8 @@ struct Signals {
 struct Workers {
   const Load& load;
   const Clock::duration length;
-  /// A process past the load's own is the near one. It keeps the server busy, and is not timed.
+  /// The processes past the load's own are not timed: its neighbours, or else the near one, which
+  /// keeps the server busy.
   const std::size_t processes;
   const std::shared_ptr<Signals[]> shared = make_shared_memory<Signals>(1);
   Signals& signals = shared[0];
@@ -76,17 +77,20 @@ struct Workers {
 
   void sell(const Seller& seller, std::span<Call> window, std::size_t id) const {
     const std::size_t sellers = load.processes * load.threads;
-    const bool near = id >= sellers, counted = load.buyers != 0 && !near;
+    const bool timed = id < sellers, counted = load.buyers != 0 && timed;
     const Clock::time_point start = signals.start;
-    const Clock::time_point stop = counted || near ? Clock::time_point::max() : start + length;
+    const Clock::time_point stop =
+        counted || !timed ? Clock::time_point::max() : start + (load.sell_out ? patience : length);
     std::uint64_t buyers = counted ? (load.buyers + id) / sellers : UINT64_MAX;
     std::minstd_rand random(std::random_device{}());
     Tally tally;
+    Clock::time_point last_sale = start;
 
     std::this_thread::sleep_until(start - lead_in);
     for (Clock::time_point sent; buyers > 0 && (sent = Clock::now()) < stop;) {
-      // The near process outlasts the others, so that a call that it starves stays starved.
-      if (near && signals.finished >= load.processes) break;
+      // An untimed process outlasts the others, so that a call that it starves stays starved.
+      if (!timed && signals.finished >= load.processes) break;
+      if (load.sell_out && tally.insufficient > 0) break;
       const auto calls = window.first(std::min<std::uint64_t>(window.size(), buyers));
       for (Call& call : calls) pick(call, random);
       seller(calls);
@@ -98,13 +102,15 @@ struct Workers {
         tally.failed += !sold && !refused;
         tally.contended += answer == Answer::contended;
         tally.in_doubt += answer == Answer::in_doubt;
-        if (near || answered < start) continue;
+        if (!timed || answered < start) continue;
+        if (sold) last_sale = answered;
         tally.waits.add(answered - sent);
         tally.timed_sales += sold && answered <= stop;
-        tally.timed_answers += (sold || refused) && answered <= stop;
+        tally.timed_answers += (sold || (refused && !load.sell_out)) && answered <= stop;
       }
+      if (!timed && load.neighbours != 0) std::this_thread::sleep_for(100ms + random() % 200 * 1ms);
     }
-    if (!near) tally.elapsed = std::min(Clock::now(), stop) - start;
+    if (timed) tally.elapsed = (load.sell_out ? last_sale : std::min(Clock::now(), stop)) - start;
     tallies[id] = tally;
   }
 
@@ -167,11 +173,12 @@ Tally run_workers(const Site& site, Clock::duration length) {
   }
 
   const bool with_near = site.scheme.variant.trouble == Trouble::near_process;
-  const Workers workers{load, length, load.processes + (with_near ? 1 : 0)};
+  const std::size_t far_processes = load.processes + load.neighbours;
+  const Workers workers{load, length, far_processes + (with_near ? 1 : 0)};
   Signals& signals = workers.signals;
   std::list<Child> children;
   for (std::size_t i = 0; i < workers.processes; ++i) {
-    children.emplace_back([&] { workers.process(i < load.processes ? far : site, i); });
+    children.emplace_back([&] { workers.process(i < far_processes ? far : site, i); });
   }
   while (!children.empty()) {
     std::this_thread::sleep_for(10ms);

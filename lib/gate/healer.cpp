@@ -1,0 +1,95 @@
+#include "gate/healer.hpp"
+
+#include "core/log.hpp"
+#include "core/require.hpp"
+#include "counter/receipts.hpp"
+
+namespace stockcas::detail {
+
+/// Bounds the size of a round. Routine checks get only half, so they never crowd out a real doubt.
+constexpr std::size_t max_watches = 2000;
+constexpr std::size_t max_checked = 50'000;
+/// A SKU that other processes keep busy never quite agrees with SQL. They are watching it too.
+constexpr std::chrono::minutes longest_watch{1};
+
+void Healer::watch(const std::string& sku) {
+  const std::lock_guard lock(mutex_);
+  if (watches_.size() < max_watches || watches_.contains(sku)) watches_[sku].asked = Clock::now();
+}
+
+void Healer::check(const std::string& sku, Clock::duration period, Deadline now) {
+  const std::lock_guard lock(mutex_);
+  const auto last = checked_.find(sku);
+  if (last != checked_.end() && now < last->second + period) return;
+  if (watches_.size() >= max_watches / 2) return;
+  if (checked_.size() >= max_checked) checked_.clear();  // which only brings some checks forward
+  checked_[sku] = watches_[sku].asked = now;
+}
+
+Healer::Round Healer::next_round() {
+  const std::lock_guard lock(mutex_);
+  Round round{{}, Clock::now()};
+  const Deadline too_old = round.began - patience_ - longest_watch;
+  std::erase_if(watches_, [&](const auto& entry) { return entry.second.asked < too_old; });
+  for (const auto& [sku, watch] : watches_) round.skus.push_back(sku);
+  return round;
+}
+
+void Healer::compare(const Round& round, std::span<const std::optional<Quantity>> stock) {
+  const Deadline deadline = Clock::now() + cache_.options().timeout;
+  for (std::size_t i = 0; i < round.skus.size(); ++i) {
+    cache_.submit(
+        round.skus[i], {Op::peek}, deadline,
+        [this, sku = round.skus[i], began = round.began, sql = stock[i]](const TakeResult& cell) {
+          const bool was_read = cell.applied() || cell.reason() == Reason::not_seeded ||
+                                cell.reason() == Reason::corrupt;
+          if (was_read) sampled(sku, {began, sql, cell.available(), Receipts::generation(cell)});
+        });
+  }
+}
+
+void Healer::load(const std::string& sku, Quantity in_sql) {
+  cache_.submit(sku, {Op::load, std::max<Quantity>(in_sql, 0)},
+                Clock::now() + cache_.options().timeout,
+                [this](const TakeResult& result) { cells_loaded_ += result.applied(); });
+}
+
+void Healer::sampled(const std::string& sku, const Sample& sample) {
+  if (sample.sql && !sample.cell) return load(sku, *sample.sql);
+  const Quantity units = correction_after(sku, sample);
+  if (units == 0) return;
+  // Every process may have found the same drift. The first to write changes the generation, which
+  // stops the others, and voids the receipts of the units that the correction has made up for.
+  cache_.submit(sku, {Op::renew, units, sample.generation}, Clock::now() + cache_.options().timeout,
+                [this, sku, units](const TakeResult& result) {
+                  if (!result.applied()) return;
+                  ++cells_corrected_;
+                  log(log_, LogLevel::info,
+                      "the cache had " + std::to_string(units > 0 ? units : -units) +
+                          (units > 0 ? " too few of " : " too many of ") + in_quotes(sku) +
+                          "; corrected it from SQL");
+                });
+}
+
+Quantity Healer::correction_after(const std::string& sku, const Sample& sample) {
+  const Quantity sql = std::max<Quantity>(sample.sql.value_or(0), 0);
+  const Quantity cell = sample.cell.value_or(0);
+  const std::lock_guard lock(mutex_);
+  const auto found = watches_.find(sku);
+  if (found == watches_.end()) return 0;
+  Watch& watch = found->second;
+  if (cell == sql && watch.asked <= sample.began) {
+    watches_.erase(found);
+    return 0;
+  }
+
+  watch.window.see(sql, cell);
+  const Quantity units = watch.generation == sample.generation ? drift(watch.window) : 0;
+  if (units == 0) {  // this window shows nothing, so the sample opens the next
+    watch = {watch.asked, {}, Clock::now(), sample.generation};
+    watch.window.see(sql, cell);
+  }
+  return sample.began >= watch.opened + patience_ ? units : 0;
+}
+
+}  // namespace stockcas::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/text.hpp"
+#include "counter/cache.hpp"
+#include "gate/drift.hpp"
+
+namespace stockcas::detail {
+
+/// Compares cells with SQL. It loads those that are missing, and corrects those that have drifted.
+///
+/// It has no thread and runs no SQL. Its owner drives it, once in each `interval`:
+///
+///     const Healer::Round round = healer.next_round();
+///     if (!round.skus.empty()) healer.compare(round, read_stock(round.skus));
+///
+/// Nothing here blocks or reports failure, and a round that could not be read is simply left out.
+/// Thread-safe. REQUIRES: the cache is stopped before the healer is destroyed.
+class Healer {
+ public:
+  static constexpr std::chrono::milliseconds interval{200};
+
+  struct Round {
+    std::vector<std::string> skus;
+    Deadline began;
+  };
+
+  /// A difference counts as drift once it has lasted for `patience`.
+  Healer(Cache& cache, Clock::duration patience, Log log)
+      : cache_(cache), patience_(patience), log_(std::move(log)) {}
+
+  /// There is reason to doubt this cell. It is in every round until it agrees with SQL.
+  void watch(const std::string& sku);
+  /// Watches a cell that nobody doubts, at most once in each `period`. Cheap enough for every call.
+  void check(const std::string& sku, Clock::duration period, Deadline now);
+
+  [[nodiscard]] Round next_round();
+  /// `stock` has a figure for each of the round's SKUs, or nothing for one with no row.
+  void compare(const Round& round, std::span<const std::optional<Quantity>> stock);
+
+  /// Creates the cell if it is missing or corrupt, ahead of the caller's next call for the SKU.
+  void load(const std::string& sku, Quantity in_sql);
+
+  [[nodiscard]] std::uint64_t cells_loaded() const { return cells_loaded_; }
+  [[nodiscard]] std::uint64_t cells_corrected() const { return cells_corrected_; }
+
+ private:
+  /// SQL, as read after `began`, and then the cell.
+  struct Sample {
+    Deadline began;
+    std::optional<Quantity> sql;
+    std::optional<Quantity> cell;
+    std::uint64_t generation = 0;
+  };
+
+  struct Watch {
+    Deadline asked;
+    Window window;
+    Deadline opened;               // when the window got its first sample
+    std::uint64_t generation = 0;  // the cell's, in all of the window's samples
+  };
+
+  void sampled(const std::string& sku, const Sample& sample);
+  /// Adds the sample to the SKU's window, and returns the correction that is now due, if any.
+  Quantity correction_after(const std::string& sku, const Sample& sample);
+
+  Cache& cache_;
+  const Clock::duration patience_;
+  const Log log_;
+  std::atomic<std::uint64_t> cells_loaded_{0};
+  std::atomic<std::uint64_t> cells_corrected_{0};
+
+  std::mutex mutex_;
+  StringMap<Watch> watches_;
+  StringMap<Deadline> checked_;  // when each SKU's last check began
+};
+
+}  // namespace stockcas::detail

@@ -324,8 +324,8 @@ TEST_CASE_FIXTURE(Shop, "a client that freezes with the row locked is thrown off
   sql.database = proxy.address();
   sql.io_timeout = 1s;
   Inventory frozen = inventory();
-  Gate locked;
-  Gate thaw;
+  Latch locked;
+  Latch thaw;
   proxy.once("INSERT", [&, thawed = thaw.opened()] {
     locked.open();
     thawed.wait();

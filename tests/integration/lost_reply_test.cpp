@@ -74,7 +74,7 @@ TEST_CASE_FIXTURE(BehindProxy, "a write that lost its place to another is made a
 
 TEST_CASE_FIXTURE(BehindProxy,
                   "a delayed write that lands between the read and the resend counts once") {
-  Gate resending;
+  Latch resending;
   std::atomic<int> writes = 0;
   proxy.script([&](std::string_view request) {
     if (!contains(request, a_write)) return Fate::pass;
@@ -111,7 +111,7 @@ TEST_CASE_FIXTURE(BehindProxy, "a write is in doubt once the evidence is gone") 
 }
 
 TEST_CASE_FIXTURE(BehindProxy, "a write in doubt that lands late is not taken for the next one") {
-  Gate release;
+  Latch release;
   Counter counter(proxied());
   proxy.once(a_write, [&] {
     proxy.script([](auto) { return Fate::cut_request; });

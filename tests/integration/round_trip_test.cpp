@@ -93,7 +93,7 @@ TEST_CASE_FIXTURE(Sale, "a request on an abandoned connection does not undo a fi
   REQUIRE(shop.sell({"second", {{"A", 1}}}).applied());
 
   // While the order is on its way, a rival takes all the stock.
-  Gate arrival;
+  Latch arrival;
   proxy.once("straggler", [&, arrived = arrival.opened()] {
     CHECK(rival.sell({"rival", {{"A", 998}}}).applied());
     arrived.wait();

@@ -76,7 +76,7 @@ class Delay {
   void end() { ended_.open(); }
 
  private:
-  Gate ended_;
+  Latch ended_;
   std::shared_ptr<std::atomic<bool>> begun_ = std::make_shared<std::atomic<bool>>();
 };
 

@@ -61,8 +61,8 @@ TEST_CASE("after a restart between gets and cas, the old token does not overwrit
   options.servers = {proxy.address()};
   Counter counter(options);
 
-  Gate read;
-  Gate reloaded;
+  Latch read;
+  Latch reloaded;
   proxy.once("qty=", [&] {
     read.open();
     reloaded.wait();

@@ -59,8 +59,8 @@ struct SharedTrip {
   /// Queues all of the takes while the only worker is held up, and then runs `before_serving`.
   std::map<std::string, TakeResult> take_together(
       const std::vector<Line>& takes, const std::function<void()>& before_serving = [] {}) {
-    Gate held;
-    Gate queued;
+    Latch held;
+    Latch queued;
     counter->async_take("idle", 1, {}, [&held, go = queued.opened()](const TakeResult&) {
       held.open();
       go.wait();
@@ -250,7 +250,7 @@ TEST_CASE("shared writes that land after they were sent again count once") {
   trip.load({"A", "B"});
   trip.through.io_timeout = 300ms;
   trip.counter.emplace(trip.through);
-  Gate sent_again;
+  Latch sent_again;
   std::atomic<int> writes = 0;
   auto results = trip.take_together({{"A", 10}, {"B", 10}}, [&] {
     trip.proxy->script([&](std::string_view request) {

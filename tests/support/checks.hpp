@@ -65,14 +65,14 @@ void in_threads(int count, Body body) {
 }
 
 /// Keeps threads waiting until it is opened, or destroyed.
-class Gate {
+class Latch {
  public:
-  ~Gate() { open(); }
+  ~Latch() { open(); }
   void open() {
     std::call_once(once_, [this] { promise_.set_value(); });
   }
   void wait() const { opened_.wait(); }
-  /// Stays valid after the gate is gone.
+  /// Stays valid after the latch is gone.
   [[nodiscard]] std::shared_future<void> opened() const { return opened_; }
 
  private:

@@ -53,7 +53,7 @@ struct Examples : Shop {
   bool kill_checkout(const std::string& order_id, int step, Fate fate) {
     std::atomic<int> requests = 0;
     Proxy proxy(db.location());
-    Gate killed;
+    Latch killed;
     proxy.script([&, dead = killed.opened()](std::string_view) {
       if (++requests != step) return Fate::pass;
       dead.wait();

@@ -12,7 +12,7 @@
 using namespace stockcas;
 using namespace stockcas::detail;
 using namespace std::chrono_literals;
-using support::Gate;
+using support::Latch;
 
 namespace {
 
@@ -45,8 +45,8 @@ void apply_all(Calls& batch) {
 }  // namespace
 
 TEST_CASE("calls that arrive during an attempt form the next batch, in order") {
-  Gate entered;
-  Gate leave;
+  Latch entered;
+  Latch leave;
   std::vector<std::vector<int>> batches;
   Queue queue([&](Calls& batch) {
     entered.open();
@@ -80,7 +80,7 @@ TEST_CASE("pauses are jittered within their bounds, and grow with the loss rate"
 }
 
 TEST_CASE("a full queue refuses at once, and calling again from the callback does not recurse") {
-  Gate leave;
+  Latch leave;
   Queue queue(
       [&](Calls& batch) {
         leave.wait();
@@ -155,7 +155,7 @@ TEST_CASE("every call is answered exactly once while deadlines race with workers
 }
 
 TEST_CASE("a stuck worker costs no deadline") {
-  Gate leave;
+  Latch leave;
   Queue queue([&](Calls&) { leave.wait(); });
   auto first = queue.call("A", 0, 20ms);
   CHECK(queue.call("B", 0, 20ms).get().reason() == Reason::timed_out);
@@ -165,8 +165,8 @@ TEST_CASE("a stuck worker costs no deadline") {
 
 TEST_CASE("a worker is given every key that is due, up to max_keys") {
   using Keys = Dispatcher<int, int, Outcome>;
-  static Gate entered;
-  static Gate leave;
+  static Latch entered;
+  static Latch leave;
   static std::vector<std::size_t> rounds;
   struct Many : Keys::Worker {
     void serve(Keys::Calls& batch) override { batch.answer(0, applied()); }

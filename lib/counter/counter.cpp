@@ -41,6 +41,8 @@ struct Counter::Impl {
   detail::Cache cache;
 };
 
+detail::Cache& detail::cache_of(Counter& counter) { return usable(counter.impl_).cache; }
+
 void Counter::Close::operator()(Impl* impl) const { detail::destroy(impl); }
 
 Counter::Counter(CounterOptions options) : impl_(new Impl(std::move(options))) {}

@@ -230,7 +230,7 @@ void open_shop(const Role& role) {
       .cache = {.servers = role.caches, .timeout = 30s, .io_timeout = 10s},
       .sql = {.database = role.database, .timeout = 60s, .io_timeout = 30s}};
   stockcas::Counter counter(options.cache);
-  seed(options.sql, counter, opening_stock());
+  (void)seed(options.sql, counter, opening_stock());
   enable_events(options.sql);
   stockcas::Inventory inventory(options);
   for (const auto& [sku, product] : catalogue()) {

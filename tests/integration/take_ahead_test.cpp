@@ -184,7 +184,7 @@ TEST_CASE("a live sale that takes ahead raises no audit alarm") {
   const TableOptions sql{.database = dir / "shop.db", .timeout = 30s};
   CounterOptions options = cache_options();
   Counter auditor(options);
-  seed(sql, auditor, {{"A", 1'000'000}});
+  (void)seed(sql, auditor, {{"A", 1'000'000}});
   options.take_ahead = 1024;
   Counter counter(options);
   StockTable table(sql);

@@ -18,9 +18,12 @@
 
 namespace stockcas {
 
+class Counter;
 namespace detail {
+class Cache;
 struct Receipts;
-}
+Cache& cache_of(Counter& counter);
+}  // namespace detail
 
 struct CounterOptions {
   /// "host", "host:port", "[::1]:port", a socket path, or "redis://[user:password@]host:port[/db]".
@@ -126,6 +129,8 @@ class Counter {
   [[nodiscard]] Stats stats() const;
 
  private:
+  friend detail::Cache& detail::cache_of(Counter& counter);
+
   struct Impl;
   struct Close {
     void operator()(Impl* impl) const;

@@ -22,10 +22,8 @@ namespace {
 /// An overwrite has to write a movement. Any other seed makes do with rights to the stock alone.
 Layout layout_for(sql::Connection& connection, const TableOptions& table,
                   const SeedOptions& options) {
-  Layout layout = options.overwrite ? read_layout_if_related(connection, table)
-                                    : read_layout_if_allowed(connection, table);
-  refuse_second_stock(connection, layout);
-  return layout;
+  return options.overwrite ? read_layout_if_related(connection, table)
+                           : read_layout_if_allowed(connection, table);
 }
 
 /// One try at the transaction.

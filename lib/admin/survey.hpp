@@ -7,7 +7,6 @@
 #include <stockcas/audit.hpp>
 
 #include "ledger/summary.hpp"
-#include "ledger/tables.hpp"
 #include "sql/session.hpp"
 
 namespace stockcas::detail {

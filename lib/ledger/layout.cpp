@@ -1,33 +1,74 @@
 #include "ledger/layout.hpp"
 
+#include <optional>
+
 #include "core/require.hpp"
-#include "ledger/recorded.hpp"
-#include "ledger/tables.hpp"
 #include "sql/lists.hpp"
+#include "sql/session.hpp"
 
 namespace stockcas::detail {
 namespace {
+
+void require_name(std::string_view what, const std::string& name) {
+  if (const auto problem = id_problem(name)) {
+    require_option(false, std::string(what) + " " + in_quotes(name) + " " + std::string(*problem));
+  }
+}
 
 std::string table_and_columns(const TableOptions& options) {
   return in_quotes(stock_table_name(options)) + " (columns " + in_quotes(options.sku_column) +
          " and " + in_quotes(options.quantity_column) + ")";
 }
 
-/// The first read of a table that schema 2 added, so it is where a user who was granted only the
-/// tables of schema 1 is told what is missing.
-bool read_events_flag(sql::Connection& connection, const std::string& prefix) {
-  const OrderTables tables(connection.dialect(), prefix);
-  sql::Result result;
+/// A text that is the same for each spelling of a table's name, such as "goods" and "public.goods".
+std::string table_identity(sql::Connection& connection, const std::string& table) {
+  const sql::Dialect* dialect = &connection.dialect();
+  const char* query = "SELECT LOWER(COALESCE(?, 'main') || '.' || ?)";
+  if (dialect == &sql::mysql_dialect) query = "SELECT CONCAT(COALESCE(?, DATABASE()), '.', ?)";
+  if (dialect == &sql::postgres_dialect) {
+    query = "SELECT to_regclass(concat_ws('.', quote_ident(?), quote_ident(?)))";
+  }
+  const std::size_t dot = table.find('.');
+  const sql::Value schema = dot == table.npos ? sql::Value() : table.substr(0, dot);
+  return connection.run({query, {schema, table.substr(dot + 1)}}).rows.front().text(0);
+}
+
+/// `options` as they are if they name a table, and otherwise completed from `recorded`.
+TableOptions choose_table(TableOptions options, const TableOptions& recorded) {
+  if (!options.table.empty()) return options;
+  const TableOptions defaults;
+  for (const auto name : {&TableOptions::table, &TableOptions::sku_column,
+                          &TableOptions::quantity_column, &TableOptions::version_column}) {
+    if (options.*name == defaults.*name) options.*name = recorded.*name;
+  }
+  return options;
+}
+
+/// What `read` returns, or nothing if the user has no right to a table that it reads.
+template <class Read>
+auto if_allowed(sql::Connection& connection, Read read) -> std::optional<decltype(read())> {
   try {
-    result = connection.run({"SELECT events FROM " + tables.settings});
+    return read();
   } catch (const sql::Error& error) {
     if (error.fault != sql::Fault::denied) throw;
-    throw sql::Error(error.fault,
-                     "this user has no rights to a table that schema 2 added; GRANT on " + prefix +
-                         "settings, " + prefix + "events, " + prefix + "counts and " + prefix +
-                         "totals what it has on " + prefix + "orders");
+    connection.rollback();
+    return std::nullopt;
   }
-  return !result.rows.empty() && result.rows.front().number(0) == 1;
+}
+
+/// The same, for a caller who needs only the stock table, and may have no right to any other.
+TableOptions find_stock_table(sql::Connection& connection, const TableOptions& options) {
+  if (!options.table.empty()) return options;
+  if (if_allowed(connection, [&] { return read_schema_version(connection, options); }) == 1) {
+    throw sql::Error(sql::Fault::misconfigured, needs_upgrade);
+  }
+  if (!describe(connection, options.table_prefix + "settings").empty()) {
+    const auto recorded =
+        if_allowed(connection, [&] { return read_settings(connection, options); });
+    if (recorded && recorded->version > 0) return choose_table(options, recorded->options);
+  }
+  refuse_forgotten_table(connection, options);
+  return options;
 }
 
 enum class OtherTable : bool { refuse, allow };
@@ -35,27 +76,60 @@ enum class OtherTable : bool { refuse, allow };
 Layout find_layout(sql::Connection& connection, const TableOptions& options, OtherTable other) {
   const int version = read_schema_version(connection, options);
   if (version == 0) return {options};
-  if (version == 1) return {choose_table(connection, options, std::nullopt), version};
+  if (version < latest_schema) throw sql::Error(sql::Fault::misconfigured, needs_upgrade);
 
-  const bool events = read_events_flag(connection, options.table_prefix);
-  const std::optional<TableOptions> recorded = read_recorded_table(connection, options);
-  if (!recorded) {
+  const Layout recorded = read_settings(connection, options);
+  if (recorded.version == 0) {
     throw sql::Error(sql::Fault::misconfigured,
                      "table " + in_quotes(options.table_prefix + "settings") + " has lost its row");
   }
-  TableOptions chosen = choose_table(connection, options, recorded);
-  if (same_stock(connection, chosen, *recorded)) return {std::move(chosen), version, events};
+  TableOptions chosen = choose_table(options, recorded.options);
+  if (same_stock(connection, chosen, recorded.options)) {
+    return {std::move(chosen), version, recorded.events};
+  }
   if (other == OtherTable::allow) return {std::move(chosen)};
   throw sql::Error(
       sql::Fault::misconfigured,
-      "the order tables belong to the stock table " + table_and_columns(*recorded) + ", not to " +
-          table_and_columns(chosen) +
+      "the order tables belong to the stock table " + table_and_columns(recorded.options) +
+          ", not to " + table_and_columns(chosen) +
           "; name no table to use theirs. If they have never been used, `stockctl init` "
           "moves them to yours; otherwise give yours a --table-prefix and a --key-prefix of its "
           "own");
 }
 
 }  // namespace
+
+sql::Database database_for(const TableOptions& options) {
+  require_name("the table", stock_table_name(options));
+  require_name("the SKU column", options.sku_column);
+  require_name("the quantity column", options.quantity_column);
+  if (!options.version_column.empty()) require_name("the version column", options.version_column);
+  require_name("the table prefix", options.table_prefix + "stock");
+  // PostgreSQL would silently cut the longest of our names short.
+  require_option(bare_prefix(options.table_prefix).size() <= 40,
+                 "the table prefix is longer than 40 bytes");
+  require_timeout("timeout", options.timeout);
+  require_backoff(options.backoff);
+  require_option(options.connections > 0 && options.max_pending > 0,
+                 "connections and max_pending must be positive");
+  return {options.database, options.io_timeout, options.log};
+}
+
+std::string stock_table_name(const TableOptions& options) {
+  return options.table.empty() ? options.table_prefix + "stock" : options.table;
+}
+
+std::string version_column_name(const TableOptions& options) {
+  return options.version_column.empty() && options.table.empty() ? "version"
+                                                                 : options.version_column;
+}
+
+StockRows inspect_stock(const sql::Database& database, const TableOptions& options) {
+  return sql::Session(database, sql::Access::read)
+      .run_with_retries(options.timeout, [&](sql::Connection& connection) {
+        return StockRows(connection, find_stock_table(connection, options));
+      });
+}
 
 OrderTables::OrderTables(const sql::Dialect& dialect, const std::string& prefix)
     : orders(dialect.qualified(prefix + "orders")),
@@ -67,9 +141,7 @@ OrderTables::OrderTables(const sql::Dialect& dialect, const std::string& prefix)
       events(dialect.qualified(prefix + "events")),
       counts(dialect.qualified(prefix + "counts")),
       totals(dialect.qualified(prefix + "totals")) {
-  const auto index = [&](const char* name) {
-    return dialect.quoted(prefix.substr(prefix.find('.') + 1) + name);
-  };
+  const auto index = [&](const char* name) { return dialect.quoted(bare_prefix(prefix) + name); };
   if (&dialect == &sql::sqlite_dialect) by_sku = " INDEXED BY " + index("movements_sku");
   if (&dialect != &sql::mysql_dialect) return;
   by_sku = " FORCE INDEX (" + index("movements_sku") + ")";
@@ -93,17 +165,40 @@ Layout read_layout_if_related(sql::Connection& connection, const TableOptions& o
 }
 
 Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& options) {
+  const OrderTables tables(connection.dialect(), options.table_prefix);
+  const auto has_orders = [&] {
+    if (read_schema_version(connection, options) == 0) return false;
+    connection.run({"SELECT 1 FROM " + tables.movements + " WHERE 1 = 0"});
+    return true;
+  };
+  if (if_allowed(connection, has_orders) == true)
+    return read_layout_if_related(connection, options);
+  return {find_stock_table(connection, options)};
+}
+
+// This is the first read of a table that `upgrade` adds, so it is where a user who was granted only
+// the older ones is told what is missing.
+Layout read_settings(sql::Connection& connection, TableOptions options) {
+  const std::string& prefix = options.table_prefix;
+  sql::Result result;
   try {
-    if (read_schema_version(connection, options) > 0) {
-      const OrderTables tables(connection.dialect(), options.table_prefix);
-      connection.run({"SELECT 1 FROM " + tables.movements + " WHERE 1 = 0"});
-    }
+    result = connection.run(
+        {"SELECT stock_table, sku_column, quantity_column, version_column, events FROM " +
+         connection.dialect().qualified(prefix + "settings")});
   } catch (const sql::Error& error) {
     if (error.fault != sql::Fault::denied) throw;
-    connection.rollback();
-    return {choose_table(connection, options, read_recorded_table(connection, options))};
+    throw sql::Error(error.fault,
+                     "this user has no rights to a table that schema 2 added; GRANT on " + prefix +
+                         "settings, " + prefix + "events, " + prefix + "counts and " + prefix +
+                         "totals what it has on " + prefix + "orders");
   }
-  return read_layout_if_related(connection, options);
+  if (result.rows.empty()) return {options};
+  const sql::Row& row = result.rows.front();
+  options.table = row.text(0);
+  options.sku_column = row.text(1);
+  options.quantity_column = row.text(2);
+  options.version_column = row.text(3);
+  return {std::move(options), latest_schema, row.number(4) == 1};
 }
 
 int read_schema_version(sql::Connection& connection, const TableOptions& options) {
@@ -120,23 +215,34 @@ int read_schema_version(sql::Connection& connection, const TableOptions& options
   return static_cast<int>(version);
 }
 
-void refuse_second_stock(sql::Connection& connection, const Layout& layout) {
-  if (layout.version != 1 || !layout.options.table.empty()) return;
-  const std::string ours = stock_table_name(layout.options);
-  const OrderTables tables(connection.dialect(), layout.options.table_prefix);
-  const auto is_empty = [&](const std::string& table) {
-    return connection.run({"SELECT 1 FROM " + table + " LIMIT 1"}).rows.empty();
-  };
-  if (!is_empty(connection.dialect().qualified(ours)) || is_empty(tables.movements)) return;
-  throw sql::Error(sql::Fault::misconfigured, "orders have been placed in this database, but " +
-                                                  in_quotes(ours) +
-                                                  " is empty; name the table that they were sold "
-                                                  "from with --table, or in TableOptions::table");
+// `init` creates our stock table before the others, unless it was given the user's. The schema
+// table is looked for first, so that an `init` that runs between the two queries is not mistaken
+// for that.
+void refuse_forgotten_table(sql::Connection& connection, const TableOptions& options) {
+  const std::string ours = stock_table_name(options);
+  if (describe(connection, options.table_prefix + "schema").empty()) return;
+  if (!describe(connection, ours).empty()) return;
+  throw sql::Error(sql::Fault::misconfigured,
+                   "this database was set up for a stock table of your own (it has order tables, "
+                   "but no " +
+                       in_quotes(ours) +
+                       "); name that table with --table, or in TableOptions::table");
 }
 
 void require_latest_schema(int version) {
-  if (version == latest_schema) return;
-  throw sql::Error(sql::Fault::misconfigured, version == 0 ? needs_init : needs_upgrade);
+  if (version == 0) throw sql::Error(sql::Fault::misconfigured, needs_init);
+}
+
+bool same_table(sql::Connection& connection, const TableOptions& a, const TableOptions& b) {
+  if (stock_table_name(a) == stock_table_name(b)) return true;
+  const std::string identity = table_identity(connection, stock_table_name(a));
+  return !identity.empty() && identity == table_identity(connection, stock_table_name(b));
+}
+
+bool same_stock(sql::Connection& connection, const TableOptions& a, const TableOptions& b) {
+  return lower_case(a.sku_column) == lower_case(b.sku_column) &&
+         lower_case(a.quantity_column) == lower_case(b.quantity_column) &&
+         same_table(connection, a, b);
 }
 
 }  // namespace stockcas::detail

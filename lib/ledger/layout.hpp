@@ -1,10 +1,14 @@
 #pragma once
 
+// Which tables a caller means, and what the database holds of them. The database records the stock
+// table that its orders are sold from, so that a caller need not name it.
+
 #include <string>
 #include <string_view>
 
 #include <stockcas/table_options.hpp>
 
+#include "ledger/stock_rows.hpp"
 #include "sql/connection.hpp"
 
 namespace stockcas::detail {
@@ -13,9 +17,25 @@ namespace stockcas::detail {
 inline constexpr int latest_schema = 2;
 
 inline constexpr std::string_view needs_upgrade =
-    "this needs schema 2; once every program is on 1.1, run `stockctl init --upgrade`";
+    "the database has the tables of release 1.0 (schema 1); run `stockctl init --upgrade`";
 inline constexpr std::string_view needs_init =
     "the database has no tables for orders; run `stockctl init`";
+
+/// Checks the options, and returns the database that they name. Throws ConfigError.
+sql::Database database_for(const TableOptions& options);
+
+std::string stock_table_name(const TableOptions& options);
+/// Empty if there is none.
+std::string version_column_name(const TableOptions& options);
+/// The prefix without its schema, as the names of indexes and the catalogue have it.
+inline std::string bare_prefix(const std::string& prefix) {
+  return prefix.substr(prefix.find('.') + 1);
+}
+
+/// Inspects the stock table: the one that `options` names, or else the one that the database has
+/// recorded. The connection is closed again, so the process may still fork. Throws a
+/// stockcas::Error.
+StockRows inspect_stock(const sql::Database& database, const TableOptions& options);
 
 /// The quoted names of the tables that Inventory keeps beside the stock.
 struct OrderTables {
@@ -29,8 +49,7 @@ struct OrderTables {
   static constexpr std::string_view movement_columns =
       " (sku, kind, order_id, adjustment_id, delta, balance, created_at)";
 
-  std::string orders, movements, adjustments, rules, schema;
-  std::string settings, events, counts, totals;  // only in schema 2
+  std::string orders, movements, adjustments, rules, schema, settings, events, counts, totals;
   /// Follows `movements` and any alias, and makes the planner use the index on SKU and id. Empty on
   /// PostgreSQL, which takes no hints.
   std::string by_sku;
@@ -42,14 +61,14 @@ struct OrderTables {
 /// What a database holds.
 struct Layout {
   TableOptions options;  ///< With the recorded stock table and columns filled in.
-  int version = 0;       ///< Of the schema, or 0 if there are no order tables.
+  int version = 0;       ///< `latest_schema`, or 0 if there are no order tables.
   bool events = false;
 };
 
 // These throw sql::Error, and must be called outside a transaction.
 
-/// Refuses a later schema, a stock table that the caller forgot to name, and one that the order
-/// tables do not belong to. A missing grant is Fault::denied.
+/// Refuses any schema but the latest, and a stock table that the order tables do not belong to. A
+/// missing grant is Fault::denied.
 Layout read_layout(sql::Connection& connection, const TableOptions& options);
 
 /// The same, for a caller that can do without the order tables. If they belong to another stock
@@ -59,14 +78,21 @@ Layout read_layout_if_related(sql::Connection& connection, const TableOptions& o
 /// The same, for a user who may have rights to the stock table alone. The version is then 0 too.
 Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& options);
 
+/// What is on record, whichever table `options` names. The version is 0 until `init` has finished.
+Layout read_settings(sql::Connection& connection, TableOptions options);
+
 /// Only the version. Refuses a later schema.
 int read_schema_version(sql::Connection& connection, const TableOptions& options);
 
-/// For `seed`. On schema 1, a history beside an empty stock table of ours shows that the stock is
-/// in another table. Seeding ours would give the same units a second row to be sold from.
-void refuse_second_stock(sql::Connection& connection, const Layout& layout);
+/// With no record to go by, refuses a caller who names no table although the stock is not in ours.
+void refuse_forgotten_table(sql::Connection& connection, const TableOptions& options);
 
-/// Refuses an earlier schema, and names the command that helps.
+/// Refuses a database with no order tables.
 void require_latest_schema(int version);
+
+/// Whether both name one table, however each spells it.
+bool same_table(sql::Connection& connection, const TableOptions& a, const TableOptions& b);
+/// Whether they also agree on its SKU and quantity columns.
+bool same_stock(sql::Connection& connection, const TableOptions& a, const TableOptions& b);
 
 }  // namespace stockcas::detail

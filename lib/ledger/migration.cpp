@@ -2,14 +2,12 @@
 
 #include <stockcas/schema.hpp>
 
+#include <set>
 #include <thread>
 
-#include "ledger/ddl.hpp"
-#include "ledger/layout.hpp"
-#include "ledger/migration_checks.hpp"
-#include "ledger/recorded.hpp"
+#include "core/require.hpp"
+#include "ledger/schema.hpp"
 #include "ledger/summary.hpp"
-#include "ledger/tables.hpp"
 #include "ledger/totals.hpp"
 #include "sql/session.hpp"
 
@@ -69,11 +67,92 @@ std::string printed_transaction(const sql::Dialect& dialect, const ddl::Script& 
          ddl::to_text(body) + ddl::to_text({sql::commit()});
 }
 
+/// Creates the tables that schema 2 added. On PostgreSQL, it also lets each role that can read or
+/// add orders do as much with them.
 ddl::Script new_tables(const sql::Dialect& dialect, const TableOptions& options) {
   ddl::Script script = ddl::create_tables(dialect, options, 1);
-  for (sql::Statement& grant : ddl::copy_grants(dialect, options))
-    script.push_back(std::move(grant));
+  if (&dialect != &sql::postgres_dialect) return script;
+  const OrderTables tables(dialect, options.table_prefix);
+  const std::string added =
+      tables.settings + ", " + tables.events + ", " + tables.counts + ", " + tables.totals;
+  // The owner of the orders table is among the grantees, in case another role runs this.
+  const std::string body =
+      "DECLARE g record; BEGIN FOR g IN\n"
+      "  SELECT CASE a.privilege_type WHEN 'SELECT' THEN 'SELECT' ELSE 'INSERT, UPDATE, DELETE' "
+      "END AS rights,\n"
+      "    CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS grantee\n"
+      "  FROM pg_class c, aclexplode(COALESCE(c.relacl, acldefault('r', c.relowner))) a\n"
+      "  WHERE c.oid = to_regclass(" +
+      ddl::literal(dialect, tables.orders) +
+      ") AND a.privilege_type IN ('SELECT', 'INSERT')\n"
+      "LOOP EXECUTE format('GRANT %s ON %s TO %s', g.rights,\n  " +
+      ddl::literal(dialect, added) + ", g.grantee); END LOOP; END";
+  std::string tag = "$grants";
+  while (body.find(tag) != std::string::npos) tag += '_';
+  script.push_back({"DO " + tag + "$ " + body + " " + tag + "$"});
   return script;
+}
+
+std::string comma_separated(const std::set<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text.append(text.empty() ? "" : ", ").append(name);
+  return text;
+}
+
+/// A program uses the new tables as soon as the version changes. So on MySQL, each account that was
+/// granted the orders table by name must have been granted those too. We leave that to the DBA,
+/// because a GRANT there can create an account.
+void require_grants_on_new_tables(sql::Connection& connection, const std::string& prefix) {
+  if (&connection.dialect() != &sql::mysql_dialect) return;
+  const std::size_t dot = prefix.find('.');
+  const sql::Value schema = dot == prefix.npos ? sql::Value() : prefix.substr(0, dot);
+  const auto grantees = [&](const std::string& table) {
+    const sql::Statement query{
+        "SELECT DISTINCT grantee FROM information_schema.table_privileges"
+        " WHERE table_schema = COALESCE(?, DATABASE()) AND table_name = ?",
+        {schema, table}};
+    std::set<std::string> accounts;
+    for (const sql::Row& row : connection.run(query).rows) accounts.insert(row.text(0));
+    return accounts;
+  };
+  std::set<std::string> tables;
+  std::set<std::string> accounts;
+  const std::set<std::string> users = grantees(bare_prefix(prefix) + "orders");
+  for (const std::string& table : ddl::table_names(prefix, 1)) {
+    const std::set<std::string> granted = grantees(table);
+    for (const std::string& account : users) {
+      if (granted.contains(account)) continue;
+      tables.insert(table);
+      accounts.insert(account);
+    }
+  }
+  if (accounts.empty()) return;
+  throw sql::Error(sql::Fault::misconfigured,
+                   "the new tables are made, but not yet in use; GRANT SELECT, INSERT, UPDATE, "
+                   "DELETE (or to a reader, SELECT) on each of " +
+                       comma_separated(tables) + " to " + comma_separated(accounts) +
+                       ", and upgrade again");
+}
+
+/// Release 1.0 let the order tables be used with our stock table and a user's alike. Recording the
+/// wrong one would lock the shop out, so ours is not presumed if the history does not add up to it.
+void require_history_fits_our_table(sql::Connection& connection, const TableOptions& options) {
+  refuse_forgotten_table(connection, options);
+  if (!ddl::has_other_tables(connection, options.table_prefix)) return;
+  const std::string ours = stock_table_name(options);
+  const OrderTables tables(connection.dialect(), options.table_prefix);
+  const sql::Result unexplained = connection.run(
+      {"SELECT h.sku FROM (SELECT m.sku, MIN(m.id) AS first_id, SUM(" + std::string(stock_change) +
+       ") AS net FROM " + tables.movements + " m GROUP BY m.sku) h JOIN " + tables.movements +
+       " f ON f.id = h.first_id LEFT JOIN " + connection.dialect().qualified(ours) +
+       " s ON s.sku = h.sku WHERE s.sku IS NULL"
+       " OR s.available <> COALESCE(f.balance - f.delta, 0) + h.net LIMIT 1"});
+  if (unexplained.rows.empty()) return;
+  throw sql::Error(sql::Fault::misconfigured,
+                   "the orders of " + in_quotes(unexplained.rows.front().text(0)) +
+                       " do not add up to the stock in " + in_quotes(ours) +
+                       ", so they may have been sold from another table; say which table to "
+                       "keep selling from with --table, even if it is that one");
 }
 
 /// The transactions that turn events on. The first sets the flag.
@@ -114,11 +193,7 @@ void migrate(TableOptions options) {
   migrator.transact([&](sql::Connection& connection) {
     for (const auto& create : new_tables(connection.dialect(), options)) connection.run(create);
   });
-  migrator.transact([&](sql::Connection& connection) {
-    if (ddl::lacks_note_column(connection, options)) {
-      connection.run(ddl::add_note_column(connection.dialect(), options));
-    }
-  });
+  migrator.transact([&](auto& connection) { ddl::ensure_note_column(connection, options); });
   migrator.transact([&](sql::Connection& connection) {
     require_grants_on_new_tables(connection, options.table_prefix);
     connection.run(ddl::mark_complete(connection.dialect(), options, 1));
@@ -129,18 +204,17 @@ void migrate(TableOptions options) {
 }  // namespace detail
 
 bool upgrade(const TableOptions& options) {
-  const bool created = init(options);  // which refuses a forgotten or wrong table
+  detail::require_usable_table(options);
   const sql::Database database = detail::patient_database(options);
-  sql::Session session(database, sql::Access::write);
+  sql::Session session(database, sql::Access::create);
   const bool needed = session.run_with_retries(options.timeout, [&](sql::Connection& connection) {
-    const detail::Layout layout = detail::read_layout(connection, options);
-    if (layout.version == detail::latest_schema) return false;
-    if (options.table.empty()) detail::require_history_fits_our_table(connection, layout);
+    if (detail::read_schema_version(connection, options) != 1) return false;
+    if (options.table.empty()) detail::require_history_fits_our_table(connection, options);
     return true;
   });
   if (needed) detail::migrate(options);
+  const bool created = init(options);  // which notices if another upgrade recorded another table
   return session.run_with_retries(options.timeout, [&](sql::Connection& connection) {
-    detail::read_layout(connection, options);  // another upgrade may have recorded another table
     detail::roll_long_histories(connection, {connection.dialect(), options.table_prefix});
     return created || needed;
   });

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "ledger/layout.hpp"
-#include "ledger/tables.hpp"
 #include "ledger/totals.hpp"
 #include "sql/lists.hpp"
 #include "sql/session.hpp"

@@ -21,11 +21,9 @@ std::vector<std::string> skus_with_orders(sql::Connection& connection, const Lay
   std::string ordered = "(SELECT 1 FROM " + tables.movements + " m" + tables.by_sku +
                         " WHERE m.sku = " + rows.sku_bytes() +
                         " AND SUBSTR(m.order_id, 1) IS NOT NULL LIMIT 1)";
-  if (layout.version >= 2) {
-    // The orders may all have been pruned.
-    ordered = "COALESCE((SELECT 1 FROM " + tables.totals + " t WHERE t.sku = " + rows.sku_bytes() +
-              " AND t.ordered > 0), " + ordered + ")";
-  }
+  // The orders may all have been pruned.
+  ordered = "COALESCE((SELECT 1 FROM " + tables.totals + " t WHERE t.sku = " + rows.sku_bytes() +
+            " AND t.ordered > 0), " + ordered + ")";
   std::vector<std::string> found;
   for (const sql::Row& row : connection.run(rows.select(skus, Lock::no, ", " + ordered)).rows) {
     if (row.number(StockRows::columns)) found.push_back(row.text(0));

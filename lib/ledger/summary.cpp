@@ -82,8 +82,7 @@ sql::Database patient_database(const TableOptions& options) {
 Summaries::Summaries(sql::Connection& connection, const Layout& layout)
     : dialect_(&connection.dialect()),
       tables_(*dialect_, layout.options.table_prefix),
-      rows_(connection, layout.options),
-      has_checkpoints_(layout.version >= 2) {
+      rows_(connection, layout.options) {
   assert(layout.version > 0);
 }
 
@@ -95,13 +94,10 @@ StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
   std::vector<sql::Statement> probes{
       {"SELECT 1 FROM " + tables_.movements + " WHERE sku BETWEEN ? AND ? LIMIT 1",
        {*first, *last}}};
-  if (has_checkpoints_) {
-    probes.emplace_back()
-        .append("SELECT sku, through_id FROM " + tables_.totals + " WHERE sku")
-        .add(sql::in(*dialect_, skus));
-  }
-  std::vector<sql::Result> probed = connection.run(probes);
-  probed.resize(2);
+  probes.emplace_back()
+      .append("SELECT sku, through_id FROM " + tables_.totals + " WHERE sku")
+      .add(sql::in(*dialect_, skus));
+  const std::vector<sql::Result> probed = connection.run(probes);
   if (probed[0].rows.empty() && probed[1].rows.empty()) return {};
 
   Checkpoints checkpoints;
@@ -113,7 +109,7 @@ StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
   }
 
   sql::Statement query = rows_.select(skus, Lock::no, ", 'row', 0, 0, 0");
-  if (has_checkpoints_) add_checkpoints(query, skus);
+  add_checkpoints(query, skus);
   add_since_checkpoints(query, with, checkpoints);
   add_live_holds(query, with);
   add_from_start(query, without);

@@ -64,7 +64,6 @@ class Summaries {
   const sql::Dialect* dialect_;
   OrderTables tables_;
   StockRows rows_;
-  bool has_checkpoints_;
 };
 
 }  // namespace stockcas::detail

@@ -3,13 +3,8 @@
 
 target_compile_definitions(test_support PUBLIC COMPAT_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
-add_executable(program_1_0 program_1_0.cpp)
-target_link_libraries(program_1_0 PRIVATE stockcas::stockcas)
-target_compile_options(program_1_0 PRIVATE -O0)
-
 add_executable(compat_tests programs_test.cpp)
 target_link_libraries(compat_tests PRIVATE test_main nlohmann_json::nlohmann_json)
-target_compile_definitions(compat_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>"
-                                                PROGRAM_1_0="$<TARGET_FILE:program_1_0>")
-add_dependencies(compat_tests stockctl program_1_0)
+target_compile_definitions(compat_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>")
+add_dependencies(compat_tests stockctl)
 add_suite(compat compat_tests compat)

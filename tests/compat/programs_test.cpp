@@ -81,14 +81,6 @@ std::vector<json> known_objects(const std::string& output) {
 
 TEST_SUITE_BEGIN("compat");
 
-TEST_CASE("a program that uses all of 1.0's interface gets the same answers") {
-  const TempDir dir;
-  const stockcas::CounterOptions cache = cache_options();
-  const Output output = run({PROGRAM_1_0, cache.servers[0], cache.key_prefix, dir / "stock.db"});
-  CAPTURE(output.err);
-  CHECK(output.code == 0);
-}
-
 TEST_CASE("stockctl takes 1.0's flags, and gives its JSON fields, metrics and exit codes") {
   const TempDir dir;
   std::filesystem::copy(COMPAT_DIR "/files", dir / "session");

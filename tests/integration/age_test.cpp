@@ -203,7 +203,6 @@ TEST_CASE_FIXTURE(AgedShop, "upgrade gives a long history its checkpoint") {
   release_1_0::restore(db);
   db.run("UPDATE stockcas_stock SET available = 5000 WHERE sku = 'UNTOUCHED'");
   add_old_orders("UNTOUCHED", 30);
-  CHECK(cost_of_summary("UNTOUCHED") > 3000);
   upgrade(sql);
   CHECK(cost_of_summary("UNTOUCHED") < 3000);
   CHECK(units("UNTOUCHED") == Units{2000, 0, 3000, 0});

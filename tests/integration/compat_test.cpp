@@ -1,4 +1,5 @@
-// What release 1.0 stored opens whole, and selling goes on. compat/release_1_0.hpp describes it.
+// What release 1.0 stored opens whole after its migration, and selling goes on.
+// compat/release_1_0.hpp describes it.
 
 #include <set>
 #include <sstream>
@@ -61,6 +62,7 @@ struct RecordedShop : Shop {
     SUBCASE("in our table") {}
     SUBCASE("in a user's table") { table = release_1_0::Table::users; }
     sql = release_1_0::restore(db, table);
+    REQUIRE(upgrade(sql));
     restore_recorded_cells(cache);
   }
 

@@ -1,4 +1,4 @@
-// Which stock table the order tables belong to, on schema 1 and on schema 2.
+// Which stock table the order tables belong to.
 
 #include <stockcas/prune.hpp>
 #include <stockcas/schema.hpp>
@@ -61,46 +61,6 @@ struct TwoTables : Shop {
 }  // namespace
 
 TEST_SUITE_BEGIN("sql");
-
-TEST_CASE_FIXTURE(TwoTables,
-                  "on schema 1, everything refuses a forgotten table, and names the fix") {
-  release_1_0::restore(db, release_1_0::Table::users);
-  const std::vector<std::function<void()>> calls{
-      [&] { init(sql); },
-      [&] { upgrade(sql); },
-      [&] {
-        seed({{"LAST", 1}});
-      },
-      [&] {
-        seed({{"LAST", 1}}, {.overwrite = true});
-      },
-      [&] {
-        seed({{"LAST", 1}}, {.dry_run = true});
-      },
-      [&] { seed_cache(sql, counter); },
-      [&] { (void)inventory(); },
-      [&] { const StockTable table(sql); },
-      [&] { show(sql, counter, {}, [](const StockLevel&) {}); },
-      [&] { audit(); }};
-  for (const auto& call : calls) {
-    const std::string message = thrown<ConfigError>(call);
-    CAPTURE(message);
-    CHECK(contains(message, "--table"));
-    CHECK(!contains(message, "init"));
-    CHECK(!contains(message, "seed"));
-  }
-  CHECK(!has_our_table());
-  CHECK(counter.peek("LAST").reason() == Reason::not_seeded);
-}
-
-TEST_CASE_FIXTURE(TwoTables, "on schema 1, a bare init does not open the way to a second stock") {
-  release_1_0::restore(db, release_1_0::Table::users);
-  db.run(
-      "CREATE TABLE stockcas_stock (sku VARCHAR(40) PRIMARY KEY, available BIGINT, version "
-      "BIGINT)");
-  CHECK(contains(thrown<ConfigError>([&] { seed({{"LAST", 1}}); }), "--table"));
-  CHECK(!db.available("LAST"));
-}
 
 TEST_CASE_FIXTURE(TwoTables, "a caller who names no table gets the recorded one") {
   CHECK(init(own_table("goods")));
@@ -224,17 +184,14 @@ TEST_CASE_FIXTURE(TwoTables, "an upgrade does not lock out a user who was grante
   release_1_0::restore(db);
   sign_in_with({"stockcas_stock", "stockcas_orders", "stockcas_movements", "stockcas_adjustments",
                 "stockcas_rules", "stockcas_schema"});
-  Inventory shop = inventory();
   if (db.kind() == "mariadb") {
     const std::string message = thrown<ConfigError>([&] { upgrade(db.options()); });
     CHECK(contains(message, "stockcas_totals"));
     CHECK(contains(message, db.name()));
-    CHECK(shop.sell({"meanwhile", {{"PHONE", 1}}}).applied());
     grant({"stockcas_settings", "stockcas_events", "stockcas_counts", "stockcas_totals"});
   }
   CHECK(upgrade(db.options()));
   CHECK(enable_events(db.options()));
-  CHECK(shop.sell({"running", {{"PHONE", 1}}}).applied());
   CHECK(inventory().sell({"restarted", {{"PHONE", 1}}}).applied());
   CHECK(prune(sql, Time::max()).orders > 0);
 }

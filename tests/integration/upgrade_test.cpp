@@ -2,8 +2,10 @@
 
 #include <stockcas/prune.hpp>
 #include <stockcas/schema.hpp>
+#include <stockcas/stock_table.hpp>
 
 #include "compat/release_1_0.hpp"
+#include "sql/session.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
 
@@ -45,6 +47,7 @@ struct OldDatabase : Shop {
     for (const char* table : {"events", "counts", "totals"}) {
       CHECK(db.number(std::string("SELECT COUNT(*) FROM stockcas_") + table) == 0);
     }
+    CHECK(levels().at("PHONE") == std::array<Quantity, 4>{101, 3, 6, 0});
     Inventory shop({cache, db.options()});
     CHECK(shop.sell({"sold", {{"CABLE", 3}, {"PHONE", 2}}, "ann"}).replay());
     CHECK(shop.confirm("held").applied());
@@ -55,22 +58,39 @@ struct OldDatabase : Shop {
 
 TEST_SUITE_BEGIN("sql");
 
-TEST_CASE_FIXTURE(OldDatabase, "only upgrade migrates, and it keeps everything") {
+TEST_CASE_FIXTURE(OldDatabase,
+                  "everything refuses schema 1 and names the upgrade, which migrates") {
   SUBCASE("our table") { sql = release_1_0::restore(db); }
   SUBCASE("the user's table") { sql = release_1_0::restore(db, release_1_0::Table::users); }
-  const auto before = levels();
-  REQUIRE(before.contains("PHONE"));
-  CHECK(!init(sql));
-  seed({{"PHONE", 1}});
-  CHECK(contains(thrown<ConfigError>([&] { prune(sql, Time::max()); }), "stockctl init --upgrade"));
-  CHECK(contains(thrown<ConfigError>([&] { enable_events(sql); }), "stockctl init --upgrade"));
+  const std::vector<Line> stock{{"LAST", 1}};
+  const std::vector<std::function<void()>> calls{[&] { init(sql); },
+                                                 [&] { seed(stock); },
+                                                 [&] { seed(stock, {.overwrite = true}); },
+                                                 [&] { seed(stock, {.dry_run = true}); },
+                                                 [&] { (void)inventory(); },
+                                                 [&] { const StockTable table(db.options()); },
+                                                 [&] { levels(); },
+                                                 [&] { audit(); },
+                                                 [&] { prune(sql, Time::max()); },
+                                                 [&] { enable_events(sql); }};
+  for (const auto& call : calls) {
+    CHECK(contains(thrown<ConfigError>(call), "stockctl init --upgrade"));
+  }
   CHECK(version() == 1);
+  CHECK(counter.peek("LAST").reason() == Reason::not_seeded);
 
   CHECK(upgrade(sql));
   CHECK(!upgrade(sql));
   sql = db.options();
-  CHECK(levels() == before);
   check_upgraded();
+}
+
+TEST_CASE_FIXTURE(OldDatabase, "upgrade refuses a forgotten or unusable table") {
+  TableOptions goods = release_1_0::restore(db, release_1_0::Table::users);
+  CHECK(contains(thrown<ConfigError>([&] { upgrade(sql); }), "--table"));
+  goods.quantity_column = "typo";
+  CHECK(contains(thrown<ConfigError>([&] { upgrade(goods); }), "no column 'typo'"));
+  CHECK(version() == 1);
 }
 
 TEST_CASE_FIXTURE(OldDatabase, "upgrade sets up an empty database") {
@@ -78,8 +98,7 @@ TEST_CASE_FIXTURE(OldDatabase, "upgrade sets up an empty database") {
   CHECK(version() == 2);
 }
 
-TEST_CASE(
-    "an upgrade that stops after any statement leaves a shop that sells, and can be finished") {
+TEST_CASE("an upgrade that stops after any statement can be finished") {
   for (std::size_t done = 1, all = 2; done <= all; ++done) {
     CAPTURE(done);
     OldDatabase old;
@@ -90,7 +109,6 @@ TEST_CASE(
     if (script[done - 1] != "COMMIT") old.db.run("ROLLBACK");
 
     CHECK(old.version() == (done == all ? 2 : 1));
-    CHECK(old.inventory().sell({"meanwhile", {{"PHONE", 1}}}).applied());
     CHECK(upgrade(old.sql) == (done < all));
     old.check_upgraded();
   }
@@ -140,25 +158,11 @@ TEST_CASE_FIXTURE(OldDatabase, "upgrade needs no telling while nothing points to
   CHECK(upgrade(sql));
 }
 
-TEST_CASE_FIXTURE(OldDatabase, "upgrades that race, during a sale, cost no order") {
+TEST_CASE_FIXTURE(OldDatabase, "upgrades that race all succeed") {
   release_1_0::restore(db);
   sql.timeout = 60s;
-  Inventory shop = inventory();
-  std::atomic<int> rounds = 0;
-  std::jthread sale([&](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); ++rounds) {
-      const std::string id = "live-" + std::to_string(rounds);
-      CHECK(shop.sell({id, {{"PHONE", 2}}}).applied());
-      CHECK(shop.refund(id, id, {{"PHONE", 2}}).applied());
-    }
-  });
-  REQUIRE(eventually([&] { return rounds > 2; }));
   in_threads(2, [&](int) { CHECK_NOTHROW(upgrade(sql)); });
-  CHECK(enable_events(sql));
-  REQUIRE(eventually([&, then = rounds.load()] { return rounds > then + 2; }));
-  sale = {};
-  CHECK(version() == 2);
-  CHECK(levels().at("PHONE") == std::array<Quantity, 4>{101, 3, 6, 0});
+  check_upgraded();
 }
 
 TEST_CASE_FIXTURE(OldDatabase, "the printed SQL turns events on") {
@@ -188,7 +192,6 @@ TEST_SUITE_BEGIN("sql server");
 
 TEST_CASE_FIXTURE(OldDatabase, "an upgrade that loses its server again and again gets there") {
   release_1_0::restore(db);
-  const auto before = levels();
   Proxy proxy(db.location());
   const TableOptions hasty{.database = proxy.address(), .timeout = 1ms};
   int interruptions = 0;
@@ -209,14 +212,12 @@ TEST_CASE_FIXTURE(OldDatabase, "an upgrade that loses its server again and again
     }
   }
   CHECK(interruptions > 10);
-  CHECK(levels() == before);
   check_upgraded();
 }
 
 TEST_CASE_FIXTURE(OldDatabase,
-                  "an upgrade gives way to a long transaction, and does not stop sales") {
+                  "an upgrade gives way to a long transaction, and does not stop other writers") {
   release_1_0::restore(db);
-  Inventory shop = inventory();
   db.run("BEGIN");
   db.run("SELECT COUNT(*) FROM stockcas_adjustments");
   CHECK(contains(
@@ -225,7 +226,11 @@ TEST_CASE_FIXTURE(OldDatabase,
 
   auto upgrading = std::async(std::launch::async,
                               [&] { return upgrade({.database = db.location(), .timeout = 60s}); });
-  CHECK(shop.restock("meanwhile", {{"PHONE", 1}}).applied());
+  const stockcas::sql::Database database(db.location(), 60s);
+  CHECK(stockcas::sql::Session(database, stockcas::sql::Access::write)
+            .run_with_retries(60s, [](auto& writer) {
+              return writer.run({"UPDATE stockcas_adjustments SET content = content"}).changed;
+            }) == 2);
   CHECK(version() == 1);
   db.run("ROLLBACK");
   CHECK(upgrading.get());

@@ -248,7 +248,8 @@ TEST_CASE_FIXTURE(Operator, "tables of schema 1 are upgraded only on request") {
   db.run("DELETE FROM stockcas_schema");
   db.run("INSERT INTO stockcas_schema (version) VALUES (1)");
   const Words write_off{"adjust", "--id", "w", "A=-1"};
-  ok({"init"});
+  check_error({"init"}, 2, "init --upgrade");
+  check_error({"show"}, 2, "init --upgrade");
   CHECK(ok({"init", "--upgrade", "--print-sql"}) == stockcas::upgrade_sql(sql));
   check_error(write_off, 2, "init --upgrade");
   check_error({"init", "--events"}, 2, "init --upgrade");

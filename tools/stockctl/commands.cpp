@@ -73,10 +73,9 @@ std::span<const Command> commands() {
        "[--upgrade] [--events] [--print-sql]",
        "Create or upgrade the tables",
        "With --table, creates only the tables for orders, and records your table so that later "
-       "commands need no --table. Before --upgrade, upgrade every program: release 1.0 cannot open "
-       "schema 2.",
+       "commands need no --table. Before --upgrade, stop every program of release 1.0.",
        "stockctl init --table goods --sku-column code --quantity-column stock",
-       {{"upgrade", "", "migrate tables that release 1.0 made; safe during a sale"},
+       {{"upgrade", "", "migrate tables that release 1.0 made"},
         {"events", "", "record every change of an order, for the events command"},
         {"print-sql", "", "print the SQL for a DBA instead of running it"}},
        0,

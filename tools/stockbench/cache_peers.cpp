@@ -80,7 +80,7 @@ class Memcached {
 
 constexpr Store memcached_store{
     .fill =
-        [](const Site& site) {
+        [](Site& site) {
           Memcached server(site.cache);
           for (const auto& [sku, quantity] : site.stock) {
             const std::string key = site.prefix + sku, value = std::to_string(quantity);
@@ -170,7 +170,7 @@ class Redis {
 
 constexpr Store redis_store{
     .fill =
-        [](const Site& site) {
+        [](Site& site) {
           Redis server(site.cache);
           for (const auto& [sku, quantity] : site.stock) {
             server.send({"SET", site.prefix + sku, std::to_string(quantity)});
@@ -238,11 +238,13 @@ Shop retrying_shop(const Site& site) {
 
 Shop lua_shop(const Site& site) {
   // Both scripts are exact. Each load gets the one that answers its usual case with one command.
-  const char* script = site.load.stock > 0
-                           ? "local n = redis.call('DECR', KEYS[1]) "
-                             "if n < 0 then redis.call('INCR', KEYS[1]) end return n"
-                           : "if tonumber(redis.call('GET', KEYS[1])) < 1 then return -1 end "
-                             "return redis.call('DECR', KEYS[1])";
+  const Load& load = site.load;
+  const bool most_win =
+      load.stock > 0 && load.buyers / load.skus / 2 <= static_cast<std::uint64_t>(load.stock);
+  const char* script = most_win ? "local n = redis.call('DECR', KEYS[1]) "
+                                  "if n < 0 then redis.call('INCR', KEYS[1]) end return n"
+                                : "if tonumber(redis.call('GET', KEYS[1])) < 1 then return -1 end "
+                                  "return redis.call('DECR', KEYS[1])";
   return {[&site, script](std::size_t) -> Seller {
     const auto server = std::make_shared<Redis>(site.cache);
     const std::string sha = server->run({"SCRIPT", "LOAD", script})->str;

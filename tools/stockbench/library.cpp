@@ -19,14 +19,7 @@ namespace {
 using stockcas::Counter;
 using stockcas::Inventory;
 
-Answer answer_for(const stockcas::Outcome& outcome) {
-  if (outcome.applied()) return Answer::sold;
-  if (outcome.effect() == stockcas::Effect::in_doubt) return Answer::in_doubt;
-  if (outcome.reason() == stockcas::Reason::contended) return Answer::contended;
-  return outcome.reason() == stockcas::Reason::insufficient ? Answer::insufficient : Answer::failed;
-}
-
-void fill_cells(const Site& site) {
+void fill_cells(Site& site) {
   Counter counter(options_for(site).cache);
   for (const auto& result : counter.load_many(site.stock, {patience})) require_applied(result);
 }
@@ -160,6 +153,13 @@ stockcas::InventoryOptions options_for(const Site& site) {
   if (site.connections != 0) options.sql.connections = site.connections;
   if (site.scheme.variant.uuid) options.sql.table = site.prefix + "stock";
   return options;
+}
+
+Answer answer_for(const stockcas::Outcome& outcome) {
+  if (outcome.applied()) return Answer::sold;
+  if (outcome.effect() == stockcas::Effect::in_doubt) return Answer::in_doubt;
+  if (outcome.reason() == stockcas::Reason::contended) return Answer::contended;
+  return outcome.reason() == stockcas::Reason::insufficient ? Answer::insufficient : Answer::failed;
 }
 
 void require_applied(const stockcas::Outcome& outcome) {

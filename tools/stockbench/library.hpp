@@ -10,6 +10,8 @@ namespace stockbench {
 /// and what the scheme's Variant sets.
 stockcas::InventoryOptions options_for(const Site& site);
 
+Answer answer_for(const stockcas::Outcome& outcome);
+
 /// Throws unless a step that sets a run up, or counts its stock, was applied.
 void require_applied(const stockcas::Outcome& outcome);
 

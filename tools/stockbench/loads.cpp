@@ -42,6 +42,17 @@ std::vector<Load> make_loads() {
       {"lua", "counter", "counter-ahead"});
   add("far", {1, 8, 1}, {"counter", "counter-far"});
 
+  section = "In front of a shop's own transaction";
+  add("gate",
+      {.processes = 32,
+       .threads = 4,
+       .round_trip_ms = 1,
+       .stock = 1000,
+       .buyers = 200'000,
+       .payments = true},
+      {"select-then-own", "lua-then-own"});
+  add("hold-then-own", {8, 8, 1}, {"own-update", "hold-then-own"});
+
   section = "Durable orders";
   const Names postgres{"order-pooled", "inventory-postgres"};
   const Names both{"order-pooled", "inventory-postgres", "order-mariadb", "inventory-mariadb"};
@@ -65,7 +76,7 @@ std::vector<Load> make_loads() {
   section = "Bystanders, while something else is in trouble";
   add("typo", {1, 16}, {"inventory-uuid", "trouble-typo"});
   add("locked-row", {1, 16}, {"inventory-postgres", "trouble-lock"});
-  add("overdue", {.threads = 16, .stock = 0}, {"inventory-postgres", "trouble-overdue"});
+  add("overdue", {.threads = 8, .stock = 0}, {"inventory-postgres", "trouble-overdue"});
   add("big-buyer", {1, 16}, {"inventory-limit", "trouble-buyer"});
   add("analyze", {1, 16}, {"inventory-hold", "trouble-analyze"});
   return loads;

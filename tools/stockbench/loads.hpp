@@ -22,6 +22,7 @@ struct Shape {
   std::size_t in_flight = 256;  ///< For each thread of a pipelined scheme.
   std::uint64_t buyers = 0;     ///< If 0, they keep coming until the time is up.
   bool first_attempt = false;
+  bool payments = false;  ///< A shop's own transaction has a third statement, for the payment.
   /// Each thread buys until it is refused. The rate is the sales over the time to the last one.
   bool sell_out = false;
   /// More processes, which are not timed. Each buys about five times a second.

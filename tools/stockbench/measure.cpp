@@ -57,6 +57,8 @@ Row figures(const Site& site, const Tally& tally) {
           {"p50_us", micros(tally.waits.quantile(0.50))},
           {"p99_us", micros(tally.waits.quantile(0.99))},
           {"worst_us", micros(tally.waits.worst())},
+          {"refusal_p99_us", micros(tally.refusal_waits.quantile(0.99))},
+          {"seconds", seconds},
           {"conflicts_per_sale", per(tally.effort.conflicts, tally.sold)},
           {"sold", tally.sold},
           {"insufficient", tally.insufficient},
@@ -64,7 +66,8 @@ Row figures(const Site& site, const Tally& tally) {
           {"contended", tally.contended},
           {"oversold", std::max<std::int64_t>({sold - std::min(gone, ordered), ordered - gone, 0})},
           {"lost", std::max<std::int64_t>(gone - std::min(maybe_sold, ordered), 0)},
-          {"sql_statements", tally.effort.sql_statements}};
+          {"sql_statements", tally.effort.sql_statements},
+          {"sql_transactions", tally.effort.sql_transactions}};
 }
 
 Row run_once(Site site, Clock::duration length) {
@@ -134,7 +137,8 @@ Row summary(const Site& site, const std::vector<Row>& runs) {
       row[field.key()] = (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
     }
   }
-  row["sql_statements"] = unless_zero(row["sql_statements"]);
+  for (const char* count : {"sql_statements", "sql_transactions"})
+    row[count] = unless_zero(row[count]);
   row["peer"] = row["ratio"] = nullptr;
   return row;
 }

@@ -61,7 +61,13 @@ void print_table(std::span<const Row> rows, std::string& section) {
     }
     if (row.at("ours") == true) title = "**" + title + "**";
     if (!row.at("connections").is_null()) title += ", pool of " + grouped(number("connections"));
-    if (!row.at("buyers").is_null() && !row.at("sql_statements").is_null()) {
+    const bool crowd = !row.at("buyers").is_null();
+    if (crowd && !row.at("sql_transactions").is_null()) {
+      title += fmt::format(": {} s, losers' p99 {} ms, {} transactions", rounded(number("seconds")),
+                           rounded(number("refusal_p99_us") / 1000),
+                           grouped(number("sql_transactions") / number("rounds")));
+    }
+    if (crowd && !row.at("sql_statements").is_null()) {
       title += ", " + grouped(number("sql_statements") / number("rounds")) + " statements";
     }
     if (number("contended") > 0) failed += " (" + grouped(number("contended")) + " contended)";

@@ -36,6 +36,16 @@ std::span<const Scheme> all_schemes() {
       {"counter-far", "Counter, beside a process on loopback",
        by_counter, "memcached", "", "counter", {.trouble = Trouble::near_process}},
 
+      {"own-update", "The transaction, with a guarded UPDATE",
+       by_own_update, "", "postgres", "", {best_pool}},
+      {"hold-then-own", "Inventory hold, confirmed in the transaction",
+       by_hold_then_own, "memcached", "postgres", "own-update"},
+      {"select-then-own", "SELECT, then the transaction",
+       by_select_then_own, "", "postgres", "", {best_pool}},
+      // Only winners reach SQL, and they queue for one row, so more connections do not help.
+      {"lua-then-own", "Lua script, then the transaction",
+       by_lua_then_own, "redis", "postgres", "", {1}},
+
       {"order-postgres", "UPDATE + INSERT, no pool (PostgreSQL)",
        by_update_and_insert, "", "postgres"},
       {"order-pooled", "UPDATE + INSERT (PostgreSQL)",
@@ -69,7 +79,7 @@ std::span<const Scheme> all_schemes() {
       {"trouble-lock", "Carts arrive for a locked row",
        by_inventory, "memcached", "postgres", "inventory-postgres",
        {.trouble = Trouble::locked_row}},
-      {"trouble-overdue", "Another SKU has 40,000 overdue holds",
+      {"trouble-overdue", "40,000 holds on another SKU come due",
        by_inventory, "memcached", "postgres", "inventory-postgres",
        {.trouble = Trouble::overdue_holds}},
       {"trouble-buyer", "A buyer with 60,000 orders buys too",

@@ -20,6 +20,8 @@ extern const Store counter_store, table_store, order_store, inventory_store;
 extern const Method by_cas_loop, by_decr, by_watch_loop, by_lua;  // cache_peers.cpp
 extern const Method by_unguarded_update, by_update_and_insert;    // sql_peers.cpp
 extern const Method by_counter, by_stock_table, by_inventory;     // library.cpp
+// own_transaction.cpp
+extern const Method by_own_update, by_select_then_own, by_lua_then_own, by_hold_then_own;
 
 enum class Exact { always, while_stock_lasts, never };
 enum class Trouble { none, near_process, typo, locked_row, overdue_holds, big_buyer, analyze };

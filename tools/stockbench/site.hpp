@@ -32,6 +32,8 @@ struct Site {
   std::string prefix{};         ///< Starts every key and table name.
   /// The load's SKUs, then spare ones for warming up and for making trouble, which are not counted.
   std::vector<stockcas::Line> stock{};
+  /// The clock starts no sooner. Store::fill sets it if something is to happen at that moment.
+  Clock::time_point not_before{};
 
   /// The name of the spare SKU number `i`.
   [[nodiscard]] const std::string& spare(std::size_t i) const { return stock[load.skus + i].sku; }
@@ -41,7 +43,7 @@ struct Site {
 /// The stock as the servers hold it. It is used before the workers are forked and after they have
 /// ended, and keeps no thread or connection in between.
 struct Store {
-  void (*fill)(const Site&);
+  void (*fill)(Site&);
   /// The units left of each of the load's SKUs.
   std::vector<stockcas::Quantity> (*left)(const Site&);
   /// Removes whatever `fill` made, even if it stopped halfway.
@@ -75,6 +77,7 @@ Seller one_by_one(Sell sell) {
 struct Effort {
   std::uint64_t conflicts = 0;
   std::uint64_t sql_statements = 0;
+  std::uint64_t sql_transactions = 0;  ///< The shop's own.
 };
 
 /// What the threads of one process share.

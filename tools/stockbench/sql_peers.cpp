@@ -1,7 +1,5 @@
 // Selling with plain prepared statements.
 
-#include <mutex>
-
 #include <fmt/format.h>
 
 #include "schemes.hpp"
@@ -26,56 +24,40 @@ Shop unguarded_shop(const Site& site) {
   }};
 }
 
-/// One guarded UPDATE and one INSERT in a transaction, on a connection that threads take turns on.
-class OrderPeer {
- public:
-  Answer sell(const Site& site, const std::string& id, const Call& call) {
-    const std::lock_guard lock(mutex_);
-    if (!sql_) open(site);
-    Sql::Values values{id};
-    for (const std::size_t sku : call.skus) values.push_back(site.stock[sku].sku);
-    if (site.scheme.database == "postgres") {
-      return sql_->execute(insert_, values) > 0 ? Answer::sold : Answer::insufficient;
-    }
-    // The INSERT goes first, so that only the COMMIT's round trip is made under the row lock.
-    if (site.scheme.database == "sqlite") sql_->query("BEGIN IMMEDIATE");
-    sql_->execute(insert_, values);
-    const bool sold = sql_->execute(update_, {values[1]}) > 0;
-    sql_->query(sold ? "COMMIT" : "ROLLBACK");
-    return sold ? Answer::sold : Answer::insufficient;
-  }
-
- private:
-  void open(const Site& site) {
-    sql_ = connect_sql(site);
-    // This saves the round trip of a BEGIN.
-    if (site.scheme.database == "mariadb") sql_->query("SET autocommit = 0");
-    update_ = fmt::format("UPDATE {}stock SET available = available - 1 WHERE available > 0 AND ",
-                          site.prefix);
-    insert_ = fmt::format("INSERT INTO {}sales (id, sku, quantity) ", site.prefix);
-    if (site.scheme.database != "postgres") {
-      update_ += "sku = ?";
-      insert_ += "VALUES (?, ?, 1)";
-      return;
-    }
+/// One guarded UPDATE and one INSERT in a transaction.
+Shop order_shop(const Site& site) {
+  const std::string_view database = site.scheme.database;
+  const auto pool = std::make_shared<Pool>(site);
+  if (database == "mariadb") pool->set_up("SET autocommit = 0");  // Saves the trip of a BEGIN.
+  std::string update = fmt::format(
+      "UPDATE {}stock SET available = available - 1 WHERE available > 0 AND ", site.prefix);
+  std::string insert = fmt::format("INSERT INTO {}sales (id, sku, quantity) ", site.prefix);
+  if (database == "postgres") {
     // PostgreSQL does both in one statement, so no round trip is made under the row lock. Carts
     // come only with plenty of stock, so the peer is spared a check that it got every line.
     std::string skus = "$2";
     for (std::size_t i = 1; i < site.load.cart; ++i) skus += fmt::format(", ${}", i + 2);
-    insert_ = fmt::format("WITH taken AS ({}sku IN ({}) RETURNING sku) {}", update_, skus,
-                          insert_ + "SELECT CAST($1 AS TEXT), sku, 1 FROM taken");
+    insert = fmt::format("WITH taken AS ({}sku IN ({}) RETURNING sku) {}", update, skus,
+                         insert + "SELECT CAST($1 AS TEXT), sku, 1 FROM taken");
+  } else {
+    update += "sku = ?";
+    insert += "VALUES (?, ?, 1)";
   }
-
-  std::mutex mutex_;
-  std::unique_ptr<Sql> sql_;
-  std::string update_, insert_;
-};
-
-Shop order_shop(const Site& site) {
-  const std::size_t size = site.connections != 0 ? site.connections : site.load.threads;
-  return {[&site, pool = std::make_shared<std::vector<OrderPeer>>(size)](std::size_t id) {
-    return one_by_one([pool, ids = OrderIds{site, id}](const Call& call) mutable {
-      return (*pool)[ids.seller % pool->size()].sell(ids.site, ids.next(call), call);
+  const auto sell = [database, update, insert](Sql& sql, const Sql::Values& values) {
+    if (database == "postgres") return sql.execute(insert, values) > 0;
+    // The INSERT goes first, so that only the COMMIT's round trip is made under the row lock.
+    if (database == "sqlite") sql.query("BEGIN IMMEDIATE");
+    sql.execute(insert, values);
+    const bool sold = sql.execute(update, {values[1]}) > 0;
+    sql.query(sold ? "COMMIT" : "ROLLBACK");
+    return sold;
+  };
+  return {[&site, pool, sell](std::size_t id) {
+    return one_by_one([pool, sell, ids = OrderIds{site, id}](const Call& call) mutable {
+      Sql::Values values{ids.next(call)};
+      for (const std::size_t sku : call.skus) values.push_back(ids.site.stock[sku].sku);
+      const bool sold = pool->use(ids.seller, [&](Sql& sql) { return sell(sql, values); });
+      return sold ? Answer::sold : Answer::insufficient;
     });
   }};
 }

@@ -1,5 +1,7 @@
 // The tables of the SQL schemes. The library creates them, and plain SQL fills and counts them.
 
+#include <optional>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -12,7 +14,7 @@
 namespace stockbench {
 namespace {
 
-void fill_table(const Site& site) {
+void fill_table(Site& site) {
   if (site.scheme.variant.uuid) {
     connect_sql(site)->query(fmt::format(
         "CREATE TABLE {}stock (sku uuid PRIMARY KEY, available BIGINT NOT NULL)", site.prefix));
@@ -32,7 +34,7 @@ std::vector<stockcas::Quantity> left_in_table(const Site& site) {
 void drop_tables(const Site& site) {
   const auto sql = connect_sql(site);
   for (const char* table : {"stock", "sales", "orders", "movements", "adjustments", "rules",
-                            "schema", "settings", "events", "counts", "totals"}) {
+                            "schema", "settings", "events", "counts", "totals", "payments"}) {
     sql->query("DROP TABLE IF EXISTS " + site.prefix + table);
   }
 }
@@ -44,7 +46,7 @@ std::int64_t count_orders(const Site& site, const char* table) {
 }
 
 /// The peer gets the lightest order table there is: one row for each line, and no second index.
-void fill_for_peer(const Site& site) {
+void fill_for_peer(Site& site) {
   fill_table(site);
   const std::string_view database = site.scheme.database;
   const char* text = database == "postgres"  ? "TEXT COLLATE \"C\""
@@ -53,23 +55,25 @@ void fill_for_peer(const Site& site) {
   connect_sql(site)->query(fmt::format(
       "CREATE TABLE {0}sales (id {1}, sku {1}, quantity BIGINT, PRIMARY KEY ({2})){3}", site.prefix,
       text, site.load.cart > 1 ? "id, sku" : "id", database == "sqlite" ? " WITHOUT ROWID" : ""));
+  if (!site.load.payments) return;
+  connect_sql(site)->query(
+      fmt::format("CREATE TABLE {}payments (id {} PRIMARY KEY, cents BIGINT)", site.prefix, text));
 }
 
-/// Writes day-old orders of the buyer "regular" for the first spare SKU, all sold or all overdue.
-/// Through the library this would take seconds, and the holds would be released on the way.
-void add_old_orders(const Site& site, int count, bool held) {
+/// Writes orders of the buyer "regular" for the first spare SKU: sales, or holds that all run out
+/// after `ttl`. Through the library this would take several times as long.
+void add_orders(const Site& site, int count, std::optional<std::chrono::milliseconds> ttl = {}) {
   connect_sql(site)->query(fmt::format(
-      "INSERT INTO {0}orders (id, state, buyer, created_at, expires_at) "
-      "SELECT 'w-old-' || n, '{3}', 'regular', at, {5} FROM generate_series(1, {2}) AS n, "
-      "CAST(EXTRACT(EPOCH FROM now() - INTERVAL '1 day') * 1000 AS BIGINT) AS at; "
+      "WITH placed AS (INSERT INTO {0}orders (id, state, buyer, created_at, expires_at) "
+      "SELECT 'w-{4}-' || n, '{3}', 'regular', at, at + {5} FROM generate_series(1, {2}) AS n, "
+      "CAST(EXTRACT(EPOCH FROM now()) * 1000 AS BIGINT) AS at RETURNING id, created_at) "
       "INSERT INTO {0}movements (sku, kind, order_id, delta, created_at) "
-      "SELECT '{1}', '{4}', id, -1, created_at FROM {0}orders; "
-      "ANALYZE {0}orders, {0}movements",
-      site.prefix, site.spare(0), count, held ? "held" : "sold", held ? "hold" : "sell",
-      held ? "at + n" : "NULL"));
+      "SELECT '{1}', '{4}', id, -1, created_at FROM placed",
+      site.prefix, site.spare(0), count, ttl ? "held" : "sold", ttl ? "hold" : "sell",
+      ttl ? std::to_string(ttl->count()) : "NULL"));
 }
 
-void fill_for_inventory(const Site& site) {
+void fill_for_inventory(Site& site) {
   const Variant& variant = site.scheme.variant;
   fill_table(site);
   if (!site.cache.empty()) counter_store.fill(site);
@@ -80,10 +84,18 @@ void fill_for_inventory(const Site& site) {
       require_applied(inventory.set_rules(site.stock[i].sku, {.per_buyer = 2}));
     }
   }
-  if (variant.trouble == Trouble::overdue_holds) add_old_orders(site, 40'000, true);
-  if (variant.trouble == Trouble::big_buyer) add_old_orders(site, 60'000, false);
-  if (variant.trouble == Trouble::analyze) {
+  const Trouble trouble = variant.trouble;
+  const Clock::time_point began = Clock::now();
+  if (trouble == Trouble::overdue_holds || trouble == Trouble::big_buyer) add_orders(site, 60'000);
+  if (trouble == Trouble::big_buyer || trouble == Trouble::analyze) {
     connect_sql(site)->query(fmt::format("ANALYZE {0}stock, {0}orders, {0}movements", site.prefix));
+  }
+  if (trouble == Trouble::overdue_holds) {
+    // Long enough to write the holds and to start selling, however fast this machine is.
+    using namespace std::chrono_literals;
+    const auto ttl = std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - began) + 1s;
+    site.not_before = Clock::now() + ttl;
+    add_orders(site, 40'000, ttl);
   }
 }
 

@@ -51,9 +51,10 @@ struct Workers {
   /// Selling begins this long before the clock starts, so that pools have grown and queues have
   /// filled. With many SKUs it is long enough to have met most of them. Scarce stock is kept for
   /// the timed part.
-  const Clock::duration lead_in = load.stock != plenty || load.buyers != 0 ? 0ms
-                                  : load.skus > 1000                       ? 1000ms
-                                                                           : 100ms;
+  const Clock::duration lead_in = (load.stock != plenty && load.stock != 0) || load.buyers != 0
+                                      ? 0ms
+                                  : load.skus > 1000 ? 1000ms
+                                                     : 100ms;
 
   /// Runs `action`, and ends the process if it throws.
   void or_exit(const std::function<void()>& action) const {
@@ -105,6 +106,7 @@ struct Workers {
         if (!timed || answered < start) continue;
         if (sold) last_sale = answered;
         tally.waits.add(answered - sent);
+        if (refused) tally.refusal_waits.add(answered - sent);
         tally.timed_sales += sold && answered <= stop;
         tally.timed_answers += (sold || (refused && !load.sell_out)) && answered <= stop;
       }
@@ -142,7 +144,8 @@ struct Workers {
     threads.clear();
     const Effort after = shop.effort();
     tallies[first].effort = {after.conflicts - before.conflicts,
-                             after.sql_statements - before.sql_statements};
+                             after.sql_statements - before.sql_statements,
+                             after.sql_transactions - before.sql_transactions};
     ++signals.finished;
   }
 };
@@ -156,8 +159,10 @@ void Tally::add(const Tally& other) {
   }
   effort.conflicts += other.effort.conflicts;
   effort.sql_statements += other.effort.sql_statements;
+  effort.sql_transactions += other.effort.sql_transactions;
   elapsed = std::max(elapsed, other.elapsed);
   waits.add(other.waits);
+  refusal_waits.add(other.refusal_waits);
 }
 
 Tally run_workers(const Site& site, Clock::duration length) {
@@ -184,7 +189,8 @@ Tally run_workers(const Site& site, Clock::duration length) {
     std::this_thread::sleep_for(10ms);
     if (interrupted != 0) throw std::runtime_error("interrupted");
     if (signals.ready == workers.processes && signals.start.load() == Clock::time_point()) {
-      signals.start = Clock::now() + 20ms + workers.lead_in;  // Time for every thread to hear.
+      // The 20 ms are for every thread to hear.
+      signals.start = std::max(Clock::now() + 20ms + workers.lead_in, site.not_before);
     }
     children.remove_if([&](Child& child) {
       if (child.running()) return false;

@@ -19,6 +19,7 @@ struct Tally {
   std::int64_t timed_sales = 0, timed_answers = 0;
   Clock::duration elapsed{};
   Histogram waits{};  ///< Also has the calls that were still waiting when the clock stopped.
+  Histogram refusal_waits{};  ///< Those of `waits` that ended in "insufficient".
 
   void add(const Tally& other);
 };

@@ -1,0 +1,129 @@
+// Selling through a shop's own PostgreSQL transaction, with and without something in front of it.
+
+#include <atomic>
+#include <stdexcept>
+
+#include "library.hpp"
+#include "schemes.hpp"
+#include "sql.hpp"
+
+namespace stockbench {
+namespace {
+
+/// A shop's checkout, as one process has it. Each statement costs a round trip, as it does in an
+/// ORM. The one that decides the sale comes last, so that only the COMMIT is sent under its lock.
+class Checkout {
+ public:
+  explicit Checkout(const Site& site) : site_(site), pool_(site) {}
+
+  bool in_stock(std::size_t seller, const std::string& sku) {
+    ++statements_;
+    return pool_.use(seller, [&](Sql& sql) { return sql.execute(select_, {sku}) > 0; });
+  }
+
+  /// Writes the shop's rows, and commits them if `decide` changes a row.
+  Answer commit(std::size_t seller, const std::string& id, const std::string& sku,
+                const std::string& decide, const std::string& parameter) {
+    ++transactions_;
+    statements_ += site_.load.payments ? 5 : 4;
+    return pool_.use(seller, [&](Sql& sql) {
+      sql.query("BEGIN");
+      sql.execute(add_sale_, {id, sku});
+      if (site_.load.payments) sql.execute(add_payment_, {id});
+      const bool sold = sql.execute(decide, {parameter}) > 0;
+      sql.query(sold ? "COMMIT" : "ROLLBACK");
+      return sold ? Answer::sold : Answer::insufficient;
+    });
+  }
+
+  /// Commits with a guarded UPDATE of the stock.
+  Answer sell(std::size_t seller, const std::string& id, const std::string& sku) {
+    return commit(seller, id, sku, take_, sku);
+  }
+
+  /// The statements include BEGIN and COMMIT.
+  [[nodiscard]] Effort effort() const { return {0, statements_, transactions_}; }
+
+ private:
+  const Site& site_;
+  Pool pool_;
+  std::atomic<std::uint64_t> statements_ = 0, transactions_ = 0;
+  const std::string select_ = "SELECT available FROM " + site_.prefix + "stock WHERE sku = $1",
+                    add_sale_ = "INSERT INTO " + site_.prefix + "sales VALUES ($1, $2, 1)",
+                    add_payment_ = "INSERT INTO " + site_.prefix + "payments VALUES ($1, 999)",
+                    take_ = "UPDATE " + site_.prefix +
+                            "stock SET available = available - 1 WHERE sku = $1 AND available > 0";
+};
+
+/// A shop whose threads answer each buyer with `sell(checkout, seller, order_id, sku)`.
+template <class Sell>
+Shop checkout_shop(const Site& site, Sell sell) {
+  const auto checkout = std::make_shared<Checkout>(site);
+  const auto seller = [&site, checkout, sell](std::size_t id) {
+    return one_by_one([checkout, sell, ids = OrderIds{site, id}](const Call& call) mutable {
+      return sell(*checkout, ids.seller, ids.next(call), ids.site.stock[call.skus[0]].sku);
+    });
+  };
+  return {seller, [checkout] { return checkout->effort(); }};
+}
+
+Shop guarded_shop(const Site& site) { return checkout_shop(site, std::mem_fn(&Checkout::sell)); }
+
+/// It is spared looking for the order, so it may tell a repeated one "sold out".
+Shop selecting_shop(const Site& site) {
+  return checkout_shop(site, [](Checkout& checkout, auto seller, const auto& id, const auto& sku) {
+    return checkout.in_stock(seller, sku) ? checkout.sell(seller, id, sku) : Answer::insufficient;
+  });
+}
+
+/// Redis and SQL start with the same stock and nothing fails, so no unit has to be put back.
+Shop scripted_shop(const Site& site) {
+  const auto checkout = std::make_shared<Checkout>(site);
+  const auto seller = [&site, checkout, script = by_lua.open(site)](std::size_t id) {
+    return one_by_one(
+        [checkout, take = script.seller(id), ids = OrderIds{site, id}](Call& call) mutable {
+          take({&call, 1});
+          if (call.answer != Answer::sold) return call.answer;
+          return checkout->sell(ids.seller, ids.next(call), ids.site.stock[call.skus[0]].sku);
+        });
+  };
+  return {seller, [checkout] { return checkout->effort(); }};
+}
+
+std::string confirm_statement(const auto& inventory) {
+  if constexpr (requires { inventory.confirm_sql(); }) return inventory.confirm_sql().at(0);
+  throw std::runtime_error("this library has no confirm_sql()");
+}
+
+Shop holding_shop(const Site& site) {
+  const auto inventory = std::make_shared<stockcas::Inventory>(options_for(site));
+  return checkout_shop(site, [inventory, confirm = confirm_statement(*inventory)](
+                                 Checkout& checkout, auto seller, const auto& id, const auto& sku) {
+    const Answer held = answer_for(inventory->hold({id, {{sku, 1}}}, std::chrono::minutes(10)));
+    if (held != Answer::sold) return held;
+    if (checkout.commit(seller, id, sku, confirm, id) == Answer::sold) return Answer::sold;
+    throw std::runtime_error("confirm_sql() changed no row for a live hold");
+  });
+}
+
+/// The shop's tables, and the same stock in the cache that `front` uses.
+template <const Method& front>
+constexpr Store tables_behind{[](Site& site) {
+                                order_store.fill(site);
+                                front.store.fill(site);
+                              },
+                              [](const Site& site) { return order_store.left(site); },
+                              [](const Site& site) {
+                                order_store.clear(site);
+                                front.store.clear(site);
+                              },
+                              [](const Site& site) { return order_store.orders(site); }};
+
+}  // namespace
+
+const Method by_own_update{order_store, guarded_shop};
+const Method by_select_then_own{order_store, selecting_shop};
+const Method by_lua_then_own{tables_behind<by_lua>, scripted_shop};
+const Method by_hold_then_own{tables_behind<by_counter>, holding_shop, true};
+
+}  // namespace stockbench

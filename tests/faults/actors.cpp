@@ -133,9 +133,9 @@ class Actor {
       std::this_thread::sleep_for(50ms);
     };
     while (!stopping_) {
-      chore("seed", [&] { seed(options.sql, counter, opening_stock()); });
-      chore("seed", [&] { seed_cache(options.sql, counter); });
-      chore("audit", [&] { audit(options.sql, counter, {.repair = true, .settle = 200ms}); });
+      chore("seed", [&] { (void)seed(options.sql, counter, opening_stock()); });
+      chore("seed", [&] { (void)seed_cache(options.sql, counter); });
+      chore("audit", [&] { (void)audit(options.sql, counter, {.repair = true, .settle = 200ms}); });
     }
   }
 

@@ -5,7 +5,6 @@
 
 #include "core/outcomes.hpp"
 #include "core/require.hpp"
-#include "ledger/layout.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -17,7 +16,6 @@ void sort_unique(std::vector<Item>& items) {
 }
 
 std::string explain(const Decision& decision) {
-  if (decision.reason == Reason::misconfigured) return std::string(needs_upgrade);
   std::string words;
   for (const auto& [sku, quantity] : decision.stranded) {
     words += words.empty() ? "units had nowhere to go, because their stock row is gone: " : ", ";
@@ -27,11 +25,6 @@ std::string explain(const Decision& decision) {
 }
 
 }  // namespace
-
-bool Command::needs_schema_2() const {
-  return write_off || action == Action::amend || action == Action::confirm_late ||
-         action == Action::adjust || action == Action::count;
-}
 
 AdjustmentKey Command::adjustment_key() const {
   assert(!adjustment_id.empty());

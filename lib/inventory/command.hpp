@@ -60,7 +60,6 @@ struct Command {
     return action == Action::sell || action == Action::hold;
   }
   [[nodiscard]] bool changes_order() const { return !places_order() && !order_id.empty(); }
-  [[nodiscard]] bool needs_schema_2() const;
   /// REQUIRES: an `adjustment_id`.
   [[nodiscard]] AdjustmentKey adjustment_key() const;
 };

@@ -152,7 +152,7 @@ bool CommitWorker::commit_optimistically(Calls& batch, sql::Connection& connecti
     const auto earliest = ledger_.clock_at(Clock::now());
     const auto latest = ledger_.clock_at(give_up - std::chrono::milliseconds(1));
     if (!earliest || !latest) return std::nullopt;
-    Snapshot likely{.now = *earliest, .features = ledger_.features()};
+    Snapshot likely{.now = *earliest, .settings = ledger_.settings()};
     for (const std::string& sku : scope.skus) {
       const SkuState state = shared_.skus.get(sku);
       if (state.row != SkuState::Row::present) return std::nullopt;
@@ -200,7 +200,7 @@ void CommitWorker::commit_under_lock(Calls& batch, sql::Connection& connection) 
   bool covered = true;
   for (const std::size_t i : Members(batch).indexes) {
     const Command& command = *batch[i].command;
-    if (command.action == Action::count && snapshot.features.schema >= 2) {
+    if (command.action == Action::count) {
       assert(batch.size() == 1);
       snapshot.since_count =
           ledger_.read_since(connection, scope.skus, counted_moment(snapshot, command));

@@ -71,7 +71,6 @@ Plan Decider::run(Commands commands) && {
 }
 
 Decision Decider::decide(const Command& command) {
-  if (command.needs_schema_2() && stored_.features.schema < 2) return {Reason::misconfigured};
   switch (command.action) {
     case Action::restock:
     case Action::adjust: return adjust(command);

@@ -58,7 +58,7 @@ Decision Decider::decide_order(const Command& command) {
   }
   Decision decision = order != nullptr ? change(*order, command) : place(command);
   if (order == nullptr) order = &stored_.orders.at(command.order_id);
-  if (decision.change && stored_.features.events) {
+  if (decision.change && stored_.settings.events) {
     changes_.events.push_back(
         {0, order->id, *decision.change, order->state, order->buyer, stored_.now});
   }
@@ -80,7 +80,9 @@ std::optional<Decision> Decider::screen_order(const Command& command) const {
     }
     return check_stock(times(-1, command.lines));
   }
-  if (!order->placed_by) return about(*order, {Reason::cancelled});
+  if (!order->placed_by) {  // it was cancelled before it arrived, or has been pruned
+    return about(*order, {order->state == cancelled ? Reason::cancelled : Reason::too_old});
+  }
   if (order->placed_by != placing_kind(command) || order->buyer != command.buyer ||
       order->placed_lines != command.lines) {
     return about(*order, {Reason::id_conflict});
@@ -234,7 +236,7 @@ Decision Decider::cancel(StoredOrder& order, const Command& command) {
     case expired: break;
   }
   // The units are back already. The movement only keeps a `confirm_late` from selling them.
-  if (order.cancelled || stored_.features.schema < 2) return {.replay = true};
+  if (order.cancelled) return {.replay = true};
   move(MovementKind::cancel, command, times(0, remaining(order)));
   return {.replay = true, .writes = true};
 }
@@ -250,6 +252,7 @@ Decision Decider::release(StoredOrder& order, OrderState state, const Command& c
 Decision Decider::refund(StoredOrder& order, const Command& command) {
   const bool whole = command.adjustment_id.empty();
   if (auto answer = check_id(command)) return *answer;
+  if (!order.placed_by && order.state == sold) return {Reason::too_old};  // its lines were pruned
   if (order.state == refunded) {
     // It is no repeat if every unit has gone the other way, back into stock or out of it.
     const bool repeat =

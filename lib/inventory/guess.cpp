@@ -45,7 +45,7 @@ bool assume_hold(Assumptions& assumptions, const Snapshot& likely, const Command
 }  // namespace
 
 std::optional<Guess> guess(Snapshot likely, Time latest, Commands commands) {
-  Assumptions assumptions{likely.now, latest, likely.features};
+  Assumptions assumptions{likely.now, latest, likely.settings};
   for (const auto& [sku, quantity] : likely.stock) assumptions.stock[sku] = {.assumed = quantity};
   for (const Command* command : commands) {
     const bool ends_hold = command->action == Action::confirm || command->action == Action::cancel;

@@ -131,6 +131,10 @@ void Inventory::async_confirm(std::string_view order_id, CallOptions call, Callb
   usable(impl_).start(order_command(Action::confirm, order_id), call, std::move(done));
 }
 
+std::vector<std::string> Inventory::confirm_sql() const {
+  return detail::readable(impl_).ledger.confirm_sql();
+}
+
 OrderResult Inventory::confirm_late(std::string_view order_id, CallOptions call) {
   return usable(impl_).run(order_command(Action::confirm_late, order_id), call);
 }
@@ -287,6 +291,11 @@ Rules Inventory::rules(std::string_view sku, CallOptions call) {
       call, [key = checked_id("SKU", sku)](const auto& ledger, auto& connection) {
         return ledger.rules(connection, key);
       });
+}
+
+Time Inventory::now(CallOptions call) {
+  return usable(impl_).look_up(
+      call, [](const auto& ledger, auto& connection) { return ledger.read(connection, {}).now; });
 }
 
 std::vector<Movement> Inventory::history(std::string_view sku, HistoryOptions options,

@@ -9,7 +9,6 @@ void TotalsRoller::saw(std::span<const Movement> committed) {
   // One movement in so many is picked at random, which works however short each process's life is.
   constexpr std::size_t movements_per_roll = 4096;
   constexpr std::chrono::seconds least_interval{5};
-  if (ledger_.features().schema < 2) return;
 
   std::unique_lock lock(mutex_, std::defer_lock);
   for (auto i = random_bits() % movements_per_roll; i < committed.size(); i += movements_per_roll) {

@@ -1,7 +1,6 @@
 #include "ledger/ledger.hpp"
 
 #include "core/require.hpp"
-#include "ledger/tables.hpp"
 #include "sql/session.hpp"
 
 namespace stockcas::detail {
@@ -26,7 +25,7 @@ Ledger::Ledger(const TableOptions& options, const Layout& layout)
     : database_(database_for(options)),
       rows_(inspect_stock(database_, layout.options)),
       tables_(database_.dialect(), options.table_prefix),
-      features_(Features{layout.version, layout.events}) {}
+      settings_(Settings{layout.events}) {}
 
 // The database read its clock before we got the answer, so this offset can only be too small. It
 // is kept for a minute, in which two clocks drift apart by a few milliseconds at most.

@@ -30,7 +30,7 @@ class Ledger {
 
   // What the latest reads have shown.
 
-  [[nodiscard]] Features features() const { return features_; }
+  [[nodiscard]] Settings settings() const { return settings_; }
   /// A time that the database's clock will have reached by `moment`. Nothing if it is too long
   /// since that clock was read.
   [[nodiscard]] std::optional<Time> clock_at(Deadline moment) const;
@@ -63,6 +63,13 @@ class Ledger {
                                     const Changes& changes) const;
 
   void acknowledge(sql::Connection& connection, std::span<const std::int64_t> event_ids) const;
+
+  // Confirms in the shop's own transaction (confirm.cpp).
+
+  [[nodiscard]] std::vector<std::string> confirm_sql() const;
+  /// Writes what a page of them have left to us, in a transaction of its own. True if there may be
+  /// more.
+  bool complete_confirms(sql::Connection& connection) const;
 
   // Look-ups (lookups.cpp).
 
@@ -106,8 +113,9 @@ class Ledger {
   /// Runs `script`, and with it the reads of everything in `scope` but the stock.
   void read_rest(sql::Connection& connection, sql::Script& script, const Scope& scope,
                  Snapshot& snapshot) const;
-  /// Throws unless the database has schema 2 now.
-  void require_upgraded(sql::Connection& connection) const;
+  /// A query for the `id`, `order_id` and `created_at` of the confirms that are not complete.
+  [[nodiscard]] std::string select_stubs() const;
+  [[nodiscard]] std::string schema_is_ours() const;
   void saw_clock(Time now) const;
 
   [[nodiscard]] sql::Statement assumptions_check(const Assumptions& assumptions) const;
@@ -121,7 +129,7 @@ class Ledger {
   StockRows rows_;
   OrderTables tables_;
 
-  mutable std::atomic<Features> features_;
+  mutable std::atomic<Settings> settings_;
   mutable std::atomic<Time::duration> clock_offset_{};  // the database's clock, less ours
   mutable std::atomic<Deadline> clock_good_until_{};
   mutable std::atomic<Deadline> next_backlog_check_{};

@@ -75,10 +75,8 @@ std::vector<OrderRecord> Ledger::list_orders(sql::Connection& connection,
 
 std::vector<Movement> Ledger::history(sql::Connection& connection, const std::string& sku,
                                       std::int64_t after, std::size_t limit) const {
-  const std::string note = features().schema < 2
-                               ? "NULL"
-                               : "(SELECT a.note FROM " + tables_.adjustments +
-                                     " a WHERE a.kind = m.kind AND a.id = m.adjustment_id)";
+  const std::string note = "(SELECT a.note FROM " + tables_.adjustments +
+                           " a WHERE a.kind = m.kind AND a.id = m.adjustment_id)";
   const sql::Statement query{
       "SELECT id, kind, order_id, adjustment_id, delta, balance, created_at, " + note + " FROM " +
           tables_.movements + " m" + tables_.by_sku +
@@ -93,13 +91,8 @@ std::vector<Movement> Ledger::history(sql::Connection& connection, const std::st
   return movements;
 }
 
-void Ledger::require_upgraded(sql::Connection& connection) const {
-  if (features().schema < 2) require_latest_schema(read(connection, {}).features.schema);
-}
-
 std::vector<Event> Ledger::events(sql::Connection& connection, std::size_t limit) const {
-  require_upgraded(connection);
-  if (!features().events && !read(connection, {}).features.events) {
+  if (!settings().events && !read(connection, {}).settings.events) {
     throw sql::Error(sql::Fault::misconfigured, "events are off; run `stockctl init --events`");
   }
   const sql::Statement query{"SELECT id, order_id, kind, state, buyer, created_at, " +

@@ -85,11 +85,8 @@ bool Ledger::can_commit_optimistically() const { return &dialect() != &sql::sqli
 /// The condition that all the assumptions hold, apart from the stock and the clock.
 sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
   constexpr auto integer = sql::Type::integer;
-  sql::Statement all{"(SELECT MAX(version) FROM " + tables_.schema + ") = 1"};
-  if (assumptions.features.schema >= 2) {
-    all = {"(SELECT events FROM " + tables_.settings + " WHERE id = 1) = ?",
-           {std::int64_t{assumptions.features.events}}};
-  }
+  sql::Statement all{"(SELECT events FROM " + tables_.settings + " WHERE id = 1) = ?",
+                     {std::int64_t{assumptions.settings.events}}};
   const auto for_each = [&](std::span<const sql::Field> fields, const sql::Rows& rows,
                             const sql::Statement& condition) {
     if (rows.empty()) return;

@@ -134,16 +134,18 @@ void Ledger::add_overdue(sql::Script& script, const Scope& scope,
 void Ledger::add_settings(sql::Script& script, Snapshot& snapshot) const {
   sql::Statement query{"SELECT "};
   query.append(dialect().clock).append(", ").append(dialect().has_standby);
-  query.append(", (SELECT MAX(version) FROM " + tables_.schema + "), ");
-  query.append(features().schema < 2
-                   ? "0, NULL"
-                   : "events, pruned_before FROM " + tables_.settings + " WHERE id = 1");
+  query.append(", events, pruned_before FROM " + tables_.settings + " WHERE id = 1 AND ");
+  query.append(schema_is_ours());
   script.add(std::move(query), [&snapshot](const sql::Row& row) {
     snapshot.now = time_at(row, 0).value_or(Time());
     snapshot.has_standby = row.number(1) > 0;
-    snapshot.features = {static_cast<int>(row.number(2).value_or(1)), row.number(3) > 0};
-    snapshot.pruned_before = time_at(row, 4);
+    snapshot.settings = {row.number(2) > 0};
+    snapshot.pruned_before = time_at(row, 3);
   });
+}
+
+std::string Ledger::schema_is_ours() const {
+  return "(SELECT MAX(version) FROM " + tables_.schema + ") = " + std::to_string(latest_schema);
 }
 
 void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const Scope& scope,
@@ -155,10 +157,9 @@ void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const S
     ids.push_back(id);
   }
 
-  // Which tables there are, and which buyers matter, is known for sure only once it has been read.
-  // So this reads by what is likely, and reads again in the rare case that that was wrong.
+  // Which buyers matter is known for sure only once the rules have been read. So this reads by what
+  // is likely, and reads again in the rare case that that was wrong.
   for (StringMap<Rules> likely = scope.likely_rules;; likely = snapshot.rules) {
-    const int likely_schema = features().schema;
     snapshot.rules.clear();
     snapshot.orders.clear();
     snapshot.earlier_orders.clear();
@@ -178,20 +179,17 @@ void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const S
     }
     script.run(connection);
 
-    if (snapshot.now == Time() || snapshot.features.schema > 2) {
+    if (snapshot.now == Time()) {
       throw sql::Error(sql::Fault::misconfigured,
                        "the order tables were changed by a later release of stockcas, or by hand");
     }
-    features_ = snapshot.features;
+    settings_ = snapshot.settings;
     saw_clock(snapshot.now);
     const auto was_covered = [&](const Purchase& purchase) {
       const auto since = limited_since(snapshot.rules, purchase.sku);
       return !since || since == limited_since(likely, purchase.sku);
     };
-    if (snapshot.features.schema == likely_schema &&
-        std::ranges::all_of(scope.purchases, was_covered)) {
-      return;
-    }
+    if (std::ranges::all_of(scope.purchases, was_covered)) return;
   }
 }
 

@@ -15,7 +15,7 @@ namespace stockcas::detail {
 
 /// An order, put together from its row and its movements.
 struct StoredOrder : OrderRecord {
-  /// `sell` or `hold`. Nothing for an id that was cancelled before its order arrived.
+  /// `sell` or `hold`. Nothing for an id that was cancelled before its order arrived, or pruned.
   std::optional<MovementKind> placed_by{};
   std::vector<Line> placed_lines{};  // before any amend
   std::vector<Line> stranded{};      // given back while their stock row was missing
@@ -41,9 +41,8 @@ struct Adjustment {
   std::string note{};
 };
 
-/// What this database has been set up to do. It can change under a running process.
-struct alignas(8) Features {  // so that an atomic one needs no lock
-  int schema = 1;
+/// What holds for the whole database. It can change under a running process.
+struct alignas(8) Settings {  // so that an atomic one needs no lock
   bool events = false;
 };
 
@@ -86,7 +85,7 @@ struct Scope {
 /// The contents of a Scope.
 struct Snapshot {
   Time now{};
-  Features features{};
+  Settings settings{};
   bool has_standby = false;  // commits wait for a synchronous standby
   std::optional<Time> pruned_before{};
 
@@ -144,7 +143,7 @@ struct Assumptions {
 
   Time earliest{};  // the clock is not before this, and the times were counted from it
   Time latest{};
-  Features features{};
+  Settings settings{};
   std::map<std::string, Stock> stock{};
   std::map<std::string, Rules> rules{};  // of each SKU that is being ordered
   std::map<Purchase, Allowance> allowances{};

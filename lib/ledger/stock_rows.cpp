@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/require.hpp"
-#include "ledger/tables.hpp"
+#include "ledger/layout.hpp"
 #include "sql/lists.hpp"
 
 namespace stockcas::detail {

@@ -5,7 +5,7 @@
 #include "core/clock.hpp"
 #include "core/outcomes.hpp"
 #include "core/require.hpp"
-#include "ledger/tables.hpp"
+#include "ledger/layout.hpp"
 #include "sql/pool.hpp"
 
 namespace stockcas {

@@ -28,7 +28,7 @@ inline constexpr std::string_view order_change =
 std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables);
 
 // These use short transactions of their own, are safe from many processes at once, and throw
-// sql::Error. They need schema 2.
+// sql::Error.
 
 /// Brings the checkpoints of `skus` up to date.
 void roll_totals(sql::Connection& connection, const OrderTables& tables,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/backoff.hpp"
 #include "ledger/inserts.hpp"
 #include "ledger/ledger.hpp"
 #include "ledger/stored.hpp"
@@ -47,12 +48,8 @@ void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
   }
 
   for (const auto& [key, adjustment] : changes.adjustments) {
-    std::vector<sql::Value> row{key.kind, key.id, adjustment.content};
-    if (!adjustment.note.empty()) row.emplace_back(adjustment.note);  // schema 1 has no such column
-    sql::insert(writes,
-                tables_.adjustments +
-                    (row.size() > 3 ? " (kind, id, content, note)" : " (kind, id, content)"),
-                {&row, 1});
+    sql::insert(writes, tables_.adjustments + " (kind, id, content, note)",
+                sql::Rows{{key.kind, key.id, adjustment.content, sql::or_null(adjustment.note)}});
   }
 
   for (const auto& [sku, rules] : changes.rules) {
@@ -71,8 +68,12 @@ void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
   sql::insert(writes, tables_.counts + " (sku, as_of)", counts);
 
   std::ranges::move(updates(changes), std::back_inserter(writes));
-  if (writes.empty() && !dialect().empty_write.empty()) {
-    writes.push_back({std::string(dialect().empty_write)});
+  if (writes.empty()) {
+    // A row that comes and goes changes nothing, but the commit must then wait for the standby. No
+    // SKU has a control character, and a key of its own waits for no other commit.
+    const std::string key = "\x01" + std::to_string(random_bits());
+    writes.push_back({"INSERT INTO " + tables_.counts + " (sku, as_of) VALUES (?, 0)", {key}});
+    writes.push_back({"DELETE FROM " + tables_.counts + " WHERE sku = ?", {key}});
   }
   writes.push_back(sql::commit());
   connection.run(writes);
@@ -80,7 +81,6 @@ void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
 
 void Ledger::acknowledge(sql::Connection& connection,
                          std::span<const std::int64_t> event_ids) const {
-  require_upgraded(connection);
   std::vector<sql::Statement> writes{connection.begin()};
   while (!event_ids.empty()) {
     const auto some = event_ids.first(std::min<std::size_t>(event_ids.size(), 1000));

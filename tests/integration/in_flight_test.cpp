@@ -19,7 +19,7 @@ TEST_CASE("an order whose retry was told sold out is not sold by a commit still 
   support::Database database("mariadb");  // whose COMMIT is always in plain text
   const CounterOptions cache = support::cache_options(support::shared_server("memcached"));
   Counter counter(cache);
-  seed(database.options(), counter, {{"A", 0}, {"B", 0}});
+  (void)seed(database.options(), counter, {{"A", 0}, {"B", 0}});
   REQUIRE(counter.raise_to("A", 1).applied());  // so that the first attempt is admitted
 
   std::atomic<int> commits_seen = 0;

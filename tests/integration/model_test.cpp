@@ -41,7 +41,7 @@ struct Runner {
     session.attempt([&](sql::Connection& connection) {
       if (refresh) seen = ledger.read(connection, scope);
       Snapshot likely{.now = ledger.clock_at(Clock::now()).value_or(Time()),
-                      .features = seen.features,
+                      .settings = seen.settings,
                       .stock = seen.stock,
                       .rules = seen.rules};
       for (const Command* command : batch) {

@@ -32,7 +32,7 @@ struct Shop {
     Audited items;
     options.settle = std::chrono::milliseconds(40);
     options.on_item = [&](const stockcas::AuditItem& item) { items[item.sku] = item; };
-    stockcas::audit(sql, counter, options);
+    (void)stockcas::audit(sql, counter, options);
     return items;
   }
 

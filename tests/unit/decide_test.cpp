@@ -47,7 +47,7 @@ TEST_CASE("decide agrees with the model, however commands fall into batches") {
   CHECK(rc::check([&] {
     support::Model model;
     model.supplied = {{"A", pick(8)}, {"B", pick(5)}};
-    Snapshot stored{.features = {.schema = 2, .events = true},
+    Snapshot stored{.settings = {.events = true},
                     .stock = {model.supplied.begin(), model.supplied.end()}};
     for (int round = 0; round < 15; ++round) {
       stored.now = model.now += milliseconds(pick(4));
@@ -93,10 +93,8 @@ TEST_CASE("a count corrects the books as they stood, and reports what it cannot 
                           .adjustment_id = "c",
                           .lines = {{"A", counted}},
                           .as_of = Time(milliseconds(5))};
-    const Snapshot stored{.now = Time(milliseconds(9)),
-                          .features = {.schema = 2},
-                          .stock = {{"A", available}},
-                          .since_count = {{"A", since}}};
+    const Snapshot stored{
+        .now = Time(milliseconds(9)), .stock = {{"A", available}}, .since_count = {{"A", since}}};
     return decide(stored, std::array{&command}).decisions[0].counted.at(0);
   };
   CHECK(count(5, {.held_now = 2, .on_hand_change = -3}, 9) == CountLine{"A", 9, 10, -1});

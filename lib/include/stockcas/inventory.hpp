@@ -55,9 +55,6 @@ enum class DryRun : bool { no, yes };
 /// Every call that writes is safe to repeat. While its answer is `retryable()`, repeat it with the
 /// same id (and without `first_attempt`), or `cancel` the order. The cache heals by itself, and
 /// sales go on while it is down. Threads, callbacks, fork and bad arguments are as for Counter.
-///
-/// Calls marked "schema 2" answer `misconfigured`, or throw ConfigError, on a database that
-/// release 1.0 made, until `upgrade` has been run on it.
 class Inventory {
  public:
   using Callback = std::function<void(OrderResult)>;
@@ -77,7 +74,6 @@ class Inventory {
   OrderResult hold(Order order, std::chrono::milliseconds ttl, CallOptions call = {});
   /// Replaces the lines of a live hold, once for each `amend_id`, which no other order may share.
   /// If it is refused, the hold stands as it was. The rules apply only to the units that are added.
-  /// Schema 2.
   OrderResult amend(std::string_view order_id, std::string_view amend_id, std::vector<Line> lines,
                     CallOptions call = {});
   /// Makes a hold last at least `ttl` from now.
@@ -85,8 +81,13 @@ class Inventory {
                      CallOptions call = {});
   /// Sells a hold, unless it has run out.
   OrderResult confirm(std::string_view order_id, CallOptions call = {});
+  /// `confirm` as SQL for your own connection, so that your rows and the sale commit together. Run
+  /// the statements in order, in your transaction, with the order's id as the one parameter of
+  /// each. If the first changes no row, the hold is not live, and you must roll back. They work at
+  /// any isolation level, and lock only that order. Contacts no server.
+  [[nodiscard]] std::vector<std::string> confirm_sql() const;
   /// Sells a hold even if it has run out, provided that the stock and the buyer's limit still allow
-  /// it. A cancelled hold is never sold. Schema 2.
+  /// it. A cancelled hold is never sold.
   OrderResult confirm_late(std::string_view order_id, CallOptions call = {});
   /// Releases a hold. An unknown id is marked cancelled, so that a delayed order cannot land later.
   OrderResult cancel(std::string_view order_id, CallOptions call = {});
@@ -94,8 +95,7 @@ class Inventory {
   /// when they pile up. So `released()` is no full list of the orders that have expired; `events`
   /// gives that.
   ExpireResult expire(CallOptions call = {});
-  /// Refunds all that is left of a sold order. `Restock::no` keeps the units out of stock, and
-  /// needs schema 2.
+  /// Refunds all that is left of a sold order. `Restock::no` keeps the units out of stock.
   OrderResult refund(std::string_view order_id, CallOptions call = {},
                      Restock restock = Restock::yes);
   /// Refunds part of one, once for each `refund_id`.
@@ -121,7 +121,7 @@ class Inventory {
   // Stock. Each of these is applied once for each id.
 
   /// Adds units to seeded SKUs, or takes them away: a write-off, or a transfer between two SKUs.
-  /// All or nothing, never below zero, and whatever the rules say. Schema 2.
+  /// All or nothing, never below zero, and whatever the rules say.
   OrderResult adjust(std::string_view adjust_id, std::vector<Line> changes,
                      std::string_view note = {}, CallOptions call = {}, Create create = Create::no);
   /// Adds units to seeded SKUs, all or nothing.
@@ -135,7 +135,7 @@ class Inventory {
   /// the difference from the books at that moment is applied, so later sales stay sold. The books
   /// do not know of changes made straight in the table, or of when a SKU was first seeded. Without
   /// `as_of`, the moment is when this id is first applied. A long list is applied in parts, as by
-  /// `restock_many`. Schema 2.
+  /// `restock_many`.
   CountResult count(std::string_view count_id, std::vector<Line> on_hand,
                     std::optional<Time> as_of = {}, CallOptions call = {},
                     DryRun dry_run = DryRun::no);
@@ -159,18 +159,20 @@ class Inventory {
   [[nodiscard]] std::vector<OrderRecord> orders(const OrderFilter& filter = {},
                                                 CallOptions call = {});
   [[nodiscard]] Rules rules(std::string_view sku, CallOptions call = {});
+  /// The database's clock, which judges rules and holds. Use it to open or close a sale "now".
+  [[nodiscard]] Time now(CallOptions call = {});
   /// Oldest first.
   [[nodiscard]] std::vector<Movement> history(std::string_view sku, HistoryOptions options = {},
                                               CallOptions call = {});
 
   /// The oldest changes of orders that nobody has acknowledged, whichever process made them. Each
   /// comes at least once, and those of one order come in order. Events are off, and this throws
-  /// ConfigError, until `enable_events` has been called. Schema 2.
+  /// ConfigError, until `enable_events` has been called.
   [[nodiscard]] std::vector<Event> events(std::size_t limit = 1000, CallOptions call = {});
   /// Removes the events from the outbox. Call it once you have stored what they say.
   Outcome acknowledge(const std::vector<Event>& events, CallOptions call = {});
 
-  /// Runs `stockcas::prune` on this inventory's tables. The id of a pruned order is new again.
+  /// Runs `stockcas::prune` on this inventory's tables.
   PruneReport prune(Time before, const PruneOptions& options = {});
 
   [[nodiscard]] InventoryStats stats() const;

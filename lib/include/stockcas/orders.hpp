@@ -102,7 +102,7 @@ struct OrderLine {
   bool operator==(const OrderLine&) const = default;
 };
 
-/// An order as stored. One that was cancelled before it arrived has no lines.
+/// An order as stored. One that was cancelled before it arrived, or was pruned, has no lines.
 struct OrderRecord {
   std::string id{};
   OrderState state = OrderState::held;

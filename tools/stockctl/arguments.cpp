@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <numeric>
+#include <sstream>
 #include <stdexcept>
 
 #include <boost/program_options.hpp>
@@ -107,12 +108,23 @@ void unquote(std::string& value) {
   }
 }
 
+std::string read_config(const std::string& path) {
+  constexpr std::size_t limit = 64 << 10;
+  std::ifstream file = open_file(path);
+  std::string text(limit + 1, '\0');
+  text.resize(static_cast<std::size_t>(file.read(text.data(), limit + 1).gcount()));
+  if (file.bad()) refuse("cannot read '{}'", path);
+  if (text.size() > limit) refuse("{}: the file is larger than {} KiB", path, limit >> 10);
+  if (text.find('\0') != text.npos) refuse("{}: the file is not UTF-8 text", path);
+  return text.starts_with("\uFEFF") ? text.substr(3) : text;
+}
+
 void read_settings(Arguments& arguments) {
   po::options_description globals;
   describe(globals, global_options());
   take(po::parse_environment(globals, option_for_variable), arguments);
   if (!arguments.has("config")) return;
-  std::ifstream file = open_file(arguments.get("config"));
+  std::istringstream file(read_config(arguments.get("config")));
   try {
     po::parsed_options parsed = po::parse_config_file(file, globals);
     for (po::option& option : parsed.options) unquote(option.value.front());

@@ -202,10 +202,112 @@ TEST_CASE("a column can be given by its position") {
   check_refused("A,2 boxes\nB,some\n", {"line 1", "line 2"}, positions);
 }
 
-TEST_CASE("the likely columns are listed however wide the file is") {
-  std::string header = "sku";
-  for (int i = 0; i < 60; ++i) header += ",Extra " + std::to_string(i);
-  check_refused(header + ",Stock at depot\nA\n", {"'Stock at depot' and 61 more"});
+TEST_CASE("a wide header is listed whole, with the likely columns first") {
+  std::string extras;
+  for (int i = 0; i < 60; ++i) extras += ",Extra " + std::to_string(i);
+  check_refused("sku" + extras + ",Stock at depot,Vapaana\nA\n",
+                {"among 'Stock at depot', 'sku'", "'Vapaana';"});
+  check_refused("Kod" + extras + ",Vapaana\nA\n", {"no header", "'Kod'", "'Vapaana'"});
+  for (int i = 0; i < 4; ++i) extras += extras;
+  check_refused("sku" + extras + ",Stock at depot\nA\n", {"'Stock at depot'", "and 662 more"});
+}
+
+TEST_CASE("an account is not the quantity when another column could be") {
+  for (const std::string other : {"Balance", "Bal.", "Vapaana"}) {
+    check_refused("Code,Name,Account," + other + "\nLAMP,Lamp,5010,\nA,Bulb,5010,4 pcs\n",
+                  {"'Account', '" + other + "'", "--quantity-header"});
+  }
+  check_refused("sku,Units,Balance\nLAMP,6,40\n", {"'Units', 'Balance'"});
+  for (const std::string text : {"code,account\nLAMP,40\n0072,0\n",
+                                 "id,code,name,account,price\n1,LAMP,Lamp,40,9.5\n2,0072,B,0,2\n",
+                                 "Artikelnr;Menge;VK\nLAMP;40;9\n0072;0;2\n"}) {
+    CHECK(stock_of(text) == lamp_and_bulb);
+  }
+}
+
+TEST_CASE("a name that is made of words for stock is known, unless a usual name is there too") {
+  for (const std::string name :
+       {"Stock On Hand", "Qty in stock", "Current inventory", "ON_HAND_QTY", "Closing stock (pcs)",
+        "Units in stock", "Stock balance", "SOH"}) {
+    CHECK(stock_of("sku,Opening stock," + name + "\nLAMP,1,40\n0072,1,0\n") == lamp_and_bulb);
+    CHECK(stock_of("sku," + name + ",Available\nLAMP,1,40\n0072,1,0\n") == lamp_and_bulb);
+  }
+  for (const std::string name : {"Stock value", "Stock on order", "Closing balance", "Qty in",
+                                 "Stock No.", "Stock unit", "In stock?"}) {
+    check_refused("sku," + name + "\nLAMP,1\n", {"no quantity column"});
+  }
+  check_refused("sku,Stock on hand,Current stock\nLAMP,1,2\n", {"could be in any of"});
+}
+
+TEST_CASE("a header may take several rows") {
+  for (const std::string header :
+       {"Lights Ltd\nSKU,1 to 9 June,\n,Closing,\n,Qty,Rate", ",Stock,Price\nSKU,,",
+        "SKU,Stock,\n,Available,Reserved", "Item,Qty,Unit\nNo.,on hand,price",
+        "SKU,Stock,Price\n,(pcs),(EUR)", "Inventory\nCode,,\n,Quantity,Value"}) {
+    CAPTURE(header);
+    CHECK(stock_of(header + "\nLAMP,40,9\n0072,0,2\n") == lamp_and_bulb);
+  }
+  const std::string depots = "SKU,Stock,,Price\n,North,South,\nLAMP,1,40,9\n0072,1,0,2\n";
+  check_refused(depots, {"'North', 'South'", "--quantity-header"});
+  CHECK(stock_of(depots, {.quantity_header = "South"}) == lamp_and_bulb);
+  check_refused("Goods,June,\n,Qty,Rate\nLAMP,40,9\n", {"'Goods'", "--sku-header"});
+  check_refused("SKU,Reserved,\n,Qty,Rate\nLAMP,40,9\n", {"'Reserved Qty'", "--quantity-header"});
+  check_refused("Inventory\n,SKU,Left\n1,LAMP,40\n", {"--quantity-header"});
+  check_refused("Report:,Stock\nSKU,Price\nLAMP,40\n", {"column among"});
+}
+
+TEST_CASE("a unit that means single pieces may follow a quantity") {
+  for (const std::string unit : {" Nos", ".00 Nos.", "pcs", ",0 Stück", "\u00A0шт.", "件", " EA"}) {
+    CAPTURE(unit);
+    CHECK(stock_of("sku;qty\nLAMP;40" + unit + "\n0072;0" + unit + "\n") == lamp_and_bulb);
+  }
+  CHECK(stock_of("sku;qty\nA;8.000 Nos\nB;0.000 Nos\n").at(0).quantity == 8);
+  for (const std::string text : {"2 dozen", "2k", "2.5 pcs", "pcs", "2 pcs 3", "2-"}) {
+    check_refused(with_quantity(text), {"line 2"});
+  }
+}
+
+TEST_CASE("a total is told by its sum and its shape, in any language") {
+  const Stock stock{{"LAMP-1", 40}, {"0072", 2}};
+  for (const std::string text :
+       {"sku;qty\nLAMP-1;40\n0072;2\nΣΥΝΟΛΟ;42\n", "sku;qty\nLAMP-1;40\n0072;2\nYhteensä 2;42,00\n",
+        "sku;qty\nRazem;42\nLAMP-1;40\n0072;2\n", "sku;qty\nLAMP-1;40\n;5\n0072;2\nJUMLAH:;47\n;9",
+        "sku;name;qty\nLAMP-1;Lamp;40\n0072;Bulb;2\nTOPLAM;;42\n",
+        "sku;qty\nLAMP-1;40\nSubtotal;40\n0072;2\nSubtotal;2\nВсего;42\n"}) {
+    CAPTURE(text);
+    const StockFile file = read(text);
+    CHECK(file.stock == stock);
+    CHECK(file.refused.empty());
+    CHECK(file.warnings.size() == 1);
+  }
+  for (const std::string rows :
+       {"A-1;4\nB-1;3\nИтого 1;7\nA-1;1\nИтого 2;1\nB-1;2\nA-1;4\nИтого 3;6\nВсего;14\n",
+        "Północ;7\nA-1;4\nB-1;3\nPołudnie;7\nA-1;5\nB-1;2\n"}) {
+    CHECK(stock_of("sku;qty\n" + rows, {.sum_duplicates = true}) == Stock{{"A-1", 9}, {"B-1", 5}});
+  }
+}
+
+TEST_CASE("a row that could be either a total or a SKU is never silently stock") {
+  check_refused("sku,qty\nLAMP-1,40\n0072,2\nTOPLAM,42\n", {"line 4", "'TOPLAM'", "total"});
+  CHECK(stock_of("sku,qty\nLAMP-1,40\nTOPLAM,42\n0072,2\n").size() == 3);
+  for (const std::string rows :
+       {"LAMP-1,40\n0072,0\nRazem,40\n", "PHONE,5\nCASE-1,2\nCASE-2,3\n"}) {
+    const StockFile file = read("sku,qty\n" + rows);
+    CHECK(file.stock.size() == 3);
+    CHECK(file.warnings.size() == 1);
+  }
+}
+
+TEST_CASE("a SKU whose quantity happens to be the sum of others is stock") {
+  for (const std::string rows :
+       {"A,1\nB,2\nC,3\nD,6\n", "A-1,1\nA-2,2\nA-3,3\nA-4,6\n", "灯,1\n杯,2\n碗,3\n壶,6\n",
+        "A-1,1\nA-2,2\nTea pot,3\nA-4,9\n", "a-1,5\na-2,5\na-3,5\na-4,5\n",
+        "A-1,9223372036854775807\nA-2,9223372036854775807\nA-3,3\nLamp,1\n"}) {
+    CAPTURE(rows);
+    const StockFile file = read("sku,qty\n" + rows);
+    CHECK(file.stock.size() == 4);
+    CHECK(file.warnings.empty());
+  }
 }
 
 TEST_CASE("the apostrophe that marks text is dropped, and any other is kept") {
@@ -228,7 +330,7 @@ TEST_CASE("rows that are read but may be wrong give one warning for each kind") 
   CHECK(lists.warnings[0].text.starts_with("'B-S,B-L' is read as one SKU"));
   CHECK(lists.warnings[0].text.ends_with("(2 rows are like this)"));
 
-  const StockFile splits = read("sku,qty,note\nA,1,200\nB,3,500\n");
+  const StockFile splits = read("sku,qty,price\nA,1,200\nB,3,500\n");
   CHECK(splits.stock == Stock{{"A", 1}, {"B", 3}});
   REQUIRE(lines_of(splits.warnings) == LineNumbers{2});
   CHECK(splits.warnings[0].text.find("'1,200'") != std::string::npos);
@@ -247,6 +349,21 @@ TEST_CASE("a quantity that may run on into a column without numbers is ambiguous
     CAPTURE(text);
     CHECK(stock_of(text).at(0).quantity == 1);
   }
+}
+
+TEST_CASE("a quantity that may run on is ambiguous even if every row has that shape") {
+  const StockFileOptions positions{.sku_header = "1", .quantity_header = "2"};
+  for (const std::string rest : {"400", "400.00", "400 pcs", "400,000"}) {
+    check_refused("LAMP,2," + rest + "\n", {"line 1", "'2,400", "ambiguous"}, positions);
+    check_refused("sku,qty,remark,bin\nLAMP,2," + rest + "\n", {"line 2", "'2,400", "ambiguous"});
+  }
+  check_refused("qty,sku,remark\n2,400,LAMP\n", {"line 2", "'2,400'"});
+  check_refused("sku,qty,remark\nLAMP,-2,400\n", {"ambiguous"}, {.negative_as_zero = true});
+
+  for (const std::string rows : {"\"LAMP\",\"2\",\"400\"", "LAMP, 2, 400", "LAMP,2,400\nA,0,400"}) {
+    CHECK(stock_of(rows, positions).at(0).quantity == 2);
+  }
+  CHECK(stock_of("sku,qty,hylly\nLAMP,2,400\n", {.decimal_mark = ','}) == Stock{{"LAMP", 2}});
 }
 
 TEST_CASE("direction marks around a SKU are trimmed") {

@@ -16,6 +16,8 @@ namespace stockctl {
 namespace {
 
 constexpr std::size_t header_lines = 100;  // how far down a header may be
+constexpr std::size_t sample_rows = 20;    // below the header, to see what its columns hold
+constexpr std::size_t names_shown = 300;
 
 using Columns = std::vector<std::size_t>;
 using NameTest = bool (*)(std::string_view);
@@ -74,6 +76,9 @@ Candidate candidate(const Row& row, char delimiter, const StockFileOptions& opti
   } else {
     found.skus = columns_named(row, options.sku_header, names_sku);
     found.quantities = columns_named(row, options.quantity_header, names_quantity);
+    if (found.quantities.empty() && options.quantity_header.empty()) {
+      found.quantities = columns_where(row, describes_stock);
+    }
   }
   // A column that an option has claimed is no candidate for the other part.
   if (!options.sku_header.empty()) {
@@ -85,6 +90,34 @@ Candidate candidate(const Row& row, char delimiter, const StockFileOptions& opti
     std::erase_if(found.skus, [&](auto at) { return yields_to_sku(row.value(at)); });
   }
   return found;
+}
+
+bool holds_number(std::string_view cell) { return is_number(without_unit(cell)); }
+
+/// Two rows of a header as one. A cell that was merged downwards is empty in the lower row.
+Row stacked(const Row& upper, Row lower) {
+  const auto is_known = [](std::string_view name) {
+    return names_sku(name) || names_quantity(name) || describes_stock(name);
+  };
+  lower.cells.resize(std::max(lower.cells.size(), upper.cells.size()));
+  for (std::size_t column = 0; column < lower.cells.size(); ++column) {
+    const std::string_view above = upper.value(column), below = lower.value(column);
+    std::string both = fmt::format("{} {}", above, below);
+    if (below.empty() || (is_known(below) ? mentions_other_stock(above) : is_known(both))) {
+      lower.cells[column] = std::move(both);
+    }
+  }
+  return lower;
+}
+
+/// Whether `row` goes on with the header, and names a column that it left without a name. Then a
+/// name such as "Stock" may stand over several columns.
+bool continues(const Candidate& header, const Row& row) {
+  if (header.kinds_found() < 2 || !row.value(header.skus.front()).empty()) return false;
+  const std::string_view below = row.value(header.quantities.front());
+  const Columns named = columns_where(row, [](auto name) { return !name.empty(); });
+  return columns_where(row, holds_number).empty() && (below.empty() || !tracks_no_stock(below)) &&
+         std::ranges::any_of(named, [&](auto at) { return header.row.value(at).empty(); });
 }
 
 /// The columns that may hold the SKU. "Item number" does not win over "Custom label (SKU)".
@@ -99,14 +132,25 @@ Columns sku_choices(const Candidate& header, const StockFileOptions& options) {
   return choices;
 }
 
-/// The columns that may hold the quantity. "Units" does not win over "Closing stock".
-Columns quantity_choices(const Candidate& header, const StockFileOptions& options) {
+/// The columns that may hold the quantity. "Units" does not win over "Closing stock", nor
+/// "Account" over any column that has numbers in `sample` and may be a ledger's balance.
+Columns quantity_choices(const Candidate& header, std::span<const Row> sample,
+                         const StockFileOptions& options) {
   if (!options.quantity_header.empty() || header.quantities.size() != 1 ||
       !is_weak_quantity_name(header.row.value(header.quantities.front()))) {
     return header.quantities;
   }
-  Columns choices = columns_where(
-      header.row, [](auto name) { return names_quantity(name) || mentions_quantity(name); });
+  const bool account = folded(header.row.value(header.quantities.front())) == "account";
+  Columns choices;
+  for (std::size_t column = 0; column < header.row.cells.size(); ++column) {
+    const std::string_view name = header.row.value(column);
+    const auto has_number = [&](const Row& row) { return holds_number(row.value(column)); };
+    if (names_quantity(name) || mentions_quantity(name) ||
+        (account && !name.empty() && !names_other_figure(name) &&
+         std::ranges::any_of(sample, has_number))) {
+      choices.push_back(column);
+    }
+  }
   for (const auto column : header.skus) std::erase(choices, column);  // "Stock code"
   return choices;
 }
@@ -126,15 +170,22 @@ std::string_view possible_delimiters(std::string_view text, const StockFileOptio
   return both_by_position(options) ? "\t;," : ",;\t";
 }
 
-Candidate best_candidate(std::string_view text, const StockFileOptions& options) {
+/// With `tall`, each row of names is stacked on those above it.
+Candidate best_candidate(std::string_view text, const StockFileOptions& options, bool tall) {
   Candidate best;
   const std::string_view delimiters = possible_delimiters(text, options);
   std::size_t failures = 0;
   for (const char delimiter : delimiters) {
     try {
       RowReader rows(text, delimiter);
+      Row stack;
       for (const Row* row = rows.next(); row && row->line <= header_lines; row = rows.next()) {
-        if (auto next = candidate(*row, delimiter, options); is_better(next, best)) {
+        if (tall) {
+          const bool title = row->filled_width() == 1 && mentions_quantity(row->value(0));
+          stack =
+              title || !columns_where(*row, holds_number).empty() ? Row() : stacked(stack, *row);
+        }
+        if (auto next = candidate(tall ? stack : *row, delimiter, options); is_better(next, best)) {
           best = std::move(next);
         }
         if (best.kinds_found() == 2 && best.row.line <= row->line) break;
@@ -147,21 +198,30 @@ Candidate best_candidate(std::string_view text, const StockFileOptions& options)
   return best;
 }
 
+std::vector<Row> rows_below(const Candidate& header, std::string_view text) {
+  std::vector<Row> sample;
+  RowReader rows(text, header.delimiter);
+  for (const Row* row; sample.size() < sample_rows && (row = rows.next());) {
+    if (row->line > header.row.line) sample.push_back(*row);
+  }
+  return sample;
+}
+
 std::string list_of(const Row& row, const Columns& columns) {
   std::string list;
   for (const auto column : columns) list += (list.empty() ? "" : ", ") + quote(row.value(column));
   return list;
 }
 
-/// The row's names for a message. A wide row is cut short, but the likely names are all kept.
+/// The row's names for a message. In a wide row the likely ones come first.
 std::string names_in(const Row& row, NameTest is_likely) {
-  constexpr std::size_t enough = 12;
-  const Columns named = columns_where(row, [](auto name) { return !name.empty(); });
-  if (named.size() <= enough) return list_of(row, named);
-  Columns shown = columns_where(row, is_likely);
-  if (shown.empty()) shown.assign(named.begin(), named.begin() + enough);
-  const std::size_t others = named.size() - shown.size();
-  return list_of(row, shown) + (others > 0 ? fmt::format(" and {} more", others) : "");
+  Columns named = columns_where(row, [](auto name) { return !name.empty(); });
+  if (named.size() > 12) {
+    std::ranges::stable_partition(named, [&](auto at) { return is_likely(row.value(at)); });
+  }
+  const std::size_t others = named.size() - std::min(named.size(), names_shown);
+  named.resize(named.size() - others);
+  return list_of(row, named) + (others > 0 ? fmt::format(" and {} more", others) : "");
 }
 
 /// One of the two columns that a file needs.
@@ -190,13 +250,37 @@ std::size_t only_column(const Row& row, const Columns& columns, const Wanted& wa
 
 }  // namespace
 
+std::string_view Header::quantity(const Row& stock) const {
+  return without_unit(stock.value(quantity_column));
+}
+
+bool Header::may_split(const Row& stock) const {
+  const std::size_t next = quantity_column + 1;
+  const std::string_view left = stock.value(quantity_column), right = stock.value(next);
+  // If the SKU comes next, a split would have pushed it on. Quotes or a space rule one out too.
+  return delimiter == ',' && may_be_split_number(left, right) &&
+         (next != sku_column || !stock.value(next + 1).empty()) &&
+         stock.text.find(fmt::format("{},{}", left, right)) != std::string_view::npos;
+}
+
 std::string Header::label(std::size_t column) const {
   const std::string_view name = row.value(column);
   return name.empty() ? std::to_string(column + 1) : stockcas::printable(name);
 }
 
 Header find_header(std::string_view text, const StockFileOptions& options) {
-  const Candidate best = best_candidate(text, options);
+  Candidate best = best_candidate(text, options, false);
+  if (best.kinds_found() < 2) {
+    if (auto tall = best_candidate(text, options, true);
+        tall.kinds_found() > 0 && !is_better(best, tall))
+      best = std::move(tall);
+  }
+  const std::vector<Row> sample =
+      best.kinds_found() < 2 ? std::vector<Row>() : rows_below(best, text);
+  for (const Row& row : sample) {
+    if (!continues(best, row)) break;
+    best = candidate(stacked(best.row, row), best.delimiter, options);
+  }
   if (best.row.cells.empty()) {
     throw std::invalid_argument(
         fmt::format("the file is empty, or its first {} lines are; it needs a header such as "
@@ -216,7 +300,7 @@ Header find_header(std::string_view text, const StockFileOptions& options) {
       best.row, best.delimiter,
       only_column(best.row, sku_choices(best, options),
                   {"SKU", "--sku-header", options.sku_header, mentions_code}),
-      only_column(best.row, quantity_choices(best, options),
+      only_column(best.row, quantity_choices(best, sample, options),
                   {"quantity", "--quantity-header", options.quantity_header, mentions_quantity})};
   header.width =
       std::max({best.row.filled_width(), header.sku_column + 1, header.quantity_column + 1});

@@ -8,6 +8,12 @@ namespace stockctl {
 
 bool names_sku(std::string_view header);
 bool names_quantity(std::string_view header);
+/// Whether a header says "stock on hand" in other words. It loses to one that names_quantity().
+bool describes_stock(std::string_view header);
+/// Whether a unit means single pieces, as "pcs" does.
+bool names_pieces(std::string_view unit);
+/// Whether a header is for numbers that are not stock, such as a price.
+bool names_other_figure(std::string_view header);
 
 /// Whether a SKU name loses to a header that says "SKU" outright, as "Reference" does.
 bool yields_to_sku(std::string_view header);
@@ -20,5 +26,7 @@ bool mentions_sku(std::string_view header);
 bool mentions_code(std::string_view header);
 /// Whether a header contains a word such as "stock" or "qty".
 bool mentions_quantity(std::string_view header);
+/// Whether a header contains a word such as "reserved" or "opening".
+bool mentions_other_stock(std::string_view header);
 
 }  // namespace stockctl

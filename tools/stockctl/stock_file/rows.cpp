@@ -53,6 +53,7 @@ const Row* RowReader::next() {
 void RowReader::read_row() {
   row_.line = line_;
   row_.cells.clear();
+  row_.text = unread_;
   row_ended_ = false;
   while (!row_ended_ && !unread_.empty()) {
     row_.last_line = line_;
@@ -67,6 +68,7 @@ void RowReader::read_row() {
     unread_.remove_prefix(piece.size());
     if (piece.ends_with('\r') && unread_.starts_with('\n')) unread_.remove_prefix(1);
   }
+  row_.text.remove_suffix(unread_.size());
   if (!row_ended_ && csv_fini(&parser_, end_cell, end_row, this) != 0) {
     fail("a quote is never closed; close it or remove it");
   }

@@ -13,6 +13,7 @@ struct Row {
   std::size_t line = 0;       // where it starts, from 1
   std::size_t last_line = 0;  // later than `line` if it has quoted line breaks
   std::vector<std::string> cells{};
+  std::string_view text{};  // as the file has it
 
   /// The cell_value() in a column; empty if the row ends before it.
   [[nodiscard]] std::string_view value(std::size_t column) const;

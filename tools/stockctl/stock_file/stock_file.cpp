@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 #include <utility>
 
@@ -12,35 +13,40 @@
 #include "stockctl/stock_file/survey.hpp"
 #include "stockctl/stock_file/tally.hpp"
 #include "stockctl/stock_file/text.hpp"
+#include "stockctl/stock_file/totals.hpp"
 #include "stockctl/stock_file/values.hpp"
 
 namespace stockctl {
 namespace {
 
-/// Rows of one kind that are read, but may be wrong. One warning stands for them all.
-class Doubt {
+/// Rows of one kind. The first few get a note, and the last note says how many there are.
+class Kind {
  public:
-  template <class Describe>
-  void add(const Row& row, Describe describe) {
-    if (rows_++ == 0) first_ = {row.line, describe()};
+  Kind(std::vector<RowNote>& notes, std::size_t shown) : notes_(notes), shown_(shown) {}
+
+  void add(const Row& row, std::string text) {
+    if (++rows_ > shown_) return;
+    last_ = notes_.size();
+    notes_.push_back({row.line, std::move(text)});
   }
 
-  void report(std::vector<RowNote>& warnings) const {
-    if (rows_ == 0) return;
-    warnings.push_back(first_);
-    if (rows_ > 1) warnings.back().text += fmt::format(" ({} rows are like this)", rows_);
+  void finish() {
+    if (rows_ > shown_) notes_[last_].text += fmt::format(" ({} rows are like this)", rows_);
   }
 
  private:
-  std::size_t rows_ = 0;
-  RowNote first_;
+  std::vector<RowNote>& notes_;
+  std::size_t shown_, rows_ = 0, last_ = 0;
 };
 
 /// Decides what becomes of each row.
 class Collector {
  public:
-  Collector(const Header& header, Notation notation, const StockFileOptions& options)
-      : header_(header), notation_(notation), options_(options) {}
+  Collector(std::string_view text, const Header& header, const StockFileOptions& options)
+      : header_(header),
+        options_(options),
+        notation_(survey_notation(text, header, options)),
+        totals_(find_totals(text, header, notation_.mark)) {}
 
   void add(const Row& row) {
     if (row.line > header_.row.line) {
@@ -65,7 +71,9 @@ class Collector {
     for (stockcas::Line& line : file_.stock) {
       line.quantity = std::max<stockcas::Quantity>(line.quantity, 0);
     }
-    for (const Doubt* doubt : {&lists_, &splits_, &negatives_}) doubt->report(file_.warnings);
+    for (Kind* kind : {&headers_, &footers_, &nameless_, &untracked_, &invalid_, &sums_,
+                       &maybe_sums_, &lists_, &splits_, &negatives_})
+      kind->finish();
     file_.sku_header = header_.label(header_.sku_column);
     file_.quantity_header = header_.label(header_.quantity_column);
     return std::move(file_);
@@ -75,7 +83,7 @@ class Collector {
   [[nodiscard]] bool looks_like_stock(const Row& row) const {
     return row.filled_width() <= header_.row.cells.size() &&
            !row.value(header_.sku_column).empty() &&
-           !parse_quantity_cell(row.value(header_.quantity_column), notation_.mark).problem;
+           !parse_quantity_cell(header_.quantity(row), notation_.mark).problem;
   }
 
   // A stray quote that a later one happens to close (6") is valid CSV, but it turns the rows
@@ -95,19 +103,25 @@ class Collector {
 
   void add_below_header(const Row& row) {
     const std::string_view sku = row.value(header_.sku_column);
-    const std::string_view cell = row.value(header_.quantity_column);
+    const std::string_view cell = header_.quantity(row);
     const std::string_view next = row.value(header_.quantity_column + 1);
     const auto [units, problem] = parse_quantity_cell(cell, notation_.mark);
-    const bool may_be_split = may_be_split_number(cell, next);
+    const auto split = header_.may_split(row) ? notation_.split : Notation::Split::no;
+    const auto found = totals_.find(row.line);
+    const auto total = found == totals_.end() ? Total::no : found->second;
 
     if (swallows_rows(row)) {
       refuse(row, fmt::format("a quote runs on to line {} and encloses what look like rows; remove "
                               "the quote or the line breaks",
                               row.last_line));
     } else if (problem && repeats_header(row, header_, options_)) {
-      skip(row, "the row repeats the header");
+      headers_.add(row, "the row repeats the header");
     } else if (is_total(sku)) {
-      skip(row, fmt::format("{} is a total, not a SKU", quote(sku)));
+      footers_.add(row, fmt::format("{} is a total, not a SKU", quote(sku)));
+    } else if (total == Total::certain) {
+      sums_.add(row, fmt::format("{} is left out as a total: it adds up other rows, and does not "
+                                 "look like them; if it is a SKU, make it the second row",
+                                 quote(sku)));
     } else if (overflows(row)) {
       refuse(row,
              fmt::format("the row {} has {} fields, but the header names {}; put quotes around a "
@@ -115,10 +129,10 @@ class Collector {
                          quote(fmt::to_string(fmt::join(row.cells, {&header_.delimiter, 1}))),
                          row.cells.size(), header_.width, quote({&header_.delimiter, 1})));
     } else if (sku.empty()) {
-      skip(row, "the row has no SKU");
+      nameless_.add(row, "the row has no SKU");
     } else if (problem && tracks_no_stock(cell)) {
-      skip(row, fmt::format("{} tracks no stock (its quantity is {})", quote(sku),
-                            cell.empty() ? "blank" : quote(cell)));
+      untracked_.add(row, fmt::format("{} tracks no stock (its quantity is {})", quote(sku),
+                                      cell.empty() ? "blank" : quote(cell)));
     } else if (const auto bad_sku = sku_problem(sku)) {
       refuse(row, fmt::format("SKU {} {}", quote(sku), *bad_sku));
     } else if (problem) {
@@ -126,33 +140,31 @@ class Collector {
     } else if (units < 0 && !options_.negative_as_zero) {
       refuse(row, fmt::format("quantity {} of {} is negative; --negative-as-zero reads it as 0",
                               quote(cell), quote(sku)));
-    } else if (may_be_split && notation_.split == Notation::Split::likely) {
-      refuse(row, fmt::format("quantity '{0},{1}' of {2} is ambiguous: its comma may separate "
-                              "thousands or fields; write {0}{1} or {0}.0,{1}",
-                              cell, next, quote(sku)));
+    } else if (split == Notation::Split::likely) {
+      refuse(row, fmt::format("quantity {} of {} is ambiguous: its comma may separate thousands "
+                              "or fields; remove the comma, or give --decimal-mark , if no comma "
+                              "separates thousands",
+                              quote(fmt::format("{},{}", cell, next)), quote(sku)));
+    } else if (total == Total::likely) {
+      refuse(row, fmt::format("{} may be a total, since it adds up the rows above; remove it or, "
+                              "if it is a SKU, make it the second row",
+                              quote(sku)));
     } else {
       count(row, sku, units);
-      note_doubts(row, units, may_be_split && notation_.split == Notation::Split::possible);
-    }
-  }
-
-  void note_doubts(const Row& row, stockcas::Quantity units, bool may_be_split) {
-    const std::string_view sku = row.value(header_.sku_column);
-    if (sku.find(',') != sku.npos) {
-      lists_.add(row, [&] {
-        return fmt::format("{} is read as one SKU; if it is a list, give each SKU a row of its own",
-                           quote(sku));
-      });
-    }
-    if (may_be_split) {
-      splits_.add(row, [&] {
-        return fmt::format(
-            "the quantity of {0} is read as {1}; if '{1},{2}' is one number, write {1}{2}",
-            quote(sku), units, row.value(header_.quantity_column + 1));
-      });
-    }
-    if (units < 0) {
-      negatives_.add(row, [&] { return fmt::format("{} is oversold by {}", quote(sku), -units); });
+      if (sku.find(',') != sku.npos) {
+        lists_.add(row, quote(sku) +
+                            " is read as one SKU; if it is a list, give each SKU a row of its own");
+      }
+      if (split == Notation::Split::possible) {
+        splits_.add(
+            row,
+            fmt::format("the quantity of {} is read as {}; if {} is one number, remove its comma",
+                        quote(sku), units, quote(fmt::format("{},{}", cell, next))));
+      }
+      if (total == Total::possible) {
+        maybe_sums_.add(row, quote(sku) + " is read as a SKU; if it is a total, remove it");
+      }
+      if (units < 0) negatives_.add(row, fmt::format("{} is oversold by {}", quote(sku), -units));
     }
   }
 
@@ -171,23 +183,19 @@ class Collector {
     }
   }
 
-  void skip(const Row& row, std::string text) { note(file_.skipped, row, std::move(text)); }
-
   void refuse(const Row& row, std::string text) {
-    if (!options_.skip_invalid) return note(file_.refused, row, std::move(text));
-    if (const std::string_view sku = row.value(header_.sku_column); !sku.empty()) {
-      spoiled_.emplace(sku);
-      text += fmt::format(" (every row of {} is left out)", quote(sku));
+    if (options_.skip_invalid) {
+      if (const std::string_view sku = row.value(header_.sku_column); !sku.empty()) {
+        spoiled_.emplace(sku);
+        text += fmt::format(" (every row of {} is left out)", quote(sku));
+      }
+      return invalid_.add(row, std::move(text));
     }
-    skip(row, std::move(text));
-  }
-
-  static void note(std::vector<RowNote>& notes, const Row& row, std::string text) {
-    if (notes.size() == max_notes) {
-      throw std::invalid_argument(
-          fmt::format("more than {} rows cannot be used; {}", max_notes, describe(notes.front())));
+    if (file_.refused.size() == max_refusals) {
+      throw std::invalid_argument(fmt::format("more than {} rows cannot be used; {}", max_refusals,
+                                              describe(file_.refused.front())));
     }
-    notes.push_back({row.line, std::move(text)});
+    file_.refused.push_back({row.line, std::move(text)});
   }
 
   static std::string describe(const RowNote& note) {
@@ -195,14 +203,16 @@ class Collector {
   }
 
   const Header& header_;
-  const Notation notation_;
   const StockFileOptions& options_;
+  const Notation notation_;
+  const std::map<std::size_t, Total> totals_;
   Tally tally_;
   std::unordered_set<std::string> spoiled_;
-  Doubt lists_;
-  Doubt splits_;
-  Doubt negatives_;
   StockFile file_;
+  Kind headers_{file_.skipped, 5}, footers_{file_.skipped, 5}, nameless_{file_.skipped, 5},
+      untracked_{file_.skipped, 5}, invalid_{file_.skipped, 20};
+  Kind sums_{file_.warnings, 1}, maybe_sums_{file_.warnings, 1}, lists_{file_.warnings, 1},
+      splits_{file_.warnings, 1}, negatives_{file_.warnings, 1};
 };
 
 }  // namespace
@@ -210,7 +220,7 @@ class Collector {
 StockFile read_stock_file(std::istream& input, const StockFileOptions& options) {
   const std::string text = read_text(input, options.encoding);
   const Header header = find_header(text, options);
-  Collector collector(header, survey_notation(text, header, options), options);
+  Collector collector(text, header, options);
   RowReader rows(text, header.delimiter);
   while (const Row* row = rows.next()) collector.add(*row);
   return std::move(collector).finish();

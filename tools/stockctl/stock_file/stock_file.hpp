@@ -1,8 +1,8 @@
 #pragma once
 
 // Reads a CSV export of stock. The steps, in order: text decodes the file, rows splits it, header
-// finds the two columns by their names, survey learns how the file writes numbers, and stock_file
-// judges each row by its values and adds it to the tally.
+// finds the two columns by their names, survey learns how the file writes numbers, totals finds the
+// rows that add others up, and stock_file judges each row by its values and adds it to the tally.
 
 #include <cstddef>
 #include <istream>
@@ -18,7 +18,7 @@ inline constexpr std::size_t max_file_bytes = std::size_t{256} << 20;
 inline constexpr std::size_t max_field_bytes = std::size_t{1} << 20;
 inline constexpr std::size_t max_columns = 16'384;  // as in a spreadsheet
 // A note is far larger than the shortest row, so the file's size does not bound their memory.
-inline constexpr std::size_t max_notes = 2'000'000;
+inline constexpr std::size_t max_refusals = 2'000'000;
 
 struct StockFileOptions {
   std::string encoding = "UTF-8";  // any name that iconv knows
@@ -38,7 +38,7 @@ struct RowNote {
 
 struct StockFile {
   std::vector<stockcas::Line> stock;  // valid, distinct SKUs, in the file's order
-  std::vector<RowNote> skipped;       // no SKU, no tracked stock, or invalid under skip_invalid
+  std::vector<RowNote> skipped;       // the first few of each kind, the last with their number
   std::vector<RowNote> refused;       // if there are any, `stock` must not be used
   std::vector<RowNote> warnings;      // the first row of each kind that was read, but may be wrong
   std::string sku_header;             // of the columns that were read; safe to print

@@ -1,5 +1,7 @@
 #include "stockctl/stock_file/survey.hpp"
 
+#include "stockctl/stock_file/names.hpp"
+
 namespace stockctl {
 namespace {
 
@@ -43,11 +45,11 @@ Notation survey_notation(std::string_view text, const Header& header,
   while (const Row* row = rows.next()) {
     if (row->line <= header.row.line) continue;
     const std::string_view sku = row->value(header.sku_column);
-    const std::string_view quantity = row->value(header.quantity_column);
+    const std::string_view quantity = header.quantity(*row);
     const std::string_view next = row->value(next_column);
     marks.add(quantity);
     // A row that is itself in doubt is no evidence about the next column.
-    if (next_has_numbers || may_be_split_number(quantity, next)) continue;
+    if (next_has_numbers || header.may_split(*row)) continue;
     next_has_numbers = is_number(next);
     next_has_others = next_has_others || (!sku.empty() && is_number(quantity) && !is_total(sku));
   }
@@ -55,9 +57,13 @@ Notation survey_notation(std::string_view text, const Header& header,
   Notation notation{.mark = marks.verdict()};
   if (options.decimal_mark == '.') notation.mark = DecimalMark::point;
   if (options.decimal_mark == ',') notation.mark = DecimalMark::comma;
-  if (header.delimiter == ',' && !next_has_numbers && next_column != header.sku_column) {
-    notation.split = next_has_others ? Notation::Split::likely : Notation::Split::possible;
-  }
+  if (next_has_numbers) return notation;
+  const std::string_view name = header.row.value(next_column);
+  const bool for_numbers = !next_has_others &&
+                           (names_other_figure(name) || mentions_quantity(name)) &&
+                           next_column != header.sku_column;
+  notation.split = for_numbers || options.decimal_mark == ',' ? Notation::Split::possible
+                                                              : Notation::Split::likely;
   return notation;
 }
 

@@ -12,8 +12,8 @@ struct Notation {
   /// How to take a row such as A,1,200, whose quantity may be an unquoted 1,200.
   enum class Split {
     no,        // other rows have numbers in the next column too, so it is one unit
-    possible,  // every row has that shape, so nothing tells
-    likely,    // the other rows have no number in the next column
+    possible,  // only that column's name, or --decimal-mark, says so
+    likely,    // nothing shows that the next column is for numbers
   };
 
   DecimalMark mark = DecimalMark::unknown;

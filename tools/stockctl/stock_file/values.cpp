@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "stockctl/stock_file/names.hpp"
 #include "stockctl/stock_file/text.hpp"
 
 namespace stockctl {
@@ -102,6 +103,12 @@ bool marks_missing_value(std::string_view text) {
 
 }  // namespace
 
+std::string_view without_unit(std::string_view text) {
+  const std::size_t end = text.find_last_of(digits) + 1;
+  return end > 0 && end < text.size() && names_pieces(text.substr(end)) ? text.substr(0, end)
+                                                                        : text;
+}
+
 ParsedQuantity parse_quantity_cell(std::string_view text, DecimalMark mark) {
   const bool minus = take_sign(text);
   const auto by_point = read_number(text, ".");
@@ -156,7 +163,11 @@ bool may_be_badly_grouped(std::string_view text) {
 }
 
 bool may_be_split_number(std::string_view left, std::string_view right) {
-  return left.size() <= 3 && right.size() == 3 && is_digits(left) && is_digits(right);
+  take_sign(left);
+  if (left.size() > 3 || !is_digits(left) || left.front() == '0') return false;
+  right = without_unit(right);
+  return take_digits(right).size() == 3 &&
+         (right.empty() || (take(right, ".") && right.find_first_not_of('0') == npos));
 }
 
 bool tracks_no_stock(std::string_view quantity) {

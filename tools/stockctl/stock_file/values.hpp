@@ -20,6 +20,9 @@ struct ParsedQuantity {
   std::optional<std::string_view> problem{};  // "is too large", ...; then `units` means nothing
 };
 
+/// `text` without a unit that means single pieces: "7 pcs" is "7".
+std::string_view without_unit(std::string_view text);
+
 /// Reads a whole number in its usual spellings.
 ParsedQuantity parse_quantity_cell(std::string_view text, DecimalMark mark);
 

@@ -1,0 +1,126 @@
+#include "stockctl/stock_file/totals.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace stockctl {
+namespace {
+
+/// The kinds of character in a SKU, as bits. Capitals say nothing: codes and labels both have them.
+enum Shape : std::uint8_t {
+  code_mark = 1,  // a digit, a hyphen or the like
+  lower_case = 2,
+  non_ascii = 4,
+  space = 8,
+  colon = 16,
+  no_sku = 32,
+};
+
+std::uint8_t shape_of(std::string_view sku) {
+  unsigned shape = sku.empty() ? no_sku : 0;
+  for (const unsigned char c : sku) {
+    if (c >= 'A' && c <= 'Z') continue;
+    shape |= c >= 'a' && c <= 'z' ? lower_case
+             : c >= 0x80          ? non_ascii
+             : c == ' '           ? space
+             : c == ':'           ? colon
+                                  : code_mark;
+  }
+  return static_cast<std::uint8_t>(shape);
+}
+
+/// A row that has a quantity.
+struct Figure {
+  double units;  // exact up to 2^53, and sums cannot overflow
+  std::uint32_t line;
+  std::uint16_t filled_cells;
+  std::uint8_t shape;
+  bool known_total;
+
+  [[nodiscard]] bool is_word() const { return (shape & (code_mark | no_sku)) == 0; }
+};
+
+/// Some rows, added up.
+struct Sum {
+  double units = 0;
+  std::size_t rows = 0, terms = 0;  // A term is not zero.
+  std::size_t words = 0;
+  unsigned shapes = 0;
+  std::uint16_t fewest_cells = UINT16_MAX;
+
+  void add(const Figure& row) {
+    units += row.units;
+    terms += row.units != 0;
+    if (row.shape == no_sku) return;
+    ++rows;
+    words += row.is_word();
+    shapes |= row.shape;
+    fewest_cells = std::min(fewest_cells, row.filled_cells);
+  }
+  [[nodiscard]] bool gives(const Figure& row) const { return rows > 0 && units == row.units; }
+
+  /// Whether none of these rows looks like `row`.
+  [[nodiscard]] bool excludes(const Figure& row) const {
+    return (row.shape & ~(shapes | code_mark)) != 0 ||
+           (row.is_word() && words == 0 && row.filled_cells < fewest_cells);
+  }
+};
+
+/// Finds the totals that come after their rows. `word_at_end` is the verdict on a last row that
+/// differs only in being a word where most are codes, which a real SKU may well be.
+std::map<std::size_t, Total> totals_after(const std::vector<Figure>& rows, Total word_at_end) {
+  Sum group, stock, all;  // `all` is for when a real SKU has matched a sum by chance.
+  std::vector<const Figure*> sums;
+  const Figure* last = nullptr;
+  bool several_terms = false;  // Two equal quantities are no evidence.
+  for (const Figure& row : rows) {
+    const bool has_sku = row.shape != no_sku;
+    const Sum* sum = stock.gives(row) ? &stock : group.gives(row) ? &group : &all;
+    if (has_sku) last = &row;
+    if (row.known_total || (row.shape != code_mark && sum->gives(row))) {
+      if (has_sku) sums.push_back(&row);
+      several_terms |= has_sku && sum->gives(row) && sum->terms > 1;
+      group = {};
+    } else {
+      group.add(row);
+      stock.add(row);
+    }
+    if (!row.known_total) all.add(row);
+  }
+
+  // A file that has subtotals also ends with one, or with a total.
+  if (sums.empty() || sums.back() != last) return {};
+  std::map<std::size_t, Total> totals;
+  for (const Figure* row : sums) {
+    if (row->known_total) continue;
+    if (stock.excludes(*row)) {
+      totals[row->line] = several_terms ? Total::certain : Total::possible;
+    } else if (row == last && row->is_word() && 2 * stock.words < stock.rows) {
+      totals[row->line] = several_terms ? word_at_end : Total::possible;
+    }
+  }
+  return totals;
+}
+
+}  // namespace
+
+std::map<std::size_t, Total> find_totals(std::string_view text, const Header& header,
+                                         DecimalMark mark) {
+  std::vector<Figure> figures;
+  RowReader rows(text, header.delimiter);
+  while (const Row* row = rows.next()) {
+    const auto [units, problem] = parse_quantity_cell(header.quantity(*row), mark);
+    if (row->line <= header.row.line || problem) continue;
+    const std::string_view sku = row->value(header.sku_column);
+    const auto filled = row->cells.size() - std::ranges::count(row->cells, "");
+    figures.push_back({static_cast<double>(units), static_cast<std::uint32_t>(row->line),
+                       static_cast<std::uint16_t>(filled), shape_of(sku), is_total(sku)});
+  }
+  if (auto totals = totals_after(figures, Total::likely); !totals.empty()) return totals;
+  // Few reports put totals first, but many lists start with their largest item.
+  std::ranges::reverse(figures);
+  return totals_after(figures, Total::possible);
+}
+
+}  // namespace stockctl

@@ -1,5 +1,7 @@
 #include "core/require.hpp"
 
+#include <algorithm>
+
 #include <stockcas/errors.hpp>
 #include <stockcas/limits.hpp>
 
@@ -23,6 +25,28 @@ void require_quantity(std::string_view sku, Quantity quantity, Quantity least) {
     throw std::invalid_argument("the quantity of " + in_quotes(sku) + " must be at least " +
                                 std::to_string(least) + ", not " + std::to_string(quantity));
   }
+}
+
+std::vector<Line> merged(std::vector<Line> lines, Quantity least, std::size_t max_lines) {
+  if (lines.empty()) throw std::invalid_argument("there must be at least one line");
+  if (lines.size() > max_lines) {
+    throw std::invalid_argument("there must be from 1 to " + std::to_string(max_lines) +
+                                " lines, not " + std::to_string(lines.size()));
+  }
+  for (const auto& [sku, quantity] : lines) require_quantity(sku, quantity, least);
+  std::ranges::sort(lines, {}, &Line::sku);
+  auto last = lines.begin();
+  for (auto line = last + 1; line != lines.end(); ++line) {
+    if (line->sku != last->sku) {
+      std::swap(*++last, *line);
+    } else if (__builtin_add_overflow(last->quantity, line->quantity, &last->quantity) ||
+               last->quantity < least) {
+      throw std::invalid_argument("the quantities of " + in_quotes(line->sku) +
+                                  " add up to more than 64 bits");
+    }
+  }
+  lines.erase(last + 1, lines.end());
+  return lines;
 }
 
 void require_option(bool ok, std::string_view message) {

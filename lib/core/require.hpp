@@ -6,8 +6,10 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <stockcas/ids.hpp>
+#include <stockcas/limits.hpp>
 
 namespace stockcas::detail {
 
@@ -17,6 +19,9 @@ std::string in_quotes(std::string_view text);
 /// These throw std::invalid_argument. `what` names the id: "SKU", "order id".
 void require_id(std::string_view what, std::string_view id);
 void require_quantity(std::string_view sku, Quantity quantity, Quantity least = 1);
+/// Checks the lines, and returns them sorted by SKU, with repeats added up.
+std::vector<Line> merged(std::vector<Line> lines, Quantity least = 1,
+                         std::size_t max_lines = limits::cart_lines);
 template <class Callback>
 void require_callback(const Callback& done) {
   if (!done) throw std::invalid_argument("the callback is empty");

@@ -22,30 +22,6 @@ milliseconds checked_ttl(milliseconds ttl) {
   return ttl;
 }
 
-/// Sorted by SKU, with repeats added up.
-std::vector<Line> merged(std::vector<Line> lines, Quantity least = 1,
-                         std::size_t max_lines = limits::cart_lines) {
-  require_argument(!lines.empty(), "there must be at least one line");
-  if (lines.size() > max_lines) {
-    throw std::invalid_argument("there must be from 1 to " + std::to_string(max_lines) +
-                                " lines, not " + std::to_string(lines.size()));
-  }
-  for (const auto& [sku, quantity] : lines) require_quantity(sku, quantity, least);
-  std::ranges::sort(lines, {}, &Line::sku);
-  auto last = lines.begin();
-  for (auto line = last + 1; line != lines.end(); ++line) {
-    if (line->sku != last->sku) {
-      std::swap(*++last, *line);
-    } else if (__builtin_add_overflow(last->quantity, line->quantity, &last->quantity) ||
-               last->quantity < least) {
-      throw std::invalid_argument("the quantities of " + in_quotes(line->sku) +
-                                  " add up to more than 64 bits");
-    }
-  }
-  lines.erase(last + 1, lines.end());
-  return lines;
-}
-
 }  // namespace
 
 std::string checked_id(std::string_view what, std::string_view id) {

@@ -6,7 +6,7 @@
 int main(int /*argc*/, char** argv) {
   const stockcas::InventoryOptions options{{.servers = {argv[1]}}, {.database = argv[2]}};
   stockcas::Counter counter(options.cache);
-  stockcas::seed(options.sql, counter, {{"DESK", 3}});
+  if (stockcas::seed(options.sql, counter, {{"DESK", 3}}).cells_loaded != 1) return 1;
   stockcas::Inventory inventory(options);
   int sold = 0;
   for (int buyer = 0; buyer < 10; ++buyer) {

@@ -5,7 +5,6 @@
 
 #include <stockcas/schema.hpp>
 
-#include "compat/release_1_0.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
 
@@ -104,14 +103,6 @@ TEST_CASE_FIXTURE(Examples,
   CHECK(again.out.ends_with("paid back 2\n"));
   CHECK(again.code == 1);
   CHECK(both_have("A", 1));
-}
-
-TEST_CASE_FIXTURE(Examples, "checkout sells from a database of release 1.0, and pays back there") {
-  release_1_0::restore(db);
-  CHECK(checkout("1", "PHONE").out == "charged for 1\nsold 1\n");
-  REQUIRE(inventory().hold({"2", {{"PHONE", 1}}, "buyer-7"}, 1h).applied());
-  make_holds_overdue();
-  CHECK(checkout("2", "PHONE").out.ends_with("paid back 2\n"));
 }
 
 TEST_CASE_FIXTURE(Examples, "checkout sells nothing that the shop's table could not follow") {

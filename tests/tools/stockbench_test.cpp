@@ -53,8 +53,8 @@ const std::string exact_schemes =
     "state-postgres,version-postgres,lock-postgres,state-mariadb,state-sqlite,watch-loop,cas-loop,"
     "lua,lua-pipelined,counter-redis,counter,counter-async,order-postgres,inventory-postgres,"
     "inventory-no-cache,order-mariadb,inventory-mariadb,order-sqlite,inventory-sqlite,order-pooled,"
-    "inventory-limit,inventory-hold,inventory-events,inventory-uuid,own-update,select-then-own,lua-"
-    "then-own";
+    "inventory-limit,inventory-hold,inventory-events,inventory-uuid,own-update,select-then-own,"
+    "lua-then-own,hold-then-own";
 
 }  // namespace
 
@@ -63,7 +63,7 @@ TEST_SUITE("stockbench") {
     const auto rows =
         results({"--schemes", exact_schemes, "--processes=2", "--threads=3", "--skus=2",
                  "--stock=20", "--buyers=301", "--in-flight=8", "--connections=2", "--rounds=1"});
-    CHECK(rows.size() == 27);
+    CHECK(rows.size() == 28);
     for (const json& row : rows) {
       INFO(row.dump());
       CHECK(row.at("sold") == 40);

@@ -90,14 +90,9 @@ Shop scripted_shop(const Site& site) {
   return {seller, [checkout] { return checkout->effort(); }};
 }
 
-std::string confirm_statement(const auto& inventory) {
-  if constexpr (requires { inventory.confirm_sql(); }) return inventory.confirm_sql().at(0);
-  throw std::runtime_error("this library has no confirm_sql()");
-}
-
 Shop holding_shop(const Site& site) {
   const auto inventory = std::make_shared<stockcas::Inventory>(options_for(site));
-  return checkout_shop(site, [inventory, confirm = confirm_statement(*inventory)](
+  return checkout_shop(site, [inventory, confirm = inventory->confirm_sql().at(0)](
                                  Checkout& checkout, auto seller, const auto& id, const auto& sku) {
     const Answer held = answer_for(inventory->hold({id, {{sku, 1}}}, std::chrono::minutes(10)));
     if (held != Answer::sold) return held;

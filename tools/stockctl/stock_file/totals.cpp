@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <deque>
 #include <vector>
 
 namespace stockctl {
@@ -69,7 +70,7 @@ struct Sum {
 
 /// Finds the totals that come after their rows. `word_at_end` is the verdict on a last row that
 /// differs only in being a word where most are codes, which a real SKU may well be.
-std::map<std::size_t, Total> totals_after(const std::vector<Figure>& rows, Total word_at_end) {
+std::map<std::size_t, Total> totals_after(const std::deque<Figure>& rows, Total word_at_end) {
   Sum group, stock, all;  // `all` is for when a real SKU has matched a sum by chance.
   std::vector<const Figure*> sums;
   const Figure* last = nullptr;
@@ -107,7 +108,7 @@ std::map<std::size_t, Total> totals_after(const std::vector<Figure>& rows, Total
 
 std::map<std::size_t, Total> find_totals(std::string_view text, const Header& header,
                                          DecimalMark mark) {
-  std::vector<Figure> figures;
+  std::deque<Figure> figures;
   RowReader rows(text, header.delimiter);
   while (const Row* row = rows.next()) {
     const auto [units, problem] = parse_quantity_cell(header.quantity(*row), mark);

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include <stockcas/errors.hpp>
+#include <stockcas/gate.hpp>
 #include <stockcas/ids.hpp>
 #include <stockcas/options.hpp>
 #include <stockcas/outcome.hpp>
@@ -11,6 +13,18 @@
 #include <stockcas/table_options.hpp>
 
 namespace stockcas {
+
+/// Your own table of orders, in the same database as the stock.
+struct OrderTable {
+  std::string table{};           ///< "table" or "schema.table".
+  std::string id_column = "id";  ///< It need not be unique, but give it an index.
+};
+
+/// A Gate's source: your stock table and, if you name one, your table of orders. It needs only the
+/// right to read them, and keeps one connection, which it opens at the first read.
+///
+/// Inspects the tables, and throws as the constructor of StockTable does.
+[[nodiscard]] Source sql_source(const TableOptions& stock, const OrderTable& orders = {});
 
 /// How `take` keeps two buyers from getting the same unit.
 enum class Guard {

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include <stockcas/gate.hpp>
+
+#include "core/intake.hpp"
+#include "core/threads.hpp"
+#include "counter/cache.hpp"
+#include "gate/healer.hpp"
+#include "gate/source_reader.hpp"
+
+namespace stockcas::detail {
+
+/// One line of a cart, and what the cache has said about it.
+struct CartItem {
+  enum State {
+    wanted,    ///< The cache has yet to be asked.
+    taken,     ///< We hold the units.
+    empty,     ///< The cell has too few.
+    missing,   ///< There is no cell.
+    uncached,  ///< The cache has failed, so the source's word will do.
+  };
+
+  Line line;
+  State state = wanted;
+  bool loaded = false;           ///< We have already tried to create the cell.
+  std::uint64_t generation = 0;  ///< Of the cell that the units were taken from.
+};
+
+/// The inside of a Gate, which admissions share by a weak pointer. The cache may admit a cart, but
+/// only the source may refuse one:
+///
+///     admit -> take ---- every line was taken -----------------------> admitted
+///               ^  '---> consult the source -- it has too few -------> refused, or a replay
+///               |            |  |  '---------- the cache has failed -> admitted
+///               |<-- load <--'  |              the cell is missing
+///               '--- wait <-----'              the units are with other buyers
+///
+/// Thread-safe. The Gate checks the arguments.
+class Gatekeeper : public std::enable_shared_from_this<Gatekeeper> {
+ public:
+  explicit Gatekeeper(GateOptions options);
+
+  /// REQUIRES: no SKU is in the cart twice.
+  void admit(std::vector<Line> cart, std::string_view order_id, const CallOptions& options,
+             std::function<void(Admission)> done);
+  /// Returns the units of the items that are `taken`, which become `wanted`.
+  void put_back(std::span<CartItem> items);
+  /// The shop's transaction has found too few for this item.
+  void correct(CartItem& item);
+
+  std::vector<StockResult> peek_many(const std::vector<std::string>& skus,
+                                     const CallOptions& options);
+  StockResult refresh(const std::string& sku, const CallOptions& options);
+  Outcome ping(const CallOptions& options);
+  [[nodiscard]] GateStats stats() const;
+
+  /// Answers every call, and ends the threads. From then on, nothing here has any effect.
+  void stop();
+
+  ForkGuard fork;
+
+ private:
+  struct Call;
+  using CallPtr = std::shared_ptr<Call>;
+
+  // The steps of a call. Each ends by starting another, or by `answer`.
+  void take(const CallPtr& call);
+  void after_takes(const CallPtr& call);
+  void consult(const CallPtr& call);
+  void after_reading(const CallPtr& call, std::span<CartItem* const> items, const Reading& reading);
+  void wait(const CallPtr& call);
+  void answer(const CallPtr& call, Admission admission);
+  void count(const Admission& admission, const Call& call);
+  static void hand_over(const CallPtr& call, Admission admission);
+
+  /// REQUIRES: `mutex_` is held. Returns the failure, if there is no thread to be had.
+  std::optional<Outcome> start_ticker();
+  /// The ticker's thread: it lets waiting calls try again, and drives the healer.
+  void tick();
+  void heal();
+
+  Reading read_now(Question question, Deadline deadline);
+  void send(const std::string& sku, const CellRequest& request);
+  [[nodiscard]] CallTimes times(const CallOptions& options = {}) const;
+
+  Cache cache_;
+  Healer healer_;
+  SourceReader source_;
+
+  mutable std::mutex mutex_;
+  Intake intake_;
+  std::uint64_t replays_ = 0;
+  std::uint64_t uncached_ = 0;
+  std::vector<CallPtr> waiting_;
+  Deadline next_retry_ = Deadline::max();  // of those that are waiting
+  std::condition_variable ticker_wakeup_;
+  std::thread ticker_;
+  std::atomic<std::size_t> live_calls_{0};  // until their callbacks have returned
+};
+
+}  // namespace stockcas::detail

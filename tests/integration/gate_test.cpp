@@ -1,0 +1,404 @@
+// The Gate's contract, where one gate and its source are all that a test needs.
+
+#include <malloc.h>
+
+#include "integration/gated_shop.hpp"
+#include "support/no_threads.hpp"
+
+using namespace stockcas;
+using namespace support;
+using namespace std::chrono_literals;
+
+namespace {
+
+/// Sends `count` carts, a few thousand at a time, and waits for their answers.
+template <class Send>
+void rush(Gate& gate, int count, Send send) {
+  for (int i = 0; i < count; ++i) {
+    send(std::to_string(i));
+    if (i % 1000 == 0) eventually([&] { return gate.stats().calls.pending < 4000; });
+  }
+  REQUIRE(eventually([&] { return gate.stats().calls.pending == 0; }));
+}
+
+std::future<Admission> admit_later(Gate& gate, std::vector<Line> cart, std::string_view id = {}) {
+  const auto answer = std::make_shared<std::promise<Admission>>();
+  gate.async_admit(std::move(cart), id, {},
+                   [answer](Admission admission) { answer->set_value(std::move(admission)); });
+  return answer->get_future();
+}
+
+/// Returns once the gate has had time to refuse a call, and has read the source twice instead.
+bool is_kept_waiting(Gate& gate, const std::future<Admission>& call) {
+  const std::uint64_t reads = gate.stats().stock_reads;
+  const auto answered = [&] { return call.wait_for(0s) == std::future_status::ready; };
+  return eventually([&] { return answered() || gate.stats().stock_reads >= reads + 2; }) &&
+         !answered();
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("counter");
+
+TEST_CASE_FIXTURE(GatedShop, "a gate needs no seeding, and lets through exactly the stock") {
+  set("A", 50);
+  Gate gate = open();
+  std::atomic<int> sold = 0;
+  in_threads(8, [&](int) { sold += sell(gate, "A", 100); });
+  CHECK(sold == 50);
+  CHECK(transactions == 50);
+  CHECK(gate.stats().calls.count(Reason::insufficient) == 750);
+  CHECK(gate.stats().cells_loaded == 1);
+  CHECK(gate.ping().applied());
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a gate admits a cart whole or not at all") {
+  stock = {{"A", 5}, {"B", 2}, {"oversold", -3}};
+  Gate gate = open();
+  const Admission refusal = gate.admit({{"A", 1}, {"B", 2}, {"B", 1}});
+  CHECK(refusal.reason() == Reason::insufficient);
+  CHECK(refusal.sku() == "B");
+  CHECK(refusal.available() == 2);
+  CHECK(buy(gate, {{"B", 1}, {"A", 2}}));
+  CHECK(gate.admit({{"A", 1}, {"B", 2}}).reason() == Reason::insufficient);
+  CHECK(gate.admit({{"A", 1}, {"typo", 1}}).reason() == Reason::not_seeded);
+  CHECK(gate.admit({{"A", 1}, {"oversold", 1}}).available() == 0);
+  CHECK(cell(gate, "A") == 3);
+  CHECK(cell(gate, "B") == 1);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "an admission gives its units back once, however it ends") {
+  set("A", 10);
+  Gate gate = open();
+  {
+    Admission admission = gate.admit({{"A", 3}});
+    REQUIRE(cell(gate, "A") == 7);
+    SUBCASE("dropped") {}
+    SUBCASE("moved") { const Admission other = std::move(admission); }
+    SUBCASE("assigned over") { admission = gate.admit({{"A", 2}}); }
+    SUBCASE("given back, and then settled") {
+      admission = {};
+      admission.sold_out("A");
+      admission.sold();
+    }
+    SUBCASE("after naming a line that it does not have") {
+      CHECK_THROWS_AS(admission.sold_out("B"), std::invalid_argument);
+    }
+  }
+  CHECK(cell(gate, "A") == 10);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "an admission may outlive its gate") {
+  set("A", 10);
+  const Admission dropped = open().admit({{"A", 1}});
+  Admission refused = open().admit({{"A", 1}});
+  CHECK(dropped.applied());
+  CHECK(refused.applied());
+  refused.sold_out("A");
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a cell that is too high comes down at the first refusal") {
+  stock = {{"A", 1000}, {"B", 5}};
+  Gate gate = open();
+  REQUIRE(buy(gate, {{"A", 1}}));
+  Quantity left = 0;
+  SUBCASE("to nothing") {}
+  SUBCASE("to what is left") { left = 2; }
+  set("A", left);
+  CHECK_FALSE(buy(gate, {{"A", 5}, {"B", 1}}));
+  CHECK(eventually([&] { return cell(gate, "A") == left; }));
+  CHECK(cell(gate, "B") == 5);
+  CHECK(sell(gate, "A", 100) == left);
+  CHECK(transactions == 2 + left);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a buyer waits while the last unit is with another") {
+  set("A", 1);
+  Gate gate = open();
+  Admission first = gate.admit({{"A", 1}}, "first");
+  CHECK(gate.admit({{"A", 1}}, {.timeout = 1s}).reason() == Reason::contended);
+
+  std::future<Admission> second = admit_later(gate, {{"A", 1}}, "second");
+  std::future<Admission> retry;
+  REQUIRE(is_kept_waiting(gate, second));
+  SUBCASE("and gets it if the other gives up") {
+    first = {};
+    CHECK(second.get().applied());
+  }
+  SUBCASE("and is sold out if the other buys it, whose own retry is not") {
+    retry = admit_later(gate, {{"A", 1}}, "first");
+    REQUIRE(transact(std::move(first), {{"A", 1}}, "first"));
+    CHECK(second.get().reason() == Reason::insufficient);
+    CHECK(retry.get().replay());
+  }
+  SUBCASE("and is answered if the gate is destroyed") {
+    gate = open();
+    CHECK(second.get().reason() == Reason::shutting_down);
+  }
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a cart that takes the last A and fails on B leaves A to another") {
+  stock = {{"A", 1}, {"B", 1}};
+  Gate gate = open();
+  Admission cart = gate.admit({{"A", 1}, {"B", 1}});
+  set("B", 0);
+  std::future<Admission> other = admit_later(gate, {{"A", 1}});
+  CHECK(is_kept_waiting(gate, other));
+  CHECK_FALSE(transact(std::move(cart), {{"A", 1}, {"B", 1}}));
+  CHECK(other.get().applied());
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a cart that waits for one line keeps no other from its buyers") {
+  stock = {{"A", 1}, {"B", 1}};
+  Gate gate = open();
+  Admission holder = gate.admit({{"B", 1}});
+  std::future<Admission> cart = admit_later(gate, {{"A", 1}, {"B", 1}});
+  REQUIRE(is_kept_waiting(gate, cart));
+  CHECK(gate.admit({{"A", 1}}).applied());
+  holder = {};
+  const Admission admitted = cart.get();
+  CHECK(admitted.applied());
+  CHECK(cell(gate, "A") == 0);
+  CHECK(cell(gate, "B") == 0);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a retry of an order that exists is a replay, and holds no units") {
+  stock = {{"A", 1}, {"B", 5}};
+  Gate gate = open();
+  REQUIRE(buy(gate, {{"A", 1}, {"B", 1}}, "won"));
+  SUBCASE("once it is sold out") {}
+  SUBCASE("once its product is gone") {
+    const std::lock_guard lock(mutex);
+    stock.erase("A");
+  }
+  CHECK_FALSE(gate.admit({{"A", 1}, {"B", 1}}, "lost").applied());
+  const Admission retry = gate.admit({{"A", 1}, {"B", 1}}, "won");
+  CHECK(retry.applied());
+  CHECK(retry.replay());
+  CHECK(cell(gate, "B") == 4);
+  CHECK(gate.stats().replays == 1);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "an order that commits just before the stock is read is found") {
+  set("A", 1);
+  before_stock = [this] {
+    const std::lock_guard lock(mutex);
+    stock["A"] = 0;
+    orders.insert("slow");
+  };
+  CHECK(open().admit({{"A", 1}}, "slow").replay());
+}
+
+TEST_CASE_FIXTURE(GatedShop, "losers cost a few reads a second, and their ids go in batches") {
+  std::string sku = "A";
+  Reason reason = Reason::insufficient;
+  SUBCASE("for a SKU that is sold out") { set("A", 0); }
+  SUBCASE("for one that does not exist") { reason = Reason::not_seeded; }
+  before_orders = [] { std::this_thread::sleep_for(20ms); };
+  Gate gate = open();
+  const auto start = std::chrono::steady_clock::now();
+  rush(gate, 5000, [&](const std::string& id) {
+    gate.async_admit({{sku, 1}}, id, {}, [](const Admission&) {});
+  });
+  const GateStats stats = gate.stats();
+  CHECK(stats.calls.count(reason) == 5000);
+  CHECK(stats.stock_reads <= few_reads_since(start));
+  CHECK(stats.order_reads < 1000);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "stock that is added after a sell-out is sold, with no operator") {
+  set("A", 2);
+  Gate gate = open(100ms);
+  REQUIRE(sell(gate, "A", 5) == 2);
+  set("A", 10);
+  std::this_thread::sleep_for(251ms);  // until no refusal may rest on an earlier read
+  CHECK(sell(gate, "A", 20) == 10);
+  CHECK(log.count("10 too few of 'A'") == 1);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a product that is added after the sale began loads itself") {
+  Gate gate = open();
+  REQUIRE(gate.admit({{"new", 1}}).reason() == Reason::not_seeded);
+  set("new", 3);
+  std::this_thread::sleep_for(251ms);
+  CHECK(sell(gate, "new", 100) == 3);
+  CHECK(transactions == 3);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a cell is corrected while its SKU is busy") {
+  set("A", 1'000'000);
+  Gate gate = open(100ms);
+  REQUIRE(buy(gate, {{"A", 1}}));
+  Quantity target = 0;
+  SUBCASE("upwards") { target = 2'000'000; }
+  SUBCASE("downwards") { target = 500'000; }
+  const std::jthread buyers([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) buy(gate, {{"A", 1}});
+  });
+  set("A", target);
+  CHECK(eventually([&] {
+    return std::abs(gate.peek_many({"A"}).front().available().value_or(0) - target) < 250'000;
+  }));
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a slow transaction that fails after a repair gives nothing back") {
+  set("A", 10);
+  Gate gate = open(100ms);
+  Admission slow = gate.admit({{"A", 3}});
+  SUBCASE("by the gate itself") {
+    REQUIRE(eventually([&] { return cell(gate, "A") == 10; }));
+  }
+  SUBCASE("by a refresh") { REQUIRE(gate.refresh("A").available() == 10); }
+  slow = {};
+  CHECK(cell(gate, "A") == 10);
+  CHECK(gate.stats().cache.count(Reason::stale_receipt) >= 1);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a refresh puts a changed row on sale at once") {
+  set("A", 1);
+  Gate gate = open();
+  REQUIRE(sell(gate, "A", 2) == 1);
+  set("A", 5);
+  CHECK(gate.refresh("A").available() == 5);
+  CHECK(sell(gate, "A", 2) == 2);
+  set("A", 1);
+  CHECK(gate.refresh("A").applied());
+  CHECK(cell(gate, "A") == 1);
+  set("B", 4);
+  CHECK(gate.refresh("B").available() == 4);
+  CHECK(gate.refresh("C").reason() == Reason::not_seeded);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a listing page loads its cells, and does not read the source again") {
+  stock = {{"A", 4}, {"B", 0}};
+  Gate gate = open();
+  const std::vector<StockResult> page = gate.peek_many({"B", "typo", "A"});
+  CHECK(page[0].available() == 0);
+  CHECK(page[1].reason() == Reason::not_seeded);
+  CHECK(page[2].available() == 4);
+  REQUIRE(eventually([&] { return gate.stats().cells_loaded == 2; }));
+  const std::uint64_t reads = gate.stats().stock_reads;
+  for (int i = 0; i < 100; ++i) CHECK(gate.peek_many({"A", "B"})[0].available() == 4);
+  CHECK(gate.stats().stock_reads <= reads + 3);
+  CHECK(gate.peek_many({}).empty());
+}
+
+TEST_CASE_FIXTURE(GatedShop, "with the source down, a gate admits on the cell and says so once") {
+  set("A", 3);
+  std::atomic<bool> throws = false;
+  before_stock = [&] {
+    if (throws) throw std::runtime_error("no route to host");
+  };
+  Gate gate = open();
+  REQUIRE(buy(gate, {{"A", 1}}));
+  std::string cause;
+  SUBCASE("if it throws") {
+    throws = true;
+    cause = "no route to host";
+  }
+  SUBCASE("if it miscounts") {
+    miscounts = true;
+    cause = "0 answers for 1 keys";
+  }
+  const auto start = std::chrono::steady_clock::now();
+  CHECK(sell(gate, "A", 2) == 2);
+  REQUIRE(eventually([&] { return gate.stats().failed_reads >= 2 || !gate.ping().applied(); }));
+  for (int i = 0; i < 100; ++i) {
+    const Admission admission = gate.admit({{"A", 1}});
+    CHECK(admission.reason() == Reason::unavailable);
+    CHECK(contains(admission.detail(), cause));
+  }
+  CHECK(gate.peek_many({"B"}).front().reason() == Reason::unavailable);
+  CHECK(gate.stats().failed_reads <= few_reads_since(start));
+  CHECK(log.count(cause) == 1);
+
+  throws = miscounts = false;
+  CHECK(eventually([&] { return gate.admit({{"A", 1}}).reason() == Reason::insufficient; }));
+  CHECK(log.count("is back") == 1);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "an id that cannot be looked up is not told that it is sold out") {
+  set("A", 0);
+  before_orders = [] { throw 42; };
+  Gate gate = open();
+  CHECK(gate.admit({{"A", 1}}, "1").reason() == Reason::unavailable);
+  CHECK(gate.admit({{"A", 1}}).reason() == Reason::insufficient);
+  CHECK(gate.ping().reason() == Reason::unavailable);
+  CHECK(log.count("the source of orders failed") == 1);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a source that hangs keeps no call past its deadline") {
+  stock = {{"A", 5}, {"B", 5}};
+  std::atomic<bool> hangs = false;
+  std::shared_future<void> released;
+  before_stock = [&] {
+    if (hangs) released.wait();
+  };
+  cache.timeout = 500ms;
+  Gate gate = open();
+  Latch release;  // opens before the gate is destroyed
+  released = release.opened();
+  REQUIRE(gate.admit({{"A", 1}}, {.timeout = 30s}).applied());
+  hangs = true;
+  CHECK(gate.admit({{"B", 1}}, {.timeout = 1s}).reason() == Reason::unavailable);
+  CHECK(eventually([&] { return contains(gate.ping().detail(), "does not answer"); }));
+  CHECK(gate.admit({{"B", 1}}, {.timeout = 1h}).reason() == Reason::unavailable);
+  CHECK(gate.admit({{"A", 1}}, {.timeout = 30s}).applied());
+  CHECK(log.count("the source of stock") == 1);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a gate refuses bad arguments, and calls that it has no room for") {
+  CHECK(contains(thrown<ConfigError>([&] { Gate({.cache = cache}); }), "source"));
+  CHECK(contains(thrown<ConfigError>([&] { open(0ms); }), "patience"));
+  set("A", 1);
+  cache.max_pending = 4;
+  Gate gate = open();
+  for (const Cart& cart : {Cart{}, Cart{{"A", 0}}, Cart{{"", 1}}, Cart(101, {"A", 1})}) {
+    CHECK_THROWS_AS((void)gate.admit(cart), std::invalid_argument);
+  }
+  CHECK_THROWS_AS((void)gate.admit({{"A", 1}}, "a\nb"), std::invalid_argument);
+  CHECK_THROWS_AS((void)gate.peek_many({" A"}), std::invalid_argument);
+  CHECK_THROWS_AS(gate.async_admit({{"A", 1}}, {}, {}, nullptr), std::invalid_argument);
+  {
+    const NoThreads no_threads;
+    CHECK(contains(gate.admit({{"A", 1}}).detail(), "thread"));
+  }
+  CHECK(gate.admit({{"A", 1}}, {.timeout = 0ms}).reason() == Reason::timed_out);
+
+  const Admission holder = gate.admit({{"A", 1}});
+  REQUIRE(holder.applied());
+  for (int i = 0; i < 4; ++i) {
+    std::future<Admission> waiter = admit_later(gate, {{"A", 1}});
+    CHECK(eventually([&] { return gate.stats().cache.pending == 0; }));
+  }
+  CHECK(gate.admit({{"A", 1}}).reason() == Reason::overloaded);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a callback that admits again after each refusal does not recurse") {
+  set("A", 0);
+  Gate gate = open();
+  std::atomic<int> answers = 0;
+  std::function<void(Admission)> again = [&](const Admission&) {
+    if (++answers < 30'000) gate.async_admit({{"A", 1}}, {}, {}, again);
+  };
+  gate.async_admit({{"A", 1}}, {}, {}, again);
+  CHECK(eventually([&] { return answers == 30'000; }));
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("memory");
+
+TEST_CASE_FIXTURE(GatedShop, "a gate's memory stays bounded over a million SKUs") {
+  Gate gate = open();
+  const auto heap_after = [&](const std::string& round, int count) {
+    rush(gate, count, [&](const std::string& id) {
+      gate.async_admit({{round + id, 1}}, {}, {}, [](const Admission&) {});
+    });
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+  };
+  const std::size_t warm = heap_after("warm ", 50'000);
+  CHECK(heap_after("unknown ", 950'000) < warm + (std::size_t{16} << 20));
+  CHECK(gate.stats().calls.count(Reason::not_seeded) == 1'000'000);
+}
+
+TEST_SUITE_END();

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds stockcas, and runs a small sale from seed to repair on a memcached of its own.
+# Builds stockcas, and runs two small sales on a memcached of its own: one through a Gate, on a
+# shop's own table, and one on our tables, from seed to repair.
 #
 #   tools/demo.sh [STOCK.csv [SEED OPTION...]]
 set -euo pipefail
@@ -40,17 +41,36 @@ build=$root/build/demo
 # Most of the compile time goes to standard headers, so each target is built as one file.
 [[ -f $build/build.ninja ]] || cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING \
   -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 >/dev/null
-cmake --build "$build" --target stockctl flash_sale
+cmake --build "$build" --target stockctl flash_sale own_sql
 PATH=$build/bin:$PATH
 
 work=$(mktemp -d)
-trap 'stop_memcached; rm -rf "$work"' EXIT
+shop=()
+trap 'kill "${shop[@]}" 2>/dev/null || true; stop_memcached; rm -rf "$work"' EXIT
 port=$("$root/tools/server.sh" free-port)
 unset "${!STOCKCTL_@}" # your own settings must not steer the demo
 export STOCKCTL_CACHE=127.0.0.1:$port STOCKCTL_DB=$work/stock.db
 start_memcached
 
-step "Seeding SQL and the cache"
+step "A Gate: 4 processes sell 1,000 lamps through the shop's own transaction, with no seeding"
+for _ in 1 2 3 4; do
+  own_sql "$STOCKCTL_CACHE" "$work/shop.db" 1000 >>"$work/shop" &
+  shop+=($!)
+done
+sleep 0.5
+echo "Restarting memcached, which forgets everything"
+stop_memcached
+start_memcached
+sleep 1
+echo "Killing a process in the middle of a checkout"
+kill -KILL "${shop[0]}"
+wait "${shop[0]}" 2>/dev/null || true
+for process in "${shop[@]:1}"; do wait "$process"; done
+shop=()
+cat "$work/shop"
+grep -q '1000 orders, and 0 left' "$work/shop" || { echo "demo.sh: lamps were left unsold" >&2 && exit 1; }
+
+step "An Inventory, on our own tables: seeding SQL and the cache"
 stockctl seed "$stock" "${@:2}"
 
 step "A flash sale from 4 processes: the cache admits, SQL decides"

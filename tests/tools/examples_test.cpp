@@ -84,7 +84,8 @@ TEST_CASE_FIXTURE(Examples, "the examples sell") {
   CHECK(run({example("flash_sale"), memcached.address(), db.location()}).code == 0);
   CHECK(both_have("A", 0));
   CHECK(checkout("order-2", "A").out == "no sale: insufficient A\n");
-  CHECK(run({example("own_sql"), memcached.address()}).out == "3 sold to 10 buyers\n");
+  CHECK(run({example("own_sql"), memcached.address(), shop_db.location(), "3"}).out ==
+        "Sold 3 and turned away 1000, in 3 transactions. The shop has 3 orders, and 0 left.\n");
   REQUIRE(counter.load("B", 300).applied());
   CHECK(run({example("asio"), memcached.address(), "B"}).out.starts_with("300 of 1000 admitted"));
 }

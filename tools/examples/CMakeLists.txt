@@ -8,7 +8,7 @@ add_executable(whole_sale whole_sale.cpp)
 target_link_libraries(whole_sale PRIVATE stockcas::stockcas stockcas::driver_sqlite3)
 
 add_executable(own_sql own_sql.cpp)
-target_link_libraries(own_sql PRIVATE stockcas::counter stockcas::driver_sqlite3)
+target_link_libraries(own_sql PRIVATE stockcas::stockcas stockcas::driver_sqlite3)
 
 add_executable(asio asio.cpp)
 target_link_libraries(asio PRIVATE stockcas::counter Boost::headers)

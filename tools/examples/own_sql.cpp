@@ -1,66 +1,96 @@
-// The counter in front of SQL code of your own. This links stockcas::counter and SQLite, and makes
-// a small shop of its own in memory.
+// A Gate in front of a shop's own transaction. This is one process of the shop, and it sells lamps
+// until they are gone. Start several on one file. Kill one, restart the cache, or change the stock
+// in SQL: the others still sell every unit.
 //
-//   own_sql CACHE
+//   own_sql CACHE SQLITE_FILE [UNITS]
+//
+// A new file gets the shop's two tables, and UNITS lamps (default: 100).
 
-#include <sqlite3.h>
+#include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <iostream>
-#include <memory>
+#include <thread>
 
-#include <stockcas/counter.hpp>
+#include <stockcas/gate.hpp>
+#include <stockcas/stock_table.hpp>
 
-bool run(sqlite3* db, const char* sql) {
-  return sqlite3_exec(db, sql, nullptr, nullptr, nullptr) == SQLITE_OK;
-}
+#include "sqlite.hpp"
 
-enum class Sale { made, sold_out, failed };
+enum class Answer { sold, sold_out, try_again };
 
-/// The condition on the UPDATE is what prevents an oversell. The counter only thins the crowd.
-Sale record_sale(sqlite3* db) {
-  const bool updated =
-      run(db, "BEGIN IMMEDIATE") &&
-      run(db, "UPDATE goods SET account = account - 1 WHERE code = 'LAMP' AND account >= 1");
-  const bool sold_out = updated && sqlite3_changes(db) == 0;
-  if (updated && !sold_out && run(db, "INSERT INTO sales (code) VALUES ('LAMP')") &&
-      run(db, "COMMIT")) {
-    return Sale::made;
+/// The shop's own transaction, which knows nothing of stockcas.
+enum class Placed { now, before, too_few };
+Placed place_order(Sqlite& db, const std::string& id) {
+  Placed placed = Placed::now;
+  db.run("BEGIN IMMEDIATE");
+  // The order comes first, so that a retry is known as one even if it finds no stock.
+  if (db.run("INSERT INTO orders VALUES (?) ON CONFLICT DO NOTHING RETURNING id", {id}).empty()) {
+    placed = Placed::before;
+  } else if (db.run("UPDATE goods SET stock = stock - 1 WHERE code = 'LAMP' AND stock >= 1"
+                    " RETURNING stock")
+                 .empty()) {
+    placed = Placed::too_few;  // this guard, and not the gate, is what prevents an oversell
   }
-  run(db, "ROLLBACK");
-  return sold_out ? Sale::sold_out : Sale::failed;
+  db.run(placed == Placed::now ? "COMMIT" : "ROLLBACK");
+  return placed;
 }
 
-bool sell(stockcas::Counter& counter, sqlite3* db) {
-  const stockcas::TakeResult admitted = counter.take("LAMP", 1);
-  if (admitted.reason() == stockcas::Reason::insufficient) return false;
+Answer check_out(stockcas::Gate& gate, Sqlite& db, const std::string& order_id) {
+  stockcas::Admission admission = gate.admit({{"LAMP", 1}}, order_id);
+  if (admission.reason() == stockcas::Reason::insufficient) return Answer::sold_out;
+  if (!admission.applied()) return Answer::try_again;
+  if (admission.replay()) return Answer::sold;
 
-  // Any other failure says nothing about the stock, so SQL is asked all the same.
-  const Sale sale = record_sale(db);
-  if (sale == Sale::sold_out) (void)counter.lower_to("LAMP", 0);
-  // With a database server, put back only if you know that the commit did not happen.
-  if (sale == Sale::failed && admitted.applied()) (void)counter.put_back(admitted.receipt());
-  return sale == Sale::made;
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));  // stands for the shop's other work
+  switch (place_order(db, order_id)) {
+    case Placed::now: admission.sold(); break;
+    case Placed::too_few: admission.sold_out("LAMP"); return Answer::sold_out;
+    case Placed::before: break;  // the unit goes back, as it does if anything throws
+  }
+  return Answer::sold;
+}
+
+void create_shop(Sqlite& db, const std::string& units) {
+  db.run("BEGIN IMMEDIATE");
+  db.run("CREATE TABLE IF NOT EXISTS goods (code TEXT PRIMARY KEY, stock INTEGER)");
+  db.run("CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY)");
+  db.run("INSERT OR IGNORE INTO goods VALUES ('LAMP', ?)", {std::to_string(std::stoi(units))});
+  db.run("COMMIT");
 }
 
 int main(int argc, char** argv) try {
-  if (argc != 2) throw std::invalid_argument("usage: own_sql CACHE");
-  sqlite3* db = nullptr;
-  sqlite3_open(":memory:", &db);
-  const std::unique_ptr<sqlite3, decltype(&sqlite3_close)> owner(db, sqlite3_close);
-  run(db,
-      "CREATE TABLE goods (code TEXT PRIMARY KEY, account INTEGER);"
-      "CREATE TABLE sales (id INTEGER PRIMARY KEY, code TEXT);"
-      "INSERT INTO goods VALUES ('LAMP', 3)");
+  if (argc != 3 && argc != 4)
+    throw std::invalid_argument("usage: own_sql CACHE SQLITE_FILE [UNITS]");
+  Sqlite db(argv[2]);
+  create_shop(db, argc == 4 ? argv[3] : "100");
 
-  stockcas::Counter counter({.servers = {argv[1]}, .key_prefix = "own-sql-example:"});
-  const stockcas::StockResult loaded = counter.load("LAMP", 3);
-  if (!loaded.available()) throw std::runtime_error(loaded.detail());
+  const auto print = [](stockcas::LogLevel, std::string_view message) {
+    std::cerr << "log: " + std::string(message) + '\n';
+  };
+  stockcas::Gate gate({.cache = {.servers = {argv[1]}, .key_prefix = "own-sql:", .log = print},
+                       .source = stockcas::sql_source({.database = argv[2],
+                                                       .table = "goods",
+                                                       .sku_column = "code",
+                                                       .quantity_column = "stock"},
+                                                      {.table = "orders", .id_column = "id"})});
+  if (const stockcas::Outcome ready = gate.ping(); !ready.applied()) print({}, ready.detail());
 
   int sold = 0;
-  for (int buyer = 0; buyer < 10; ++buyer) sold += sell(counter, db) ? 1 : 0;
-  std::cout << sold << " sold to 10 buyers\n";
-  return counter.erase("LAMP").applied() ? EXIT_SUCCESS : EXIT_FAILURE;
+  int turned_away = 0;
+  while (turned_away < 1000) {
+    const std::string id = std::to_string(getpid()) + "-" + std::to_string(sold + turned_away);
+    switch (check_out(gate, db, id)) {
+      case Answer::sold: ++sold; break;
+      case Answer::sold_out: ++turned_away; break;
+      case Answer::try_again: std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+  }
+  std::cout << "Sold " + std::to_string(sold) + " and turned away 1000, in " +
+                   std::to_string(gate.stats().calls.applied) + " transactions. The shop has " +
+                   db.run("SELECT COUNT(*) FROM orders").at(0) + " orders, and " +
+                   db.run("SELECT stock FROM goods WHERE code = 'LAMP'").at(0) + " left.\n";
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return EXIT_FAILURE;

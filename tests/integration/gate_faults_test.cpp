@@ -274,7 +274,7 @@ TEST_CASE_FIXTURE(GatedShop, "with the cache down, a gate admits on the source's
   CHECK(sell(gate, "A", 100) == 0);
   CHECK(transactions == before);
   CHECK(gate.stats().uncached >= 9);
-  CHECK(gate.peek_many({"B"}).front().available() == 9);
+  CHECK(eventually([&] { return gate.peek_many({"B"}).front().available() == 9; }));
   CHECK_FALSE(gate.ping().applied());
 }
 

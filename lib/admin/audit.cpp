@@ -4,7 +4,10 @@
 #include <thread>
 
 #include "admin/survey.hpp"
-#include "core/clock.hpp"
+#include "core/threads.hpp"
+#include "counter/cache.hpp"
+#include "counter/receipts.hpp"
+#include "gate/drift.hpp"
 
 namespace stockcas {
 namespace {
@@ -25,26 +28,37 @@ AuditStatus compare(const StockLevel& level) {
   return level.cache.reason() == Reason::corrupt ? corrupt : unavailable;
 }
 
-bool differs(AuditStatus status) { return status == low || status == high || status == moving; }
+bool differs(AuditStatus status) { return status == low || status == high; }
 
 Quantity gap(const StockLevel& level) {
   return std::abs(level.cache.available().value_or(0) - target(level).value_or(0));
 }
 
-/// Takes one more sample of a difference into account.
-void resample(AuditItem& item, StockLevel sample) {
-  const AuditStatus status = compare(sample);
-  if (differs(status)) {
-    if (sample.sql != item.sql || sample.cache.available() != item.cache.available()) {
-      item.status = moving;
+/// A SKU under audit, with what has been seen of a difference between SQL and its cell.
+struct Case : AuditItem {
+  detail::Window window{};
+  std::optional<std::uint64_t> generation{};  // of the cell, in the window's first sample
+  bool disturbed = false;  // the cell was replaced or corrected since, or the row came or went
+
+  void resample(std::optional<Quantity> in_sql, const TakeResult& cell) {
+    const StockLevel sample{.sql = in_sql, .cache = cell};
+    status = compare(sample);
+    if (differs(status)) {
+      if (!generation) generation = detail::Receipts::generation(cell);
+      disturbed |= generation != detail::Receipts::generation(cell) || !in_sql != !sql;
+      window.see(in_sql.value_or(0), cell.available().value_or(0));
+      if (gap(sample) >= gap(*this)) return;
     }
-    if (gap(sample) >= gap(item)) return;
-  } else {
-    item.status = status;
+    sql = in_sql;
+    cache = sample.cache;
   }
-  item.sql = sample.sql;
-  item.cache = std::move(sample.cache);
-}
+
+  /// REQUIRES: every sample has differed.
+  void judge() {
+    if (!disturbed) drift = detail::drift(window);
+    status = drift > 0 ? low : drift < 0 || (!sql && !disturbed) ? high : moving;
+  }
+};
 
 class Auditor {
  public:
@@ -69,39 +83,62 @@ class Auditor {
     for (StockLevel& level : page) {
       const AuditStatus status = compare(level);
       unsettled_ |= differs(status);
-      items_.push_back({std::move(level), status});
+      items_.push_back({{std::move(level), status}});
     }
     if (!unsettled_ || items_.size() >= max_waiting) flush();
   }
 
   template <class Predicate>
-  std::vector<AuditItem*> select(Predicate wanted) {
-    std::vector<AuditItem*> selected;
-    for (AuditItem& item : items_) {
+  std::vector<Case*> select(Predicate wanted) {
+    std::vector<Case*> selected;
+    for (Case& item : items_) {
       if (wanted(item)) selected.push_back(&item);
     }
     return selected;
   }
 
-  Survey::Page read_sql(std::span<AuditItem*> items) {
+  Survey::Page read_sql(std::span<Case*> items) {
     std::vector<std::string> skus;
-    for (const AuditItem* item : items) skus.push_back(item->sku);
+    for (const Case* item : items) skus.push_back(item->sku);
     return survey_.read_sql(skus);
   }
 
+  /// Makes a request of each item's cell, all at once. Unlike a bulk read, this gives generations.
+  template <class RequestFor>
+  std::vector<TakeResult> ask_cells(std::span<Case*> items, RequestFor request_for) {
+    detail::Cache& cache = detail::cache_of(counter_);
+    const detail::Deadline deadline = detail::deadline_for({}, cache.options().timeout);
+    return detail::wait_for_all<TakeResult>(items.size(), [&](std::size_t i, auto done) {
+      cache.submit(items[i]->sku, request_for(*items[i]), deadline, std::move(done));
+    });
+  }
+
+  std::vector<Case*> suspects() {
+    return select([](const Case& item) { return differs(item.status); });
+  }
+
+  /// Samples each difference again. False if there was none left.
+  bool sample() {
+    std::vector<Case*> watched = suspects();
+    detail::in_pages(std::span(watched), [&](std::span<Case*> items) {
+      const Survey::Page rows = read_sql(items);
+      const auto cells =
+          ask_cells(items, [](const Case&) { return detail::CellRequest{detail::Op::peek}; });
+      for (std::size_t i = 0; i < items.size(); ++i) items[i]->resample(rows[i].sql, cells[i]);
+    });
+    return !watched.empty();
+  }
+
+  /// Watches each difference until it vanishes, or its samples span the settle time.
   void settle() {
+    if (!sample()) return;
     const detail::Deadline end = detail::Clock::now() + options_.settle;
     for (bool last = false; !last;) {
-      auto suspects = select([](const AuditItem& item) { return differs(item.status); });
-      if (suspects.empty()) return;
       std::this_thread::sleep_for(options_.settle / 20);
       last = detail::Clock::now() >= end;
-      detail::in_pages(std::span(suspects), [&](std::span<AuditItem*> items) {
-        Survey::Page page = read_sql(items);
-        survey_.read_cache(page);
-        for (std::size_t i = 0; i < items.size(); ++i) resample(*items[i], std::move(page[i]));
-      });
+      if (!sample()) return;
     }
+    for (Case* item : suspects()) item->judge();
   }
 
   [[nodiscard]] bool can_repair(const AuditItem& item) const {
@@ -110,12 +147,24 @@ class Auditor {
            (!options_.lower_only && (status == low || status == missing || status == corrupt));
   }
 
-  void repair(std::span<AuditItem*> items) {
+  /// A correction is relative, so it keeps the sales since the samples. It names their generation,
+  /// so it is not made if somebody else has corrected the cell meanwhile, which is as good.
+  void correct(std::span<Case*> items) {
+    const auto results = ask_cells(items, [](const Case& item) {
+      return detail::CellRequest{detail::Op::renew, item.drift, item.generation.value_or(0)};
+    });
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      items[i]->repaired = results[i].applied() || results[i].reason() == Reason::stale_receipt;
+    }
+  }
+
+  /// Loads cells that are missing or corrupt, and erases those that have no row.
+  void replace(std::span<Case*> items) {
     const Survey::Page current = read_sql(items);  // the audit's own reading may be seconds old
     std::vector<Line> absent;
-    std::vector<AuditItem*> loading;
+    std::vector<Case*> loading;
     for (std::size_t i = 0; i < items.size(); ++i) {
-      AuditItem& item = *items[i];
+      Case& item = *items[i];
       const auto quantity = target(current[i]);
       if (!quantity) {
         item.repaired = counter_.erase(item.sku).applied();
@@ -123,9 +172,7 @@ class Auditor {
         absent.push_back({item.sku, *quantity});
         loading.push_back(&item);
       } else {
-        item.repaired = has_cell(item.status == low    ? counter_.raise_to(item.sku, *quantity)
-                                 : item.status == high ? counter_.lower_to(item.sku, *quantity)
-                                                       : counter_.load(item.sku, *quantity));
+        item.repaired = has_cell(counter_.load(item.sku, *quantity));
       }
     }
     const std::vector<StockResult> loaded = counter_.load_many(absent);
@@ -136,10 +183,18 @@ class Auditor {
 
   void flush() {
     settle();
-    auto broken = select([this](const AuditItem& item) { return can_repair(item); });
-    for (AuditItem* item : broken) item->repairable = true;
-    if (options_.repair) detail::in_pages(std::span(broken), [this](auto items) { repair(items); });
-    for (AuditItem& item : items_) report(item);
+    for (Case& item : items_) {
+      if (options_.cached_only && item.status == missing) item.status = ok;
+      item.repairable = can_repair(item);
+    }
+    if (options_.repair) {
+      const auto has_drifted = [](const Case& item) { return item.sql && item.drift != 0; };
+      auto drifted = select([&](const Case& item) { return item.repairable && has_drifted(item); });
+      auto broken = select([&](const Case& item) { return item.repairable && !has_drifted(item); });
+      detail::in_pages(std::span(drifted), [this](auto items) { correct(items); });
+      detail::in_pages(std::span(broken), [this](auto items) { replace(items); });
+    }
+    for (Case& item : items_) report(item);
     items_.clear();
     unsettled_ = false;
   }
@@ -167,7 +222,7 @@ class Auditor {
   Counter& counter_;
   const AuditOptions& options_;
   Survey survey_;
-  std::vector<AuditItem> items_;
+  std::vector<Case> items_;
   bool unsettled_ = false;
   AuditReport report_;
 };

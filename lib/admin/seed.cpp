@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "admin/seed_rows.hpp"
 #include "admin/survey.hpp"
 #include "core/outcomes.hpp"
 #include "core/require.hpp"
+#include "ledger/seeding.hpp"
 
 namespace stockcas {
 namespace {
@@ -61,9 +61,7 @@ class Loader {
 
  private:
   void preview(std::span<const SeedItem> items) {
-    std::vector<std::string> skus;
-    for (const SeedItem& item : items) skus.push_back(item.sku);
-    const std::vector<StockResult> cells = counter_.peek_many(skus);
+    const std::vector<StockResult> cells = counter_.peek_many(detail::skus_of(items));
     for (std::size_t i = 0; i < items.size(); ++i) {
       const bool stays = items[i].action == SeedAction::kept
                              ? cells[i].applied()
@@ -124,20 +122,19 @@ SeedReport seed(const TableOptions& sql, Counter& counter, std::vector<Line> sto
   auto change = rows.changes.begin();
   detail::in_pages(std::span(sorted), [&](std::span<const Line> page) {
     std::vector<SeedItem> items;
-    std::vector<std::string> skus;
     for (const auto& [sku, quantity] : page) {
       const auto [action, before] = *change++;
       items.push_back({sku, action, before, action == SeedAction::kept ? before : quantity});
-      skus.push_back(sku);
     }
-    loader.load(items, survey ? survey->read_sql(skus) : detail::Survey::Page());
+    loader.load(items, survey ? survey->read_sql(detail::skus_of(page)) : detail::Survey::Page());
   });
   SeedReport report = loader.result();
   report.had_orders = std::move(rows.had_orders);
   return report;
 }
 
-SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptions& options) {
+SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptions& options,
+                      const std::vector<std::string>& only) {
   detail::Survey survey(sql, counter);
   Loader loader(counter, options);
   const auto visit = [&](const detail::Survey::Page& page) {
@@ -147,7 +144,7 @@ SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptio
     }
     loader.load(items, page);
   };
-  survey.scan_sql({}, visit, [&](const detail::StockRow& row) {
+  survey.scan_sql(only, visit, [&](const detail::StockRow& row) {
     loader.report({row.sku, SeedAction::skipped, row.quantity, row.quantity});
   });
   return loader.result();

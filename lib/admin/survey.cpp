@@ -2,22 +2,13 @@
 
 #include <future>
 #include <memory>
+#include <set>
 #include <system_error>
 #include <utility>
 
 #include "core/require.hpp"
 
 namespace stockcas::detail {
-namespace {
-
-std::vector<std::string> skus_of(const Survey::Page& page) {
-  std::vector<std::string> skus;
-  skus.reserve(page.size());
-  for (const StockLevel& level : page) skus.push_back(level.sku);
-  return skus;
-}
-
-}  // namespace
 
 Survey::Survey(const TableOptions& options, Counter& counter)
     : options_(options),
@@ -39,17 +30,7 @@ void Survey::scan(Purpose purpose, std::span<const std::string> skus, const Visi
   const auto finish = [&](std::future<Page> read) {
     if (!read.valid()) return;
     Page page = read.get();
-    if (ledger) {
-      const auto summaries = summarise(*ledger, page, CheckOrders(purpose == Purpose::audit));
-      for (StockLevel& level : page) {
-        const auto summary = summaries.find(level.sku);
-        if (summary == summaries.end()) continue;
-        level.ledger = summary->second.totals;
-        // `show` gives numbers that add up. `audit` needs the one that was read before the cache.
-        if (purpose == Purpose::show) level.sql = summary->second.quantity;
-      }
-      if (purpose == Purpose::show) read_rules(*ledger, page);
-    }
+    if (ledger) add_ledger(*ledger, page, purpose);
     visit(std::move(page));
   };
 
@@ -86,13 +67,7 @@ void Survey::scan_orphans(const Visit& visit) {
     for (const std::string& sku : skus) {
       if (!rows.contains(sku)) page.push_back({sku});
     }
-    const auto summaries = summarise(*ledger, page, CheckOrders::no);
-    for (StockLevel& level : page) {
-      const auto summary = summaries.find(level.sku);
-      if (summary == summaries.end()) continue;
-      level.sql = summary->second.quantity;
-      level.ledger = summary->second.totals;
-    }
+    add_ledger(*ledger, page, Purpose::orphans);
     std::erase_if(page, std::not_fn(is_orphaned));
     if (page.empty()) continue;
     read_cache(page);
@@ -102,8 +77,13 @@ void Survey::scan_orphans(const Visit& visit) {
 
 void Survey::scan_sql(std::span<const std::string> skus, const Visit& visit, const Skip& skip) {
   if (!skus.empty()) {
-    for (const std::string& sku : skus) require_id("SKU", sku);
-    return in_pages(skus, [&](auto some) { visit(read_sql(some)); });
+    std::set<std::string_view> seen;
+    std::vector<std::string> distinct;
+    for (const std::string& sku : skus) {
+      require_id("SKU", sku);
+      if (seen.insert(sku).second) distinct.push_back(sku);
+    }
+    return in_pages(std::span(distinct), [&](auto some) { visit(read_sql(some)); });
   }
   for (std::optional<std::string> after;;) {
     const sql::Result result =
@@ -152,30 +132,19 @@ void Survey::read_cache(Page& page) {
   }
 }
 
-StringMap<SkuSummary> Survey::summarise(const Summaries& ledger, const Page& page,
-                                        CheckOrders check) {
-  if (page.empty()) return {};
-  return patient_session_.run_with_retries(options_.timeout, [&](sql::Connection& connection) {
-    return ledger.read(connection, skus_of(page), check);
-  });
-}
-
-void Survey::read_rules(const Summaries& ledger, Page& page) {
-  const auto rules = query([&](sql::Connection& connection) {
-    try {
-      return ledger.rules(connection, skus_of(page));
-    } catch (const sql::Error& error) {
-      if (error.fault != sql::Fault::denied) throw;
-      connection.rollback();
-      return StringMap<RulesNow>();  // the stock is worth showing without them
-    }
+void Survey::add_ledger(const Summaries& ledger, Page& page, Purpose purpose) {
+  const auto summaries = patient_session_.run_with_retries(options_.timeout, [&](auto& connection) {
+    return ledger.read(connection, skus_of(page), CheckOrders(purpose == Purpose::audit));
   });
   for (StockLevel& level : page) {
-    if (const auto found = rules.find(level.sku); found != rules.end()) {
-      level.rules = found->second.rules;
-      level.open = found->second.open;
-    }
+    level.ledger_known = true;
+    const auto summary = summaries.find(level.sku);
+    if (summary == summaries.end()) continue;
+    level.ledger = summary->second.totals;
+    if (purpose != Purpose::audit) level.sql = summary->second.quantity;
   }
+  if (purpose != Purpose::show) return;
+  query([&](sql::Connection& connection) { return ledger.read_rules(connection, page); });
 }
 
 }  // namespace stockcas::detail

@@ -11,16 +11,6 @@
 
 namespace stockcas::detail {
 
-/// SKUs in one SQL statement, and in one cache round trip.
-inline constexpr std::size_t page_size = 1000;
-
-template <class Item, class Visit>
-void in_pages(std::span<Item> items, Visit visit) {
-  for (std::size_t first = 0; first < items.size(); first += page_size) {
-    visit(items.subspan(first, std::min(page_size, items.size() - first)));
-  }
-}
-
 /// Whether orders still have units of a SKU, or have given some back, that has no stock in SQL.
 inline bool is_orphaned(const StockLevel& level) {
   return !level.sql && level.ledger && (level.ledger->held > 0 || level.ledger->stranded > 0);
@@ -35,11 +25,12 @@ class Survey {
 
   Survey(const TableOptions& options, Counter& counter);
 
-  /// `show` also reads the rules. `audit` checks every order instead.
-  enum class Purpose { show, audit };
+  /// `show` also reads the rules. `audit` checks every order instead, and keeps the quantity that
+  /// was read before the cache, where the others take the one that adds up with the totals.
+  enum class Purpose { show, audit, orphans };
 
-  /// Visits `skus` or, if there are none, every row. A row whose key is not a valid SKU goes to
-  /// `skip` instead.
+  /// Visits each of `skus` once or, if there are none, every row. A row whose key is not a valid
+  /// SKU goes to `skip` instead.
   void scan(Purpose purpose, std::span<const std::string> skus, const Visit& visit,
             const Skip& skip);
   /// The same, with only the quantities in SQL filled in.
@@ -58,8 +49,8 @@ class Survey {
   /// Nothing if there are no order tables for this stock table, or the user may not read them.
   std::optional<Summaries> open_ledger();
   StringMap<std::optional<Quantity>> read_rows(std::span<const std::string> skus);
-  StringMap<SkuSummary> summarise(const Summaries& ledger, const Page& page, CheckOrders check);
-  void read_rules(const Summaries& ledger, Page& page);
+  /// Fills in what the order tables say.
+  void add_ledger(const Summaries& ledger, Page& page, Purpose purpose);
 
   const TableOptions& options_;
   Counter& counter_;

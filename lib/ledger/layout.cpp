@@ -1,7 +1,5 @@
 #include "ledger/layout.hpp"
 
-#include <optional>
-
 #include "core/require.hpp"
 #include "sql/lists.hpp"
 #include "sql/session.hpp"
@@ -42,18 +40,6 @@ TableOptions choose_table(TableOptions options, const TableOptions& recorded) {
     if (options.*name == defaults.*name) options.*name = recorded.*name;
   }
   return options;
-}
-
-/// What `read` returns, or nothing if the user has no right to a table that it reads.
-template <class Read>
-auto if_allowed(sql::Connection& connection, Read read) -> std::optional<decltype(read())> {
-  try {
-    return read();
-  } catch (const sql::Error& error) {
-    if (error.fault != sql::Fault::denied) throw;
-    connection.rollback();
-    return std::nullopt;
-  }
 }
 
 /// The same, for a caller who needs only the stock table, and may have no right to any other.

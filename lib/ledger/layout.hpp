@@ -3,6 +3,7 @@
 // Which tables a caller means, and what the database holds of them. The database records the stock
 // table that its orders are sold from, so that a caller need not name it.
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -66,6 +67,18 @@ struct Layout {
 };
 
 // These throw sql::Error, and must be called outside a transaction.
+
+/// What `read` returns, or nothing if the user has no right to a table that it reads.
+template <class Read>
+auto if_allowed(sql::Connection& connection, Read read) -> std::optional<decltype(read())> {
+  try {
+    return read();
+  } catch (const sql::Error& error) {
+    if (error.fault != sql::Fault::denied) throw;
+    connection.rollback();
+    return std::nullopt;
+  }
+}
 
 /// Refuses any schema but the latest, and a stock table that the order tables do not belong to. A
 /// missing grant is Fault::denied.

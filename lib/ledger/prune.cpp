@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "ledger/layout.hpp"
 #include "ledger/totals.hpp"
@@ -16,11 +15,11 @@ namespace {
 /// Orders in one transaction. Sales of their SKUs wait for it.
 constexpr std::size_t orders_per_prune = 250;
 
-/// An order, with what decides whether it may be deleted and what goes with it.
+/// An order, with what decides whether it may be pruned.
 struct OldOrder {
   struct Item {
     Quantity units = 0;              // that the order still has
-    std::int64_t last_movement = 0;  // its id
+    std::int64_t last_movement = 0;  // the id of the last that moved units
 
     bool operator==(const Item&) const = default;
   };
@@ -30,8 +29,7 @@ struct OldOrder {
   std::int64_t created_at = 0;
   std::int64_t changed_at = 0;
   std::size_t movements = 0;
-  std::map<std::string, Item> items;                          // by SKU
-  std::set<std::pair<std::string, std::string>> adjustments;  // kind and id
+  std::map<std::string, Item> items;  // by SKU
 
   bool operator==(const OldOrder&) const = default;
 };
@@ -57,15 +55,16 @@ std::vector<std::string> keys_in(const Map& map) {
 /// Walks the orders by id, a page at a time. Its methods throw sql::Error, and may be repeated.
 class Pruner {
  public:
-  Pruner(sql::Connection& connection, const Layout& layout, std::int64_t before, bool dry_run)
+  Pruner(sql::Connection& connection, const Layout& layout, std::int64_t before,
+         const PruneOptions& options)
       : dialect_(&connection.dialect()),
         tables_(*dialect_, layout.options.table_prefix),
         rows_(connection, layout.options),
-        dry_run_(dry_run) {
+        options_(options) {
     // A time in the future means all that has happened so far.
     const sql::Result clock = connection.run({"SELECT " + std::string(connection.dialect().clock)});
     before_ = std::min(before, clock.rows.front().number(0).value_or(0) + 1);
-    if (dry_run) return;
+    if (options.dry_run) return;
     // This is written first, so that a stock count never trusts a history that has gaps.
     connection.run(
         {.text = "UPDATE " + tables_.settings +
@@ -88,12 +87,37 @@ class Pruner {
 
     PruneReport report = report_;
     OldOrders orders = select(connection, ids, report);
-    if (!dry_run_ && !orders.empty()) orders = erase(connection, orders, report);
-    report.orders += orders.size();
-    for (const auto& [id, order] : orders) report.movements += order.movements;
+    if (!options_.dry_run && !orders.empty()) orders = erase(connection, orders, report);
+    if (options_.forget_ids) report.forgotten_ids += orders.size();
+    for (const auto& [id, order] : orders) {
+      report.orders += order.movements > 0;
+      report.movements += order.movements;
+    }
     report_ = report;
     after_ = page.rows.back().text(0);
     return true;
+  }
+
+  /// Forgets those of the next ids of amends or refunds whose order has been forgotten. Returns the
+  /// last id that it looked at, or nothing at the end.
+  std::string forget_page(sql::Connection& connection, const char* kind,
+                          const std::string& after) const {
+    const sql::Result page = connection.run({"SELECT id, content FROM " + tables_.adjustments +
+                                                 " WHERE kind = ? AND id > ? ORDER BY id LIMIT " +
+                                                 std::to_string(orders_per_prune),
+                                             {kind, after}});
+    if (page.rows.empty()) return {};
+    std::vector<sql::Statement> writes{connection.begin()};
+    for (const sql::Row& row : page.rows) {
+      const std::string order_id = row.text(1).substr(0, row.text(1).find('\n'));
+      writes.push_back({"DELETE FROM " + tables_.adjustments + " WHERE kind = ? AND id = ?" +
+                            " AND NOT EXISTS (SELECT 1 FROM " + tables_.orders +
+                            " o WHERE o.id = ?)",
+                        {kind, row.text(0), order_id}});
+    }
+    writes.push_back(sql::commit());
+    connection.run(writes);
+    return page.rows.back().text(0);
   }
 
   [[nodiscard]] const PruneReport& report() const { return report_; }
@@ -105,8 +129,7 @@ class Pruner {
 
   OldOrders read(sql::Connection& connection, std::span<const std::string> ids) const {
     sql::Statement query{
-        "SELECT o.id, o.state, o.buyer, o.created_at, m.id, m.sku, m.kind, m.adjustment_id, "
-        "m.created_at, "};
+        "SELECT o.id, o.state, o.buyer, o.created_at, m.id, m.sku, m.delta, m.created_at, "};
     query.append(order_change).append(" FROM " + tables_.orders + " o");
     query.append(tables_.with_movements(*dialect_, {}, true));
     query.append(" WHERE o.id").add(in(ids));
@@ -116,28 +139,29 @@ class Pruner {
       order.state = row.text(1);
       order.has_buyer = !row.text(2).empty();
       order.created_at = row.number(3).value_or(0);
-      order.changed_at = std::max({order.changed_at, order.created_at, row.number(8).value_or(0)});
+      order.changed_at = std::max({order.changed_at, order.created_at, row.number(7).value_or(0)});
       const auto movement = row.number(4);
-      if (!movement) continue;  // it was cancelled before it arrived
+      if (!movement) continue;  // it has been pruned, or was cancelled before it arrived
 
       ++order.movements;
       OldOrder::Item& item = order.items[row.text(5)];
-      item.units += row.number(9).value_or(0);
-      item.last_movement = std::max(item.last_movement, *movement);
-      const std::string& kind = row.text(6);
-      if ((kind == "refund" || kind == "amend") && !row.text(7).empty())
-        order.adjustments.emplace(kind, row.text(7));
+      item.units += row.number(8).value_or(0);
+      // A confirm is written without the stock row's lock, so no checkpoint may be moved onto it.
+      if (row.number(6) != 0) item.last_movement = std::max(item.last_movement, *movement);
     }
     return orders;
   }
 
-  /// Those of `ids` that may be deleted. Old orders that must stay are counted in `report`.
+  /// Those of `ids` that are to be pruned or forgotten. Old orders that must stay are counted in
+  /// `report`.
   OldOrders select(sql::Connection& connection, std::span<const std::string> ids,
                    PruneReport& report) const {
     if (ids.empty()) return {};
     OldOrders orders = read(connection, ids);
     std::erase_if(orders, [&](const auto& entry) {
-      return entry.second.state == "held" || entry.second.changed_at >= before_;
+      const OldOrder& order = entry.second;
+      return order.state == "held" || order.changed_at >= before_ ||
+             (order.movements == 0 && !options_.forget_ids);
     });
     if (orders.empty()) return {};
 
@@ -173,13 +197,13 @@ class Pruner {
     }
   }
 
-  /// Deletes the orders that are still as `seen`, and returns them.
+  /// Prunes the orders that are still as `seen`, and returns them.
   OldOrders erase(sql::Connection& connection, const OldOrders& seen, PruneReport& report) const {
     const auto last = last_movements(seen);
     carry_totals(connection, last);
 
-    // Every change of an order or of a limit is made under the stock row's lock, so what is read
-    // after these locks stays true. The orders' own locks keep another prune out.
+    // A limit changes only under the stock row's lock, and an order under that or its own, so what
+    // is read after these locks stays true.
     std::vector<std::string> ids = keys_in(seen);
     sql::Statement lock_orders{"SELECT id FROM " + tables_.orders + " WHERE id"};
     lock_orders.add(in(ids)).append(" ORDER BY id").append(connection.dialect().for_update);
@@ -194,13 +218,15 @@ class Pruner {
     writes.emplace_back()
         .append("DELETE FROM " + tables_.movements + " WHERE order_id")
         .add(in(ids));
-    writes.emplace_back().append("DELETE FROM " + tables_.orders + " WHERE id").add(in(ids));
-    const std::string adjustment =
-        "DELETE FROM " + tables_.adjustments + " WHERE kind = ? AND id = ?";
-    for (const auto& [id, order] : orders) {
-      for (const auto& [kind, adjustment_id] : order.adjustments)
-        writes.push_back({adjustment, {kind, adjustment_id}});
-    }
+    // The row that stays is what refuses a repeat, in release 1.1 too. That release would confirm
+    // an expired order late, with no lines and so no units, but never a cancelled one.
+    const std::string change =
+        options_.forget_ids
+            ? "DELETE FROM " + tables_.orders
+            : "UPDATE " + tables_.orders +
+                  " SET buyer = NULL,"
+                  " state = CASE state WHEN 'expired' THEN 'cancelled' ELSE state END";
+    writes.emplace_back().append(change + " WHERE id").add(in(ids));
     writes.push_back(sql::commit());
     connection.run(writes);
     return orders;
@@ -222,7 +248,7 @@ class Pruner {
   const sql::Dialect* dialect_;
   OrderTables tables_;
   StockRows rows_;
-  bool dry_run_;
+  PruneOptions options_;
   std::int64_t before_ = 0;
   std::string after_;  // the last id of the page before
   PruneReport report_;
@@ -239,10 +265,18 @@ PruneReport prune(const TableOptions& sql, std::chrono::system_clock::time_point
   detail::Pruner pruner = session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
     const detail::Layout layout = detail::read_layout(connection, sql);
     detail::require_latest_schema(layout.version);
-    return detail::Pruner(connection, layout, limit.count(), options.dry_run);
+    return detail::Pruner(connection, layout, limit.count(), options);
   });
   const auto next_page = [&](sql::Connection& connection) { return pruner.prune_page(connection); };
   while (session.run_with_retries(sql.timeout, next_page)) continue;
+  if (!options.forget_ids || options.dry_run) return pruner.report();
+  for (const char* kind : {"amend", "refund"}) {
+    std::string after;
+    const auto forget = [&](auto& connection) {
+      return pruner.forget_page(connection, kind, after);
+    };
+    while (!(after = session.run_with_retries(sql.timeout, forget)).empty()) continue;
+  }
   return pruner.report();
 }
 

@@ -1,31 +1,27 @@
 #pragma once
 
-// What `seed` asks of the order tables, and adds to them. These throw sql::Error.
-
 #include <span>
 #include <string>
 #include <vector>
 
-#include "ledger/layout.hpp"
-#include "ledger/stock_rows.hpp"
+#include <stockcas/seed.hpp>
 
 namespace stockcas::detail {
 
-/// Every SKU that a live hold has units of, whether or not it still has a row.
-std::vector<std::string> skus_on_hold(sql::Connection& connection, const OrderTables& tables);
-
-/// Those of `skus` whose rows have had orders, in no order.
-std::vector<std::string> skus_with_orders(sql::Connection& connection, const Layout& layout,
-                                          const StockRows& rows, std::span<const std::string> skus);
-
-struct Overwrite {
-  std::string sku;
-  Quantity delta = 0;
-  Quantity balance = 0;
+struct RowChange {
+  SeedAction action = SeedAction::created;
+  std::optional<Quantity> before{};
 };
 
-/// Writes a `seed` movement for each. REQUIRES: this transaction has locked their stock rows.
-void record_overwrites(sql::Connection& connection, const OrderTables& tables,
-                       std::span<const Overwrite> overwrites);
+struct SeededRows {
+  std::vector<RowChange> changes;  // one for each line of the stock
+  std::vector<std::string> held;   // if there are any, nothing was written
+  std::vector<std::string> had_orders{};
+};
+
+/// The SQL half of `seed`: one transaction, or under `dry_run` only reads.
+/// REQUIRES: `stock` is sorted by SKU.
+SeededRows seed_rows(const TableOptions& table, std::span<const Line> stock,
+                     const SeedOptions& options);
 
 }  // namespace stockcas::detail

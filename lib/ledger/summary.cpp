@@ -35,8 +35,7 @@ struct SummaryParts {
   std::optional<Quantity> quantity;
   std::optional<Quantity> expected;  // what the quantity would be with no external change
   bool has_checkpoint = false;
-  Quantity ordered = 0;  // units held or sold, by the checkpoint and what came after it
-  Quantity live_holds = 0;
+  Quantity ordered = 0;  // units held or sold
   LedgerTotals totals;
 
   void add(const sql::Row& row) {
@@ -44,12 +43,9 @@ struct SummaryParts {
     const auto number = [&](std::size_t i) { return row.number(part_column + i).value_or(0); };
     if (part == "row") {
       quantity = StockRows::parse(row).quantity;
-    } else if (part == "holds") {
-      live_holds = number(1);
-    } else if (part == "orders") {
+    } else if (part == "held") {
       totals.held = number(1);
-      totals.sold = number(2);
-      totals.unbalanced_orders = static_cast<std::size_t>(number(3));
+      totals.unbalanced_orders = static_cast<std::size_t>(number(2));
     } else {
       expected = expected.value_or(0) + number(1);
       totals.stranded += number(2);
@@ -60,10 +56,7 @@ struct SummaryParts {
 
   [[nodiscard]] SkuSummary summary() const {
     LedgerTotals result = totals;
-    if (has_checkpoint) {
-      result.held = live_holds;
-      result.sold = ordered - live_holds;
-    }
+    result.sold = ordered - totals.held;
     if (quantity) {
       result.external = *quantity - expected.value_or(0);
       result.stranded = 0;
@@ -84,21 +77,26 @@ Summaries::Summaries(sql::Connection& connection, const Layout& layout)
       tables_(*dialect_, layout.options.table_prefix),
       rows_(connection, layout.options) {
   assert(layout.version > 0);
+  const sql::Statement holds{"SELECT COUNT(*) FROM " + tables_.orders + " WHERE expires_at > 0"};
+  live_holds_ = connection.run(holds).rows.front().number(0).value_or(0);
 }
 
 StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
                                       CheckOrders check) const {
   if (skus.empty()) return {};
-  // Most pages of a large catalogue have no history at all, and these find that out cheaply.
-  const auto [first, last] = std::ranges::minmax_element(skus);
-  std::vector<sql::Statement> probes{
-      {"SELECT 1 FROM " + tables_.movements + " WHERE sku BETWEEN ? AND ? LIMIT 1",
-       {*first, *last}}};
-  probes.emplace_back()
+  std::vector<sql::Statement> probes(2);
+  probes[0]
+      .append("SELECT COUNT(*) FROM (SELECT sku FROM " + tables_.movements + tables_.by_sku +
+              " WHERE sku")
+      .add(sql::in(*dialect_, skus))
+      .append(" ORDER BY sku LIMIT ?) m", {live_holds_ + 1});
+  probes[1]
       .append("SELECT sku, through_id FROM " + tables_.totals + " WHERE sku")
       .add(sql::in(*dialect_, skus));
   const std::vector<sql::Result> probed = connection.run(probes);
-  if (probed[0].rows.empty() && probed[1].rows.empty()) return {};
+  const std::int64_t movements = probed[0].rows.front().number(0).value_or(0);
+  // Most pages of a large catalogue have no history at all.
+  if (movements == 0 && probed[1].rows.empty()) return {};
 
   Checkpoints checkpoints;
   for (const sql::Row& row : probed[1].rows) checkpoints[row.text(0)] = row.number(1).value_or(0);
@@ -109,11 +107,17 @@ StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
   }
 
   sql::Statement query = rows_.select(skus, Lock::no, ", 'row', 0, 0, 0");
-  add_checkpoints(query, skus);
+  add_part(query, "sku", "checkpoint").append("balance, 0, ordered FROM " + tables_.totals);
+  query.append(" WHERE sku").add(sql::in(*dialect_, skus));
   add_since_checkpoints(query, with, checkpoints);
-  add_live_holds(query, with);
   add_from_start(query, without);
-  add_every_order(query, check == CheckOrders::yes ? skus : Skus(without));
+  // The units on hold are found from these SKUs' orders or from all the live holds, whichever are
+  // fewer. So neither a long history nor the holds of a large catalogue are read for every page.
+  if (check == CheckOrders::yes || movements <= live_holds_) {
+    add_every_order(query, skus);
+  } else {
+    add_live_holds(query, skus);
+  }
   StringMap<SummaryParts> parts;
   for (const sql::Row& row : connection.run(query).rows) parts[row.text(0)].add(row);
 
@@ -124,11 +128,6 @@ StringMap<SkuSummary> Summaries::read(sql::Connection& connection, Skus skus,
     if (part.expected) summaries.emplace(sku, part.summary());
   }
   return summaries;
-}
-
-void Summaries::add_checkpoints(sql::Statement& query, Skus skus) const {
-  add_part(query, "sku", "checkpoint").append("balance, 0, ordered FROM " + tables_.totals);
-  query.append(" WHERE sku").add(sql::in(*dialect_, skus));
 }
 
 void Summaries::add_since_checkpoints(sql::Statement& query, Skus skus,
@@ -160,8 +159,9 @@ void Summaries::add_since_checkpoints(sql::Statement& query, Skus skus,
 void Summaries::add_from_start(sql::Statement& query, Skus skus) const {
   if (skus.empty()) return;
   add_part(query, "s.sku", "start")
-      .append("COALESCE(f.balance - f.delta, 0) + s.net, s.stranded, 0")
+      .append("COALESCE(f.balance - f.delta, 0) + s.net, s.stranded, s.ordered")
       .append(" FROM (SELECT m.sku, MIN(m.id) AS first_id, " + sum_of(stock_change) + " AS net, ")
+      .append(sum_of(order_change) + " AS ordered, ")
       .append(sum_of(stranded_change) + " AS stranded FROM " + tables_.movements + " m" +
               tables_.by_sku + " WHERE m.sku")
       .add(sql::in(*dialect_, skus))
@@ -169,25 +169,23 @@ void Summaries::add_from_start(sql::Statement& query, Skus skus) const {
 }
 
 void Summaries::add_live_holds(sql::Statement& query, Skus skus) const {
-  if (skus.empty()) return;
-  add_part(query, "h.sku", "holds")
+  add_part(query, "h.sku", "held")
       .append("h.units, 0, 0 FROM (" + select_held_units(*dialect_, tables_) + ") h");
   // SUBSTR hides the SKU from its index, or the planner could start there and walk all its sales.
   query.append(" WHERE SUBSTR(h.sku, 1)").add(sql::in(*dialect_, skus));
 }
 
 void Summaries::add_every_order(sql::Statement& query, Skus skus) const {
-  if (skus.empty()) return;
   // A sold order has units out of stock, and one that has ended has given them all back. Any of
   // them may have none of a SKU that was amended away. SUBSTR keeps PostgreSQL off the index on
   // order ids, which it would read whole.
-  add_part(query, "t.sku", "orders")
+  add_part(query, "t.sku", "held")
       .append(
           "SUM(CASE WHEN o.state = 'held' THEN t.units ELSE 0 END),"
-          " SUM(CASE WHEN o.state = 'sold' THEN t.units ELSE 0 END),"
           " SUM(CASE WHEN o.state = 'held' AND (t.units > 0 OR t.units = 0 AND t.amends > 0)"
           " OR o.state = 'sold' AND t.units >= 0"
-          " OR o.state IN ('cancelled', 'expired', 'refunded') AND t.units = 0 THEN 0 ELSE 1 END)")
+          " OR o.state IN ('cancelled', 'expired', 'refunded') AND t.units = 0 THEN 0 ELSE 1 END), "
+          "0")
       .append(" FROM (SELECT m.sku, SUBSTR(m.order_id, 1) AS order_id, " + sum_of(order_change) +
               " AS units,")
       .append(" SUM(CASE WHEN m.kind = 'amend' THEN 1 ELSE 0 END) AS amends")
@@ -207,18 +205,24 @@ std::vector<std::string> Summaries::moved_after(sql::Connection& connection,
   return skus;
 }
 
-StringMap<RulesNow> Summaries::rules(sql::Connection& connection, Skus skus) const {
-  sql::Statement query{"SELECT sku, per_buyer, opens, closes, "};
-  query.append(dialect_->clock)
-      .append(" FROM " + tables_.rules + " WHERE sku")
-      .add(sql::in(*dialect_, skus));
-  StringMap<RulesNow> found;
-  for (const sql::Row& row : connection.run(query).rows) {
-    const Rules rules{row.number(1), time_at(row, 2), time_at(row, 3)};
-    const auto now = time_at(row, 4);
-    found[row.text(0)] = {rules, rules.opens <= now && (!rules.closes || now < rules.closes)};
+bool Summaries::read_rules(sql::Connection& connection, std::span<StockLevel> levels) const {
+  std::vector<sql::Statement> queries{
+      {"SELECT " + std::string(dialect_->clock)},
+      {"SELECT sku, per_buyer, opens, closes FROM " + tables_.rules}};
+  queries[1].append(" WHERE sku").add(sql::in(*dialect_, skus_of(levels)));
+  const auto results = if_allowed(connection, [&] { return connection.run(queries); });
+  if (!results) return false;
+  const auto now = time_at(results->front().rows.front(), 0);
+  StringMap<Rules> found;
+  for (const sql::Row& row : results->back().rows) {
+    found[row.text(0)] = {row.number(1), time_at(row, 2), time_at(row, 3)};
   }
-  return found;
+  for (StockLevel& level : levels) {
+    level.rules = found[level.sku];
+    level.open = level.rules.opens <= now && (!level.rules.closes || now < level.rules.closes);
+    level.rules_read_at = now;
+  }
+  return true;
 }
 
 }  // namespace stockcas::detail

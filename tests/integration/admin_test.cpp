@@ -137,7 +137,7 @@ TEST_CASE_FIXTURE(Shop, "a seed that is a dry run, is invalid or has no cache ch
   CHECK_THROWS_AS(seed({{"B", 1}, {"C", -1}}), std::invalid_argument);
   CHECK_THROWS_AS(seed({{"B", 1}, {"B", 1}}), std::invalid_argument);
   Counter nobody({.servers = {"127.0.0.1:" + std::to_string(free_port())}});
-  CHECK_THROWS_AS(stockcas::seed(sql, nobody, numbered(2)), UnavailableError);
+  CHECK_THROWS_AS((void)stockcas::seed(sql, nobody, numbered(2)), UnavailableError);
   CHECK(db.number("SELECT COUNT(*) FROM stockcas_stock") == 1);
   CHECK(both_have("A", 1));
 }
@@ -203,6 +203,65 @@ TEST_CASE_FIXTURE(Shop, "audit names each kind of drift, and repair mends only t
   CHECK(audit({.skus = {"typo"}})["typo"].status == missing);
 }
 
+TEST_CASE_FIXTURE(Shop, "audit finds and repairs a wrong cell while its SKU goes on selling") {
+  seed({{"A", 1'000'000}});
+  Quantity error = 0;
+  SUBCASE("low") { error = -500'000; }
+  SUBCASE("high") { error = 500'000; }
+  REQUIRE(counter.erase("A").applied());
+  REQUIRE(counter.load("A", 1'000'000 + error).applied());
+  std::atomic<Quantity> sold = 0;
+  std::jthread sale([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); ++sold) {
+      CHECK(counter.take("A", 1).applied());
+      db.run("UPDATE stockcas_stock SET available = available - 1");
+    }
+  });
+  REQUIRE(eventually([&] { return sold > 0; }));
+  // Both see the same drift, and it must be corrected only once.
+  std::atomic<int> found = 0;
+  in_threads(2, [&](int) {
+    const AuditItem item = audit({.repair = true})["A"];
+    found += item.repaired && item.status == (error < 0 ? low : high);
+  });
+  sale = {};
+  CHECK(found > 0);
+  // What was sold while the audit watched could not be told from the drift.
+  const Quantity left_over = counter.peek("A").available().value_or(0) - (1'000'000 - sold);
+  CHECK(std::abs(left_over) <= sold);
+}
+
+TEST_CASE_FIXTURE(Shop, "audit finds a cell that buyers keep moving above a row that is sold out") {
+  seed({{"A", 0}});
+  REQUIRE(counter.raise_to("A", 43).applied());
+  const std::jthread refused_buyers([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      if (const TakeResult taken = counter.take("A", 1); taken.applied()) (void)counter.put_back(taken.receipt());
+    }
+  });
+  const AuditItem item = audit({.repair = true})["A"];
+  CHECK(item.status == high);
+  CHECK(item.drift <= -42);
+  CHECK(eventually([&] { return counter.peek("A").available() <= 1; }));
+}
+
+TEST_CASE_FIXTURE(Shop, "only the cells that are asked for are loaded, or audited") {
+  seed({{"A", 1}, {"B", 2}, {"C", 3}});
+  for (const char* sku : {"A", "B"}) REQUIRE(counter.erase(sku).applied());
+  const SeedReport report = seed_cache(sql, counter, {}, {"A", "typo", "A"});
+  CHECK(report.cells_loaded == 1);
+  CHECK(report.kept == 1);
+  CHECK(report.skipped == 1);
+  CHECK(both_have("A", 1));
+
+  REQUIRE(counter.take("C", 1).applied());
+  Audited items = audit({.repair = true, .cached_only = true});
+  CHECK(items["B"].status == ok);
+  CHECK(items["C"].status == low);
+  CHECK(counter.peek("B").reason() == Reason::not_seeded);
+  CHECK(audit({.skus = {"typo"}, .cached_only = true})["typo"].status == missing);
+}
+
 TEST_CASE_FIXTURE(Shop, "audit checks the other servers while one is down") {
   Server other("memcached");
   cache.servers.push_back(other.address());
@@ -252,7 +311,7 @@ TEST_CASE_FIXTURE(Shop,
               item.ledger.value_or(LedgerTotals()).external != 0;
   };
   in_threads(10, [&](int) {
-    for (int i = 0; i < 10; ++i) CHECK_NOTHROW(stockcas::audit(sql, counter, {.on_item = judge}));
+    for (int i = 0; i < 10; ++i) CHECK_NOTHROW((void)stockcas::audit(sql, counter, {.on_item = judge}));
   });
   selling = false;
   sale.join();

@@ -36,11 +36,18 @@ struct AgedShop : Shop {
     return db.number("SELECT COUNT(*) FROM stockcas_" + table).value_or(-1);
   }
 
+  /// Those that have lines, and so have not been pruned.
   std::vector<std::string> orders() {
     std::vector<std::string> ids;
-    for (const auto& row : db.run("SELECT id FROM stockcas_orders ORDER BY id").rows)
-      ids.push_back(row.text(0));
+    for (const OrderRecord& order : inventory().orders()) {
+      if (!order.lines.empty()) ids.push_back(order.id);
+    }
     return ids;
+  }
+
+  void analyse() {
+    db.run(db.kind() == "mariadb" ? "ANALYZE TABLE stockcas_orders, stockcas_movements"
+                                  : "ANALYZE");
   }
 
   void roll(const std::string& sku) {
@@ -114,10 +121,6 @@ TEST_SUITE_BEGIN("sql");
 TEST_CASE_FIXTURE(AgedShop, "show reads no more for a long history than for a short one") {
   Inventory shop = open({{"A", 100'000}, {"0", 100'000}});
   REQUIRE(shop.hold({"held", {{"A", 2}}}, 1h).applied());
-  const auto analyse = [&] {
-    db.run(db.kind() == "mariadb" ? "ANALYZE TABLE stockcas_orders, stockcas_movements"
-                                  : "ANALYZE");
-  };
   add_old_orders("A", 2);
   roll("A");
   analyse();
@@ -138,6 +141,17 @@ TEST_CASE_FIXTURE(AgedShop, "show reads no more for a long history than for a sh
   CHECK(cost_of([&](stockcas::sql::Connection& connection) {
           detail::roll_totals(connection, {database.dialect(), sql.table_prefix}, skus);
         }) < 21'000);
+}
+
+TEST_CASE_FIXTURE(AgedShop, "show reads no more for a page however many holds other pages have") {
+  Inventory shop = open({{"A", 5}, {"0", 100'000}});
+  REQUIRE(shop.hold({"held", {{"A", 2}}}, 1h).applied());
+  roll("A");
+  add_old_orders("0", 30);
+  db.run("UPDATE stockcas_orders SET state = 'held', expires_at = 4000000000000");
+  analyse();
+  CHECK(cost_of_summary("A") < 3000);
+  CHECK(units("A") == Units{3, 2, 0, 0});
 }
 
 TEST_CASE_FIXTURE(AgedShop,
@@ -194,8 +208,6 @@ TEST_CASE_FIXTURE(AgedShop,
     CHECK(units("A") == steps[i].second);
     if ((i + 1) % roll_every == 0) roll("A");
   }
-  CHECK(db.number("SELECT COUNT(*) FROM stockcas_adjustments WHERE kind IN ('amend', 'refund')") ==
-        0);
   CHECK(shop.adjust("lost", {{"A", -6}}).replay());
 }
 
@@ -241,13 +253,12 @@ TEST_CASE_FIXTURE(AgedShop,
   const PruneReport report = prune(sql, cutoff);
   CHECK(orders() == std::vector<std::string>{"at-limit", "expired", "held", "overdue", "sold"});
   for (const PruneReport& each : {preview, report}) {
-    CHECK(each.orders == 7);
+    CHECK(each.orders == 6);
     CHECK(each.movements == movements - rows("movements"));
     CHECK(each.kept_for_limits == 1);
     CHECK(each.kept_for_events == 1);
   }
-  CHECK(db.number("SELECT COUNT(*) FROM stockcas_adjustments WHERE id = 'return-1'") == 0);
-  CHECK(rows("adjustments") == 2);
+  CHECK(db.number("SELECT COUNT(buyer) FROM stockcas_orders") == 3);
   CHECK(all_units() == before);
 
   const auto pruned_before = db.number("SELECT pruned_before FROM stockcas_settings");
@@ -258,7 +269,50 @@ TEST_CASE_FIXTURE(AgedShop,
 
   Inventory shop = inventory();
   CHECK(shop.sell({"more", {{"LIMITED", 1}}, "ann"}).reason() == Reason::over_limit);
-  CHECK(shop.sell({"tombstone", {{"PHONE", 1}}}).applied());
+}
+
+TEST_CASE_FIXTURE(AgedShop, "no id is applied again after a prune, until it is forgotten") {
+  Inventory shop = open({{"A", 20}});
+  const std::vector<Line> one{{"A", 1}};
+  const std::vector<Line> two{{"A", 2}};
+  for (const OrderResult& result :
+       {shop.sell({"sold", two, "ann"}), shop.refund("sold", "return", one),
+        shop.sell({"refunded", one}), shop.refund("refunded"), shop.cancel("unplaced"),
+        shop.hold({"cancelled", one}, 1h), shop.amend("cancelled", "edit", two),
+        shop.cancel("cancelled"), shop.hold({"expired", one}, 1h), shop.restock("truck", one)}) {
+    REQUIRE(result.applied());
+  }
+  db.run("UPDATE stockcas_orders SET expires_at = 1 WHERE id = 'expired'");
+  REQUIRE(shop.expire().applied());
+  CHECK(prune(sql, Time::max()).orders == 4);
+  CHECK(prune(sql, Time::max()).orders == 0);
+
+  const OrderResult repeat = shop.sell({"sold", two, "ann"});
+  CHECK(repeat.reason() == Reason::too_old);
+  CHECK(repeat.state() == OrderState::sold);
+  CHECK(shop.sell({.id = "refunded", .lines = one, .first_attempt = true}).reason() ==
+        Reason::too_old);
+  for (const char* id : {"unplaced", "cancelled", "expired"}) {
+    CHECK(shop.hold({id, one}, 1h).reason() == Reason::cancelled);
+    CHECK(shop.confirm_late(id).reason() == Reason::cancelled);
+  }
+  CHECK(shop.refund("sold").reason() == Reason::too_old);
+  CHECK(shop.refund("sold", "return", one).replay());
+  CHECK(shop.restock("truck", one).replay());
+  REQUIRE(shop.hold({"new", two}, 1h).applied());
+  CHECK(shop.amend("new", "edit", one).reason() == Reason::id_conflict);
+  REQUIRE(shop.amend("new", "new edit", one).applied());
+  CHECK(units("A") == Units{19, 1, 1, 0});
+
+  CHECK(prune(sql, Time(), {.forget_ids = true}).forgotten_ids == 0);
+  CHECK(prune(sql, Time::max(), {.dry_run = true, .forget_ids = true}).forgotten_ids == 5);
+  CHECK(rows("adjustments") == 4);
+  CHECK(prune(sql, Time::max(), {.forget_ids = true}).forgotten_ids == 5);
+  CHECK(rows("orders") == 1);
+  CHECK(rows("adjustments") == 2);
+  CHECK(shop.amend("new", "new edit", one).replay());
+  CHECK(shop.sell({"sold", two, "ann"}).applied());
+  CHECK(units("A") == Units{17, 1, 3, 0});
 }
 
 TEST_CASE_FIXTURE(AgedShop, "prune lets go of an order once no limit counts it") {
@@ -281,7 +335,7 @@ TEST_CASE_FIXTURE(AgedShop, "the id of a pruned movement is never used again") {
   Inventory shop = open({{"A", 5}});
   std::int64_t last = 0;
   for (int i = 0; i < 3; ++i) {
-    REQUIRE(shop.sell({"1", {{"A", 1}}}).applied());
+    REQUIRE(shop.sell({std::to_string(i), {{"A", 1}}}).applied());
     const std::vector<Movement> history = shop.history("A");
     REQUIRE(history.size() == 1);
     CHECK(history.front().id > std::exchange(last, history.front().id));
@@ -305,7 +359,7 @@ TEST_CASE_FIXTURE(AgedShop, "prunes, checkpoints, refunds and shows that race lo
       CHECK(shop.hold({id, {{"A", 2}}}, 1h).applied());
       CHECK(shop.confirm(id).applied());
       const OrderResult refund = shop.refund(id, id, {{"A", 1}});
-      CHECK((refund.applied() || refund.reason() == Reason::unknown_order));
+      CHECK((refund.applied() || refund.reason() == Reason::too_old));
       kept += refund.applied() ? 1 : 2;
     }
     if (thread == 0) selling = false;
@@ -321,6 +375,7 @@ TEST_CASE_FIXTURE(AgedShop, "prunes, checkpoints, refunds and shows that race lo
     }
   });
   CHECK(pruned + prune(sql, Time::max()).orders == 660);
+  CHECK(prune(sql, Time::max(), {.forget_ids = true}).forgotten_ids == 660);
   CHECK(rows("adjustments") == 0);
   CHECK(units("A") == Units{1000 - kept, 0, kept, 0});
 }

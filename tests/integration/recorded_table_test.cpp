@@ -47,6 +47,12 @@ struct TwoTables : Shop {
     return db.number("SELECT units FROM " + table + " WHERE code = 'A'");
   }
 
+  StockLevel shown(const std::string& sku) {
+    StockLevel found;
+    show(sql, counter, {sku}, [&](const StockLevel& level) { found = level; });
+    return found;
+  }
+
   bool has_our_table() {
     try {
       db.run("SELECT 1 FROM stockcas_stock");
@@ -61,6 +67,23 @@ struct TwoTables : Shop {
 }  // namespace
 
 TEST_SUITE_BEGIN("sql");
+
+TEST_CASE_FIXTURE(TwoTables, "seed creates no table in a database that has one") {
+  SUBCASE("a table of the user's") { own_table("goods"); }
+  SUBCASE("order tables that have lost ours") {
+    init(sql);
+    db.run("DROP TABLE stockcas_stock");
+  }
+  for (const bool dry_run : {true, false}) {
+    const std::string message = thrown<ConfigError>([&] { seed({{"A", 500}}, {.dry_run = dry_run}); });
+    CHECK(contains(message, "stockctl init"));
+    CHECK(contains(message, "--table"));
+  }
+  CHECK(!has_our_table());
+  CHECK(counter.peek("A").reason() == Reason::not_seeded);
+  CHECK(init(sql));
+  CHECK(seed({{"A", 500}}).created == 1);
+}
 
 TEST_CASE_FIXTURE(TwoTables, "a caller who names no table gets the recorded one") {
   CHECK(init(own_table("goods")));
@@ -165,6 +188,14 @@ TEST_CASE_FIXTURE(TwoTables,
   CHECK(seed({{"A", 3}}).created == 1);
   CHECK(StockTable(sql).take("A", 1).applied());
   CHECK(audit({.repair = true})["A"].repaired);
+  CHECK(!shown("A").ledger_known);
+  CHECK(!shown("A").rules_read_at);
+
+  grant({"stockcas_orders", "stockcas_movements", "stockcas_schema", "stockcas_settings", "stockcas_totals"});
+  CHECK(shown("A").ledger_known);
+  CHECK(!shown("A").rules_read_at);
+  grant({"stockcas_rules"});
+  CHECK(shown("A").rules_read_at);
 }
 
 TEST_CASE_FIXTURE(TwoTables,

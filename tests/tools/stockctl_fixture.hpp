@@ -42,9 +42,9 @@ struct Operator : Shop {
     CHECK(!contains(output.err, "\x1b"));
   }
 
-  Words environment;
+  Words environment{};
   std::string shell_setup = ":";  // run in stockctl's own process, just before it starts
-  TempDir dir;
+  TempDir dir{};
 };
 
 }  // namespace support

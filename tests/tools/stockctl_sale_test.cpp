@@ -178,14 +178,15 @@ TEST_CASE_FIXTURE(Operator, "an event is acknowledged only once it has been writ
   CHECK(lines_in(events) == 2);
 }
 
-TEST_CASE_FIXTURE(Operator, "prune deletes old orders, and warns that their ids are new again") {
+TEST_CASE_FIXTURE(Operator, "prune deletes old orders, and forgets their ids only on request") {
   REQUIRE(open({{"A", 5}}).sell({"1", {{"A", 2}}}).applied());
   db.run("UPDATE stockcas_orders SET created_at = 1");
   db.run("UPDATE stockcas_movements SET created_at = 1");
   check_error({"prune"}, 2, "needs --before");
-  CHECK(ok({"prune", "--before", "now", "--dry-run"}) == "would delete 1 order and 1 movement\n");
-  ok({"order", "1"});
-  check_error({"prune", "--before", "now"}, 0, "a pruned id is new again");
+  CHECK(ok({"prune", "--before", "now", "--dry-run"}) == "would prune 1 order and 1 movement\n");
+  CHECK(ok({"prune", "--before", "now"}) == "pruned 1 order and 1 movement\n");
+  check_error({"sell", "--order", "1", "A=2"}, 1, "the order was sold, and has been pruned");
+  check_error({"prune", "--before", "now", "--forget-ids"}, 0, "a forgotten id is new again");
   check_error({"order", "1"}, 1, "no order");
   CHECK(contains(ok({"show", "--json"}), R"("sold":2)"));
   CHECK(contains(ok({"prune", "--before", "now", "--json"}), R"("orders":0)"));
@@ -207,6 +208,9 @@ TEST_CASE_FIXTURE(Operator, "show gives each SKU's rules and whether it is open"
                  "stockcas_stock_open{sku=\"B\\\"\"} 0\n"
                  "stockcas_stock_open{sku=\"C\"} 1\n"));
   CHECK(contains(metrics, "stockcas_stock_per_buyer{sku=\"A\"} 2\n"));
+
+  const std::string twice = ok({"show", "A", "A", "--prometheus"});
+  CHECK(twice.find("stockcas_stock_held{") == twice.rfind("stockcas_stock_held{"));
 
   const Process watcher(command_line({"show", "C", "--watch"}), {.out = dir / "screen"});
   const auto shows = [&](const std::string& row) {
@@ -240,6 +244,54 @@ TEST_CASE_FIXTURE(Operator, "after init names a table of your own, no command ne
   check_error({"sell", "--order", "2", "LAST=1"}, 1, "0 units left");
   CHECK(db.number("SELECT stock FROM goods") == 0);
   CHECK(ok({"audit"}) == "checked 1 SKU: 1 ok\n");
+}
+
+TEST_CASE_FIXTURE(Operator, "with no order tables, the cells are looked after and orders are unknown") {
+  db.run("CREATE TABLE goods (sku TEXT PRIMARY KEY, available BIGINT NOT NULL)");
+  db.run("INSERT INTO goods VALUES ('A', 1), ('B', 2)");
+  check_error({"seed", "A=500"}, 2, "--table");
+  environment = {"STOCKCTL_TABLE=goods"};
+  check_error({"seed", "--only"}, 2, "--only needs");
+  CHECK(ok({"seed", "--only", "A"}).ends_with("1 kept; 1 cache cell loaded\n"));
+  check_error({"seed", "--only", "typo"}, 1, "unknown SKU 'typo'");
+  CHECK(ok({"audit", "--cached-only"}) == "checked 2 SKUs: 2 ok\n");
+  CHECK(stockctl({"audit"}).code == 1);
+  REQUIRE(counter.take("A", 1).applied());
+  check_error({"audit", "--cached-only", "--settle=20ms"}, 1, "audit --repair --cached-only");
+
+  CHECK(ok({"show"}) ==
+        "SKU  SQL  CACHE  HELD  SOLD\n"
+        "A      1      0  -     -\n"
+        "B      2      -  -     -\n");
+  CHECK(contains(ok({"show", "A", "--json"}), R"("held":null,"sold":null,"open":null)"));
+  const std::string metrics = ok({"show", "--prometheus"});
+  for (const char* series : {"_held{", "_sold{", "_open{"}) CHECK(!contains(metrics, series));
+}
+
+TEST_CASE("now is the time by the database's clock, not by that of stockctl's machine") {
+  Operator shop{{.db = Database("postgres")}};
+  // From here on, the database's clock is a day behind.
+  shop.db.run("CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz LANGUAGE sql"
+              " AS $$ SELECT pg_catalog.clock_timestamp() - interval '1 day' $$");
+  shop.db.run("ALTER DATABASE " + shop.db.name() + " SET search_path = public, pg_catalog");
+  stockcas::Inventory inventory = shop.open({{"A", 5}, {"B", 5}, {"C", 5}});
+  const stockcas::Time here = std::chrono::system_clock::now();
+  using namespace std::chrono_literals;
+
+  shop.ok({"hold", "--order", "1", "--ttl", "1h", "A=1"});
+  CHECK(!contains(shop.ok({"order", "1"}) + shop.ok({"orders"}), "overdue"));
+  REQUIRE(inventory.set_rules("C", {.opens = here - 2h, .closes = here - 1h}).applied());
+  CHECK(contains(shop.ok({"show", "C"}), "opens "));
+
+  CHECK(contains(shop.ok({"close", "A", "C"}), "# closed 2 SKUs;"));
+  shop.ok({"rules", "B", "--closes", "now"});
+  for (const char* sku : {"A", "B", "C"}) {
+    CHECK(inventory.sell({"2", {{sku, 1}}}).reason() == stockcas::Reason::closed);
+  }
+  shop.ok({"rules", "B", "--clear", "--opens", "now"});
+  CHECK(inventory.sell({"2", {{"B", 1}}}).applied());
+  shop.db.run("UPDATE stockcas_orders SET created_at = created_at + 3600000");
+  shop.check_error({"orders", "--until", "now"}, 0, "no order matches");
 }
 
 TEST_CASE_FIXTURE(Operator, "tables of schema 1 are upgraded only on request") {

@@ -85,7 +85,7 @@ TEST_CASE_FIXTURE(Operator, "an audit that finds drift prints the command that r
   CHECK(contains(stockctl({"audit", "--settle=20ms", "--prometheus"}).out,
                  "stockcas_audit_skus{status=\"low\"} 1\n"));
   CHECK(contains(stockctl({"audit", "--settle=20ms", "--repair", "--dry-run"}).out,
-                 "would set the cache to 5"));
+                 "would move the cache by +2"));
   CHECK(counter.peek("it's").available() == 3);
 
   CHECK(run({"sh", "-c", drift.err.substr(drift.err.find("run: ") + 5)}).code == 0);

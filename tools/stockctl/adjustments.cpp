@@ -102,9 +102,10 @@ Exit run_restock(const Arguments& arguments) {
 
 Exit run_count(const Arguments& arguments) {
   const std::string& id = arguments.get("id");
-  // "now" is left to the database. Our own clock would give each repeat a different moment.
-  const auto as_of =
-      arguments.get_or_empty("as-of") == "now" ? std::nullopt : optional_time(arguments, "as-of");
+  // "now" is left to the database. Reading its clock would give each repeat a different moment.
+  const auto as_of = arguments.get_or_empty("as-of") == "now"
+                         ? std::nullopt
+                         : optional_time(arguments, "as-of", {});
   const auto dry_run = arguments.has("dry-run") ? stockcas::DryRun::yes : stockcas::DryRun::no;
   StockInput input = read_stock_input(arguments);
   const auto count = [&](Inventory& inventory) -> stockcas::OrderResult {

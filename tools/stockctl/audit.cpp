@@ -47,9 +47,10 @@ std::string note_for(const AuditItem& item, bool dry_run) {
   const auto add = [&](const std::string& part) { note += (note.empty() ? "" : "; ") + part; };
   if (item.repaired) add("repaired the cache");
   if (item.repairable && dry_run) {
-    add(item.sql
-            ? fmt::format("would set the cache to {}", std::max<stockcas::Quantity>(*item.sql, 0))
-            : "would erase the cell");
+    add(!item.sql ? "would erase the cell"
+        : item.drift != 0
+            ? fmt::format("would move the cache by {:+}", item.drift)
+            : fmt::format("would set the cache to {}", std::max<stockcas::Quantity>(*item.sql, 0)));
   }
   if (!item.sql) add("no quantity in SQL");
   if (item.status == orphaned && item.ledger) {
@@ -77,6 +78,7 @@ void print_item(const AuditItem& item) {
   if (item.status != ok) {
     fields.emplace_back("repairable", item.repairable);
     fields.emplace_back("repaired", item.repaired);
+    fields.emplace_back("drift", item.drift);
   }
   if (item.ledger) {
     fields.emplace_back("external", ledger.external);
@@ -120,6 +122,7 @@ void print_metrics(const AuditReport& report) {
 std::string repair_command(const Arguments& arguments) {
   std::string command = same_stockctl(arguments);
   command += arguments.has("lower-only") ? " audit --repair --lower-only" : " audit --repair";
+  if (arguments.has("cached-only")) command += " --cached-only";
   if (arguments.typed.contains("settle")) command += " --settle " + arguments.get("settle");
   const auto dashed = [](const std::string& sku) { return sku.starts_with('-'); };
   if (std::ranges::any_of(arguments.operands, dashed)) command += " --";
@@ -142,7 +145,8 @@ Exit run_audit(const Arguments& arguments) {
   stockcas::AuditOptions options{.skus = arguments.operands,
                                  .repair = arguments.has("repair") && !dry_run,
                                  .lower_only = arguments.has("lower-only"),
-                                 .settle = parse_duration(arguments, "settle")};
+                                 .settle = parse_duration(arguments, "settle"),
+                                 .cached_only = arguments.has("cached-only")};
   Table table({"SKU", "SQL", "CACHE", "STATUS", "NOTE"});
   Outages outages;
   Progress progress("auditing");
@@ -185,7 +189,7 @@ Exit run_audit(const Arguments& arguments) {
     warn("to repair the cache, run: " + repair_command(arguments));
   }
   if (options.repair && count(report.found, moving) > 0) {
-    warn("SKUs that are moving were left alone; repair them once their sales pause");
+    warn("SKUs that are moving were left alone, because their sales can explain the gap");
   }
   if (count(report.found, orphaned) > 0) {
     warn(

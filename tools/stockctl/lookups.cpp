@@ -27,8 +27,8 @@ void print_order_json(const OrderRecord& order) {
   }
 }
 
-bool is_overdue(const OrderRecord& order) {
-  return order.expires_at && order.expires_at < std::chrono::system_clock::now();
+bool is_overdue(const OrderRecord& order, stockcas::Time now) {
+  return order.expires_at && order.expires_at <= now;
 }
 
 stockcas::OrderState parse_state(const std::string& name) {
@@ -41,20 +41,20 @@ stockcas::OrderState parse_state(const std::string& name) {
   return *state;
 }
 
-stockcas::OrderFilter filter_from(const Arguments& arguments) {
+stockcas::OrderFilter filter_from(const Arguments& arguments, const Now& now) {
   // To the library an empty filter matches everything, which an unset shell variable should not.
   for (const char* name : {"buyer", "sku"}) {
     if (arguments.has(name) && arguments.get(name).empty()) refuse("--{} is empty", name);
   }
   stockcas::OrderFilter filter{.buyer = arguments.get_or_empty("buyer"),
                                .sku = arguments.get_or_empty("sku"),
-                               .since = optional_time(arguments, "since"),
-                               .until = optional_time(arguments, "until")};
+                               .since = optional_time(arguments, "since", now),
+                               .until = optional_time(arguments, "until", now)};
   if (arguments.has("state")) filter.state = parse_state(arguments.get("state"));
   return filter;
 }
 
-/// One row for each line. An id that was cancelled before it was used has no lines, and one row.
+/// One row for each line. An order with no lines, pruned or never placed, gets one row.
 void print_order_csv(const OrderRecord& order) {
   const auto print = [&](const Value& sku, const Value& quantity, const Value& refunded) {
     print_csv({order.id, to_string(order.state), order.buyer, order.created_at, order.expires_at,
@@ -64,23 +64,25 @@ void print_order_csv(const OrderRecord& order) {
   if (order.lines.empty()) print({}, {}, {});
 }
 
-void add_order_row(Table& table, const OrderRecord& order) {
+void add_order_row(Table& table, const OrderRecord& order, stockcas::Time now) {
   std::vector<std::string> lines;
   for (const auto& [sku, quantity, refunded] : order.lines) {
     lines.push_back(fmt::format("{}={}{}", sku, quantity,
                                 refunded > 0 ? fmt::format(" ({} refunded)", refunded) : ""));
   }
-  table.add({order.id,
-             fmt::format("{}{}", to_string(order.state), is_overdue(order) ? " (overdue)" : ""),
-             unless_empty(order.buyer), order.created_at,
-             unless_empty(fmt::to_string(fmt::join(lines, ", ")))});
+  table.add(
+      {order.id,
+       fmt::format("{}{}", to_string(order.state), is_overdue(order, now) ? " (overdue)" : ""),
+       unless_empty(order.buyer), order.created_at,
+       unless_empty(fmt::to_string(fmt::join(lines, ", ")))});
 }
 
 }  // namespace
 
 Exit run_order(const Arguments& arguments) {
   const std::string& id = arguments.operands.front();
-  const auto order = open_inventory(arguments).order(id);
+  stockcas::Inventory inventory = open_inventory(arguments);
+  const auto order = inventory.order(id);
   const bool json = arguments.has("json");
   if (!order) {
     const stockcas::Outcome unknown(stockcas::Effect::not_applied, stockcas::Reason::unknown_order);
@@ -95,7 +97,8 @@ Exit run_order(const Arguments& arguments) {
   const auto until = order->expires_at;
   print_line(fmt::format("order {}: {}{}{}; placed {}{}", id, to_string(order->state),
                          until ? " until " + format_time(*until) : "",
-                         is_overdue(*order) ? " (overdue)" : "", format_time(order->created_at),
+                         is_overdue(*order, inventory.now()) ? " (overdue)" : "",
+                         format_time(order->created_at),
                          order->buyer.empty() ? "" : " by " + order->buyer));
   Table table({"SKU", "QUANTITY", "REFUNDED"});
   for (const auto& [sku, quantity, refunded] : order->lines) table.add({sku, quantity, refunded});
@@ -106,8 +109,9 @@ Exit run_order(const Arguments& arguments) {
 Exit run_orders(const Arguments& arguments) {
   const bool csv = arguments.has("csv");
   if (csv && arguments.typed.contains("json")) refuse("give --json or --csv, not both");
-  stockcas::OrderFilter filter = filter_from(arguments);
   stockcas::Inventory inventory = open_inventory(arguments);
+  const stockcas::Time now = inventory.now();
+  stockcas::OrderFilter filter = filter_from(arguments, [now] { return now; });
   std::vector<OrderRecord> page = inventory.orders(filter);
   if (page.empty()) warn("no order matches");
   if (csv)
@@ -121,7 +125,7 @@ Exit run_orders(const Arguments& arguments) {
       } else if (arguments.has("json")) {
         print_order_json(order);
       } else {
-        add_order_row(table, order);
+        add_order_row(table, order, now);
       }
     }
     filter.after = page.back().id;

@@ -39,7 +39,7 @@ Facts look_up(Inventory& inventory, const OrderResult& result, const std::string
   return facts;
 }
 
-/// An id that was cancelled before any order used it is stored with no lines.
+/// An id that was cancelled before any order used it is stored with no lines, as a pruned order is.
 bool never_placed(const Facts& facts) { return facts.order && facts.order->lines.empty(); }
 
 std::string units(stockcas::Quantity count) {
@@ -78,14 +78,18 @@ std::string in_words(const OrderResult& result, const std::string& sku, const Fa
     case Reason::id_conflict: return "the id was used before, for something else";
     case Reason::unknown_order: return "there is no such order";
     case Reason::cancelled:
-      return never_placed(facts) ? "the id was cancelled before any order used it"
-                                 : "the order was cancelled";
+      return never_placed(facts)
+                 ? "the id was cancelled before any order used it, or its order has been pruned"
+                 : "the order was cancelled";
     case Reason::expired: return "the hold ran out";
     case Reason::refunded: return "the order was refunded in full";
     case Reason::already_sold: return "the order is sold, so only a refund can change it";
     case Reason::not_sold: return "only a sold order can be refunded";
     case Reason::over_refund: return left_to_refund(facts, sku);
-    case Reason::too_old: return "the orders of that time have been pruned, so count again";
+    case Reason::too_old:
+      if (const auto state = result.state())
+        return fmt::format("the order was {}, and has been pruned", to_string(*state));
+      return "the orders of that time have been pruned, so count again";
     case Reason::contended: return "other writers kept the rows busy";
     case Reason::timed_out: return "no answer came within --timeout";
     default: return {};

@@ -11,7 +11,7 @@ namespace {
 
 using stockcas::Rules;
 
-Rules with_options(Rules rules, const Arguments& arguments) {
+Rules with_options(Rules rules, const Arguments& arguments, const Now& now) {
   const auto update = [&](auto& rule, std::string_view option, auto parse) {
     if (!arguments.has(option)) return;
     rule.reset();
@@ -21,8 +21,11 @@ Rules with_options(Rules rules, const Arguments& arguments) {
   update(rules.per_buyer, "per-buyer", [](const Arguments& given, std::string_view option) {
     return parse_quantity(given.get(option), "--per-buyer");
   });
-  update(rules.opens, "opens", parse_time);
-  update(rules.closes, "closes", parse_time);
+  const auto time = [&](const Arguments& given, std::string_view option) {
+    return parse_time(given, option, now);
+  };
+  update(rules.opens, "opens", time);
+  update(rules.closes, "closes", time);
   return rules;
 }
 
@@ -69,7 +72,7 @@ Exit run_rules(const Arguments& arguments) {
   const std::string& sku = arguments.operands.front();
   stockcas::Inventory inventory = open_inventory(arguments);
   const Rules before = inventory.rules(sku);
-  const Rules rules = with_options(before, arguments);
+  const Rules rules = with_options(before, arguments, [&] { return inventory.now(); });
   // A mistyped SKU has no rules either. With nothing to set, a peek shows whether the SKU exists.
   const stockcas::Outcome outcome =
       rules != before ? inventory.set_rules(sku, rules) : inventory.peek(sku);
@@ -87,8 +90,8 @@ Exit run_rules(const Arguments& arguments) {
 Exit run_close(const Arguments& arguments) {
   if (arguments.has("all") != arguments.operands.empty())
     refuse("close takes either SKUs or --all");
-  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
   stockcas::Inventory inventory = open_inventory(arguments);
+  const stockcas::Time now = inventory.now();
   for (const std::string& sku : arguments.operands) {
     if (const auto found = inventory.peek(sku); !found.applied())
       return report_failure(arguments, found, sku);

@@ -56,18 +56,25 @@ Exit run_init(const Arguments& arguments) {
 
 Exit run_prune(const Arguments& arguments) {
   const bool dry_run = arguments.has("dry-run");
+  const bool forget_ids = arguments.has("forget-ids");
+  // A prune goes no further than the database's own clock.
+  const stockcas::Time before = parse_time(arguments, "before", stockcas::Time::max);
   const stockcas::PruneReport report = stockcas::prune(
-      table_options(arguments), parse_time(arguments, "before"), {.dry_run = dry_run});
+      table_options(arguments), before, {.dry_run = dry_run, .forget_ids = forget_ids});
   if (arguments.has("json")) {
     print_json("summary", {{"orders", report.orders},
                            {"movements", report.movements},
                            {"kept_for_limits", report.kept_for_limits},
                            {"kept_for_events", report.kept_for_events},
-                           {"dry_run", dry_run}});
+                           {"dry_run", dry_run},
+                           {"forgotten_ids", report.forgotten_ids}});
   } else {
-    print_line(fmt::format("{} {} and {}", dry_run ? "would delete" : "deleted",
+    print_line(fmt::format("{} {} and {}", dry_run ? "would prune" : "pruned",
                            count_of(report.orders, "order"),
                            count_of(report.movements, "movement")));
+    if (forget_ids)
+      print_line((dry_run ? "would forget " : "forgot ") +
+                 count_of(report.forgotten_ids, "order id"));
     if (report.kept_for_limits > 0) {
       print_line("kept " + count_of(report.kept_for_limits, "order") +
                  " that a per-buyer limit counts");
@@ -77,8 +84,8 @@ Exit run_prune(const Arguments& arguments) {
                  " with events not yet acknowledged");
     }
   }
-  if (report.orders > 0) {
-    warn("a pruned id is new again: a repeat of that order would be sold a second time");
+  if (report.forgotten_ids > 0) {
+    warn("a forgotten id is new again: a repeat of that order would be sold a second time");
   }
   return Exit::done;
 }

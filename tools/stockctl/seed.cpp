@@ -31,7 +31,7 @@ void print_seed_summary(const stockcas::SeedReport& report, const Arguments& arg
           (dry_run ? " to load; a dry run, so nothing was changed" : " loaded")));
 }
 
-void advise(const stockcas::SeedReport& report, const Arguments& arguments) {
+void advise(const stockcas::SeedReport& report, const Arguments& arguments, bool from_sql) {
   if (report.cells_differing > 0) {
     warn("the cache and SQL differ for " + count_of(report.cells_differing, "kept SKU") +
          "; run: " + same_stockctl(arguments) + " audit --repair");
@@ -43,7 +43,7 @@ void advise(const stockcas::SeedReport& report, const Arguments& arguments) {
                     report.had_orders.front(),
                     selling > 1 ? " and " + count_of(selling - 1, "other SKU") + " have" : " has"));
   }
-  if (!arguments.operands.empty() && !arguments.has("json") && report.kept + report.skipped > 0) {
+  if (!from_sql && !arguments.has("json") && report.kept + report.skipped > 0) {
     warn(
         "SKUs that exist keep their quantity; restock adds to it, count corrects it, and "
         "--overwrite replaces it");
@@ -53,13 +53,17 @@ void advise(const stockcas::SeedReport& report, const Arguments& arguments) {
 }  // namespace
 
 Exit run_seed(const Arguments& arguments) {
-  const bool from_sql = arguments.operands.empty();
+  const bool only = arguments.has("only");
+  if (only && arguments.operands.empty()) refuse("--only needs the SKUs whose cells to load");
+  const bool from_sql = only || arguments.operands.empty();
   for (const char* name : {"overwrite", "create"}) {
     if (arguments.has(name) && from_sql) refuse("--{} needs a stock file, or SKU=QTY", name);
   }
   const stockcas::TableOptions table = table_options(arguments);
   stockcas::Counter counter(cache_options(arguments));
-  StockInput input = read_stock_input(arguments);
+  Arguments for_input = arguments;
+  if (only) for_input.operands.clear();
+  StockInput input = read_stock_input(for_input);
 
   const bool json = arguments.has("json");
   stockcas::SeedOptions options{.overwrite = arguments.has("overwrite"),
@@ -68,11 +72,13 @@ Exit run_seed(const Arguments& arguments) {
   Table rows({"SKU", "OLD", "NEW", "ACTION"});
   std::map<SeedAction, std::size_t> seen;
   std::size_t unlisted = 0;
+  std::vector<std::string> unknown;
   Progress progress("seeding");
   if (input.lines.size() > 20'000) progress.show();
   options.on_item = [&](const stockcas::SeedItem& item) {
     progress.step();
     if (!options.dry_run) note_change();
+    if (only && item.action == SeedAction::skipped) unknown.push_back(item.sku);
     const std::string_view action = to_string(item.action);
     if (json) {
       print_json(
@@ -89,7 +95,7 @@ Exit run_seed(const Arguments& arguments) {
     }
   };
   const stockcas::SeedReport report =
-      from_sql ? stockcas::seed_cache(table, counter, options)
+      from_sql ? stockcas::seed_cache(table, counter, options, arguments.operands)
                : stockcas::seed(table, counter, std::move(input.lines), options);
   for (const std::string& sku : report.blocked_by_holds) {
     warn(fmt::format(
@@ -101,8 +107,11 @@ Exit run_seed(const Arguments& arguments) {
   rows.flush();
   if (unlisted > 0) print_line(fmt::format("and {} more (--json lists all)", unlisted));
   print_seed_summary(report, arguments);
-  advise(report, arguments);
-  return Exit::done;
+  advise(report, arguments, from_sql);
+  for (const std::string& sku : unknown) {
+    warn("unknown SKU '" + sku + "': the stock table has no quantity for it");
+  }
+  return unknown.empty() ? Exit::done : Exit::refused;
 }
 
 }  // namespace stockctl

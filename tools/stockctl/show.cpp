@@ -13,18 +13,32 @@
 namespace stockctl {
 namespace {
 
-using stockcas::LedgerTotals;
 using stockcas::StockLevel;
+
+/// Units held or sold: zero for a SKU with no history, and nothing if the ledger cannot be read.
+std::optional<stockcas::Quantity> ledger_units(const StockLevel& level,
+                                               stockcas::Quantity stockcas::LedgerTotals::*total) {
+  if (!level.ledger_known) return std::nullopt;
+  return level.ledger.value_or(stockcas::LedgerTotals()).*total;
+}
+auto units_held(const StockLevel& level) {
+  return ledger_units(level, &stockcas::LedgerTotals::held);
+}
+auto units_sold(const StockLevel& level) {
+  return ledger_units(level, &stockcas::LedgerTotals::sold);
+}
+
+bool knows_rules(const StockLevel& level) { return level.sql && level.rules_read_at; }
 
 class StockGauges {
  public:
-  void add(const StockLevel& level, const LedgerTotals& ledger) {
+  void add(const StockLevel& level) {
     if (!level.sql) return;
     available_.add(level.sql, level.sku);
     cached_.add(level.cache.available(), level.sku);
-    held_.add(ledger.held, level.sku);
-    sold_.add(ledger.sold, level.sku);
-    open_.add(level.open ? 1 : 0, level.sku);
+    held_.add(units_held(level), level.sku);
+    sold_.add(units_sold(level), level.sku);
+    if (knows_rules(level)) open_.add(level.open ? 1 : 0, level.sku);
     per_buyer_.add(level.rules.per_buyer, level.sku);
     opens_.add_time(level.rules.opens, level.sku);
     closes_.add_time(level.rules.closes, level.sku);
@@ -55,7 +69,7 @@ class StockGauges {
 std::string sale_in_words(const StockLevel& level) {
   const auto& [per_buyer, opens, closes] = level.rules;
   std::string text = level.open ? "open" : "closed";
-  if (!level.open && opens && (!closes || std::chrono::system_clock::now() < *closes)) {
+  if (!level.open && opens && (!closes || level.rules_read_at < closes)) {
     text = "opens " + format_time(*opens);
   }
   if (closes) text += (text == "closed" ? " since " : " until ") + format_time(*closes);
@@ -63,14 +77,14 @@ std::string sale_in_words(const StockLevel& level) {
   return text;
 }
 
-void print_level(const StockLevel& level, const LedgerTotals& ledger, bool unreadable) {
+void print_level(const StockLevel& level, bool unreadable) {
   Fields fields{{"sku", level.sku},
                 {"sql", level.sql},
                 {"cache", level.cache.available()},
-                {"held", ledger.held},
-                {"sold", ledger.sold}};
+                {"held", units_held(level)},
+                {"sold", units_sold(level)}};
   if (unreadable) fields.emplace_back("reason", to_string(level.cache.reason()));
-  fields.insert(fields.end(), {{"open", level.sql ? Value(level.open) : Value()},
+  fields.insert(fields.end(), {{"open", knows_rules(level) ? Value(level.open) : Value()},
                                {"per_buyer", level.rules.per_buyer},
                                {"opens", level.rules.opens},
                                {"closes", level.rules.closes}});
@@ -98,16 +112,15 @@ Exit show_once(const Arguments& arguments, stockcas::Counter& counter) {
         progress.step();
         refresh_screen();
         if (!level.sql && !arguments.operands.empty()) unknown.push_back(level.sku);
-        const LedgerTotals ledger = level.ledger.value_or(LedgerTotals());
         const bool unreadable =
             outages.note(level) || level.cache.reason() == stockcas::Reason::corrupt;
-        if (metrics) return gauges.add(level, ledger);
-        if (json) return print_level(level, ledger, unreadable);
-        const bool describe = level.sql && (watch || level.rules != stockcas::Rules());
+        if (metrics) return gauges.add(level);
+        if (json) return print_level(level, unreadable);
+        const bool describe = knows_rules(level) && (watch || level.rules != stockcas::Rules());
         table.add(
             {level.sku, level.sql,
              unreadable ? Value(to_string(level.cache.reason())) : Value(level.cache.available()),
-             ledger.held, ledger.sold, describe ? sale_in_words(level) : ""});
+             units_held(level), units_sold(level), describe ? sale_in_words(level) : ""});
       });
   refresh_screen();
   table.flush();

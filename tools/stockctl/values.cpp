@@ -64,10 +64,10 @@ milliseconds parse_duration(const Arguments& arguments, std::string_view option)
   return milliseconds(std::llround(count));
 }
 
-stockcas::Time parse_time(const Arguments& arguments, std::string_view option) {
+stockcas::Time parse_time(const Arguments& arguments, std::string_view option, const Now& now) {
   using namespace std::chrono;
   std::string text = arguments.get(option);
-  if (text == "now") return floor<milliseconds>(system_clock::now());
+  if (text == "now") return now();
   constexpr std::size_t date_size = 10;
   if (text.size() > date_size && (text[date_size] == ' ' || text[date_size] == 't'))
     text[date_size] = 'T';
@@ -86,9 +86,10 @@ stockcas::Time parse_time(const Arguments& arguments, std::string_view option) {
   return time;
 }
 
-std::optional<stockcas::Time> optional_time(const Arguments& arguments, std::string_view option) {
+std::optional<stockcas::Time> optional_time(const Arguments& arguments, std::string_view option,
+                                            const Now& now) {
   if (!arguments.has(option)) return std::nullopt;
-  return parse_time(arguments, option);
+  return parse_time(arguments, option, now);
 }
 
 std::string format_time(stockcas::Time time) {

@@ -4,6 +4,7 @@
 // std::invalid_argument.
 
 #include <chrono>
+#include <functional>
 #include <iosfwd>
 #include <optional>
 #include <span>
@@ -29,9 +30,12 @@ std::vector<stockcas::Line> parse_lines(std::span<const std::string> pairs);
 stockcas::Quantity parse_quantity(std::string_view text, std::string_view what);
 /// A number of seconds, or a number with a unit: 500ms, 15m, 2h, 30d.
 std::chrono::milliseconds parse_duration(const Arguments& arguments, std::string_view option);
+/// Gives the time that "now" stands for. Rules and orders go by the database's clock, not by ours.
+using Now = std::function<stockcas::Time()>;
 /// RFC 3339 with an offset, or "now".
-stockcas::Time parse_time(const Arguments& arguments, std::string_view option);
-std::optional<stockcas::Time> optional_time(const Arguments& arguments, std::string_view option);
+stockcas::Time parse_time(const Arguments& arguments, std::string_view option, const Now& now);
+std::optional<stockcas::Time> optional_time(const Arguments& arguments, std::string_view option,
+                                            const Now& now);
 std::string format_time(stockcas::Time time);
 
 std::ifstream open_file(const std::string& path);

@@ -52,7 +52,7 @@ enum class Reason {
   closed,          ///< The sale has closed.
   over_limit,      ///< The buyer would pass the per-buyer limit.
   buyer_required,  ///< The SKU has a per-buyer limit and the order names no buyer.
-  too_old,         ///< A count is from before the history that `prune` has left.
+  too_old,         ///< The order, or the history that a count needs, has been pruned.
 };
 
 /// The enumerator's own name, such as "not_applied".

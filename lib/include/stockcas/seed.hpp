@@ -56,16 +56,19 @@ struct SeedReport {
   std::vector<std::string> had_orders{};
 };
 
-/// Writes `stock` to SQL in one transaction, then loads the cache. Creates our tables if they are
-/// missing, unless the stock table is your own.
+/// Writes `stock` to SQL in one transaction, then loads the cache. Creates our tables in a database
+/// that has no table at all. In any other, call `init` first, or name your own table.
 ///
 /// Existing SKUs keep their quantity, so a second run brings no sold stock back, and finishes a run
 /// that was interrupted. Throws std::invalid_argument for bad or repeated SKUs and negative
-/// quantities, before any change, and otherwise an Error.
+/// quantities, before any change, and otherwise an Error. A refusal because of holds is in the
+/// report.
 SeedReport seed(const TableOptions& sql, Counter& counter, std::vector<Line> stock,
                 const SeedOptions& options = {});
 
-/// Loads every missing or corrupt cell from SQL, which it only reads. Throws an Error.
-SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptions& options = {});
+/// Loads every missing or corrupt cell from SQL, which it only reads, or those of the SKUs in `only`.
+/// One of these that has no row is `skipped`. Throws an Error.
+SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptions& options = {},
+                      const std::vector<std::string>& only = {});
 
 }  // namespace stockcas

@@ -1,4 +1,4 @@
-// Programs and scripts that were written against release 1.0 still work.
+// Programs and scripts that were written against release 1.1 still work.
 
 #include <filesystem>
 #include <iterator>
@@ -6,15 +6,15 @@
 
 #include <nlohmann/json.hpp>
 
-#include "compat/release_1_0.hpp"
-#include "support/checks.hpp"
+#include "compat/recorded.hpp"
+#include "support/shop.hpp"
 
 using namespace support;
 using nlohmann::json;
 
 namespace {
 
-/// One command of the recorded session, and what 1.0 answered.
+/// One command of the recorded session, and what 1.1 answered.
 struct Exchange {
   std::string command;
   std::vector<json> objects{};
@@ -24,7 +24,7 @@ struct Exchange {
 
 std::vector<Exchange> recorded_session() {
   std::vector<Exchange> session;
-  std::istringstream file(release_1_0::recorded("stockctl.txt"));
+  std::istringstream file(recorded::file(recorded::Release::v1_1, "stockctl.txt"));
   for (std::string line; std::getline(file, line);) {
     if (line.starts_with("$ ")) session.push_back({line.substr(2)});
     if (line.starts_with('{')) session.back().objects.push_back(json::parse(line));
@@ -51,8 +51,6 @@ void check_fields(const json& recorded, const json& printed) {
     REQUIRE(printed.contains(name));
     if (name.ends_with("_at")) {
       CHECK(without_digits(printed[name]) == without_digits(field.value()));
-    } else if (recorded["type"] == "movement" && name == "id") {
-      CHECK(printed[name] >= field.value());  // see `known_objects`
     } else if (recorded["type"] == "schema" && name == "sql") {
       CHECK(contains(printed[name].get<std::string>(), "CREATE TABLE"));
     } else {
@@ -61,32 +59,107 @@ void check_fields(const json& recorded, const json& printed) {
   }
 }
 
-/// The JSON lines that a script written for 1.0 would read: it skips types that it does not know.
-/// The session overwrites a SKU that has no history yet. 1.0 left no movement for that, and later
-/// releases leave one on purpose.
-std::vector<json> known_objects(const std::string& output) {
-  const std::vector<json> types{"summary", "schema", "item",     "result", "released",
-                                "order",   "line",   "movement", "rules"};
+std::vector<json> json_lines(const std::string& output) {
   std::vector<json> objects;
   std::istringstream lines(output);
-  for (std::string line; std::getline(lines, line);) {
-    const json object = json::parse(line);
-    if (object.value("kind", "") == "seed" && object.at("id") == 1) continue;
-    if (std::ranges::count(types, object.at("type")) != 0) objects.push_back(object);
-  }
+  for (std::string line; std::getline(lines, line);) objects.push_back(json::parse(line));
   return objects;
 }
+
+/// A shop with a memcached of its own, because the programs use the default key prefix.
+struct OldPrograms : Shop {
+  explicit OldPrograms(const std::string& kind = "sqlite") : Shop{.db = Database(kind)} {
+    cache = cache_options(memcached.address());
+    cache.key_prefix = stockcas::CounterOptions().key_prefix;
+    counter = stockcas::Counter(cache);
+  }
+
+  /// Runs a program from stockctl's folder, which must succeed, and gives its output.
+  std::string output_of(const std::string& program, const std::vector<std::string>& arguments) {
+    std::vector<std::string> command{"env", "STOCKCTL_CACHE=" + memcached.address(),
+                                     "STOCKCTL_DB=" + db.location(),
+                                     std::filesystem::path(STOCKCTL).parent_path() / program};
+    command.insert(command.end(), arguments.begin(), arguments.end());
+    const Output output = run(command);
+    INFO(program, ": ", output.out, output.err);
+    CHECK(output.code == 0);
+    return output.out;
+  }
+
+  Server memcached{"memcached"};
+};
 
 }  // namespace
 
 TEST_SUITE_BEGIN("compat");
 
-TEST_CASE("stockctl takes 1.0's flags, and gives its JSON fields, metrics and exit codes") {
+TEST_CASE_FIXTURE(OldPrograms, "1.1's examples sell") {
+  const std::string server = memcached.address();
+  seed({{"A", 100}});
+  const std::vector<std::string> order{server, db.location(), "order-1", "A"};
+  CHECK(output_of("checkout_1_1", order) == "charged for order-1\nsold order-1\n");
+  CHECK(output_of("checkout_1_1", order) == "sold order-1\n");
+  output_of("flash_sale_1_1", {server, db.location()});
+  CHECK(both_have("A", 0));
+  CHECK(output_of("own_sql_1_1", {server}) == "3 sold to 10 buyers\n");
+  REQUIRE(counter.load("B", 300).applied());
+  CHECK(output_of("asio_1_1", {server, "B"}).starts_with("300 of 1000 admitted"));
+}
+
+TEST_CASE_FIXTURE(OldPrograms, "1.1's whole sale ends with a clean audit") {
+  CHECK(output_of("whole_sale_1_1", {memcached.address(), db.location()})
+            .ends_with("The sale closes, and Ann returns one: 7486 in the shop, 0 on offer\n"
+                       "The shop's table agrees on 501 orders\n"
+                       "Audit of PHONE: ok, 10 sold, 0 held\n"
+                       "Audit of PHONE@1111: ok, 499 sold, 0 held\n"));
+}
+
+TEST_CASE("the sale in 1.1's guide goes as that guide says") {
+  OldPrograms guide("postgres");
+  const auto words = [](const std::string& text) {
+    std::istringstream stream(text);
+    return std::vector(std::istream_iterator<std::string>(stream), {});
+  };
+  const auto stockctl = [&](const char* text) { return guide.output_of("stockctl", words(text)); };
+  const auto shop = [&](const char* text) { return guide.output_of("shop_1_1", words(text)); };
+  Database& db = guide.db;
+  db.run("CREATE TABLE goods (code text PRIMARY KEY, title text NOT NULL, stock integer NOT NULL)");
+  db.run(
+      "CREATE TABLE orders (id text PRIMARY KEY, customer text NOT NULL, status text NOT NULL,"
+      " last_event bigint NOT NULL DEFAULT 0)");
+  db.run("INSERT INTO goods VALUES ('PHONE', 'Phone', 8000), ('CABLE', 'Cable', 120)");
+  stockctl("init --table goods --sku-column code --quantity-column stock --events");
+  stockctl("seed");
+
+  db.run("INSERT INTO goods VALUES ('PHONE@1111', 'Phone, 11.11 offer', 0)");
+  stockctl("rules PHONE@1111 --per-buyer 2 --opens 2130-11-11T00:00:00+08:00");
+  stockctl("adjust --id fill-1111 PHONE=-500 PHONE@1111=+500");
+  CHECK(shop("hold 1001 ann PHONE@1111 2") == "1001: not_open\n");
+  stockctl("rules PHONE@1111 --opens now");
+  CHECK(shop("hold 1001 ann PHONE@1111 2") == "1001: held\n");
+  CHECK(shop("paid 1001") == "1001: sold\n");
+  CHECK(shop("paid 1001") == "1001: sold\n");
+  CHECK(shop("hold 1002 ann PHONE@1111 1") == "1002: over_limit\n");
+  stockctl("hold --order 1003 --buyer bob --ttl 1ms PHONE@1111=1");
+  CHECK(shop("crowd PHONE@1111") == "498 of 2000 bought one\n");
+  CHECK(shop("paid 1003") == "1003: insufficient, so pay the money back\n");
+
+  stockctl("close PHONE@1111");
+  stockctl("refund 1001 --id return-1 PHONE@1111=1");
+  stockctl("adjust --id empty-1111 PHONE@1111=-1 PHONE=+1");
+  CHECK(stockctl("audit") == "checked 3 SKUs: 3 ok\n");
+  shop("sync");
+  CHECK(db.number("SELECT COUNT(*) FROM orders WHERE status = 'sold'") == 499);
+  CHECK(db.number("SELECT COUNT(*) FROM orders WHERE status = 'expired'") == 1);
+  CHECK(db.number("SELECT stock FROM goods WHERE code = 'PHONE'") == 7501);
+}
+
+TEST_CASE("stockctl takes 1.1's flags, and gives its JSON fields, metrics and exit codes") {
   const TempDir dir;
   std::filesystem::copy(COMPAT_DIR "/files", dir / "session");
   const stockcas::CounterOptions cache = cache_options();
   const std::vector<Exchange> session = recorded_session();
-  REQUIRE(session.size() > 80);
+  REQUIRE(session.size() > 100);
 
   for (const Exchange& recorded : session) {
     std::vector<std::string> command{"env",
@@ -107,7 +180,7 @@ TEST_CASE("stockctl takes 1.0's flags, and gives its JSON fields, metrics and ex
       CHECK(contains(output.out, is_time ? metric.substr(0, metric.find(' ') + 1) : metric + "\n"));
     }
     if (recorded.objects.empty()) continue;
-    const std::vector<json> printed = known_objects(output.out);
+    const std::vector<json> printed = json_lines(output.out);
     REQUIRE(printed.size() == recorded.objects.size());
     for (std::size_t i = 0; i < printed.size(); ++i) check_fields(recorded.objects[i], printed[i]);
   }

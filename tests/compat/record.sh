@@ -1,19 +1,20 @@
 #!/usr/bin/env bash
-# Records the files in 1.0/ by running release 1.0 (commit fbdb179) against real servers.
+# Records the files in 1.0/ or 1.1/ by running that release (commit fbdb179 or ea0a85b) against
+# real servers.
 #
-#   tests/compat/record.sh STOCKCTL_OF_1.0
+#   tests/compat/record.sh STOCKCTL_OF_THE_RELEASE
 #
 #   DATABASE.sql, DATABASE-own-table.sql   dumps of the shop that `run_sale` leaves
 #   cells.tsv                              the same shop in four caches: server, key and value
-#   stockctl.txt                           each of its "$ " lines is run, and the answers rewritten
+#   stockctl.txt                           1.1 only: its "$ " lines are run, and the answers rewritten
 #
 # Run it only to add to what is covered. A later release must pass with the files as they are.
 # It needs the test servers, their dump programs, and sqlite3.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 server=$here/../../tools/server.sh
-stockctl=$(realpath "${1:?usage: record.sh STOCKCTL_OF_1.0}")
-[[ $("$stockctl" --version) == *\ 1.0.0 ]] || { echo "record.sh: $1 is not release 1.0" >&2 && exit 2; }
+stockctl=$(realpath "${1:?usage: record.sh STOCKCTL_OF_THE_RELEASE}")
+release=$("$stockctl" --version | grep -oP '1\.[01](?=\.0$)') || { echo "record.sh: $1 is not release 1.0 or 1.1" >&2 && exit 2; }
 
 work=$(mktemp -d)
 chmod a+rx "$work"
@@ -34,10 +35,28 @@ postgres=(--host=127.0.0.1 --port="${port[postgres]}" --username=postgres)
 mariadb=(--no-defaults --host=127.0.0.1 --port="${port[mariadb]}" --user=root)
 until pg_isready --quiet "${postgres[@]}"; do sleep 0.1; done
 
-# release_1_0.hpp describes the result.
+# What only release 1.1 can store.
+run_later_sale() {
+  "$stockctl" seed --create EXTRA=40
+  "$stockctl" sell --order pruned EXTRA=3
+  sleep 0.1
+  "$stockctl" prune --before now
+  "$stockctl" init --events
+  "$stockctl" hold --order late --buyer cat --ttl 2 EXTRA=1
+  "$stockctl" amend late --id edit-1 EXTRA=4
+  sleep 2.1
+  "$stockctl" expire
+  "$stockctl" confirm late --late
+  "$stockctl" refund late --id broken-1 EXTRA=1 --no-restock
+  "$stockctl" adjust --id damage-1 --note 'water damage' EXTRA=-2
+  "$stockctl" count --id shelf-1 EXTRA=30
+}
+
+# recorded.hpp describes the result.
 run_sale() {
   local odd=(phone 007 '~tilde' '茶 壶' "O'Brien \"5\\8\" 100%" "$(printf 'é%.0s' {1..64})")
   "$stockctl" init
+  if [[ $release == 1.1 ]]; then run_later_sale; fi
   "$stockctl" seed --create PHONE=100 CABLE=50 LAST=1 LIMITED=10 SOON=5 OVER=5 RESEEDED=3 \
     UNTOUCHED=9007199254740993 "${odd[@]/%/=9}"
   "$stockctl" sell --order sold --buyer ann PHONE=2 CABLE=3
@@ -107,7 +126,7 @@ record_database() (
     export STOCKCTL_VERSION_COLUMN=revision
   fi
   run_sale >/dev/null
-  dump "$kind" "$database" >"$here/1.0/$name.sql"
+  dump "$kind" "$database" >"$here/$release/$name.sql"
 )
 
 ask_memcached() {
@@ -136,7 +155,7 @@ record_stockctl() {
   local line words code
   cp -r "$here/files" session
   cd session
-  grep -E '^(\$ |#|$)' "$here/1.0/stockctl.txt" | while read -r line; do
+  grep -E '^(\$ |#|$)' "$here/$release/stockctl.txt" | while read -r line; do
     echo "$line"
     [[ $line == \$* ]] || continue
     read -ra words <<<"${line#\$ }"
@@ -155,6 +174,7 @@ for kind in sqlite postgres mariadb; do
   record_database "$kind" ''
   record_database "$kind" -own-table
 done
-record_cells | sort >"$here/1.0/cells.tsv"
+record_cells | sort >"$here/$release/cells.tsv"
+[[ $release == 1.1 ]] || exit 0
 (record_stockctl) >session.txt
-cp session.txt "$here/1.0/stockctl.txt"
+cp session.txt "$here/$release/stockctl.txt"

@@ -3,7 +3,7 @@
 #include <stockcas/prune.hpp>
 #include <stockcas/schema.hpp>
 
-#include "compat/release_1_0.hpp"
+#include "compat/recorded.hpp"
 #include "ledger/summary.hpp"
 #include "ledger/totals.hpp"
 #include "support/proxy.hpp"
@@ -212,7 +212,7 @@ TEST_CASE_FIXTURE(AgedShop,
 }
 
 TEST_CASE_FIXTURE(AgedShop, "upgrade gives a long history its checkpoint") {
-  release_1_0::restore(db);
+  recorded::restore(db);
   db.run("UPDATE stockcas_stock SET available = 5000 WHERE sku = 'UNTOUCHED'");
   add_old_orders("UNTOUCHED", 30);
   upgrade(sql);
@@ -229,7 +229,7 @@ TEST_CASE_FIXTURE(AgedShop, "audit still checks the orders behind a checkpoint")
 
 TEST_CASE_FIXTURE(AgedShop,
                   "prune deletes old orders, keeps what is needed, and changes no total") {
-  release_1_0::restore(db);
+  recorded::restore(db);
   upgrade(sql);
   db.run("UPDATE stockcas_stock SET available = available + 7 WHERE sku = 'CABLE'");
   db.run(

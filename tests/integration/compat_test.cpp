@@ -1,5 +1,5 @@
-// What release 1.0 stored opens whole after its migration, and selling goes on.
-// compat/release_1_0.hpp describes it.
+// What release 1.1 stored opens whole, as does what 1.0 did after its migration, and selling goes
+// on. compat/recorded.hpp describes it.
 
 #include <set>
 #include <sstream>
@@ -7,7 +7,7 @@
 #include <stockcas/schema.hpp>
 #include <stockcas/stock_table.hpp>
 
-#include "compat/release_1_0.hpp"
+#include "compat/recorded.hpp"
 #include "counter/routing.hpp"
 #include "support/shop.hpp"
 #include "support/socket.hpp"
@@ -15,8 +15,17 @@
 using namespace stockcas;
 using namespace support;
 using namespace std::chrono_literals;
+using recorded::Release;
 
 namespace {
+
+/// Makes doctest run the rest of the test case once for each release.
+Release each_release() {
+  Release release = Release::v1_0;
+  SUBCASE("release 1.0") {}
+  SUBCASE("release 1.1") { release = Release::v1_1; }
+  return release;
+}
 
 struct RecordedCell {
   std::string server;
@@ -26,23 +35,23 @@ struct RecordedCell {
 
 constexpr std::string_view recorded_prefix = "sqlite:";
 
-std::vector<RecordedCell> recorded_cells() {
+std::vector<RecordedCell> recorded_cells(Release release) {
   std::vector<RecordedCell> cells;
-  std::istringstream file(release_1_0::recorded("cells.tsv"));
+  std::istringstream file(recorded::file(release, "cells.tsv"));
   for (RecordedCell cell; std::getline(file, cell.server, '\t') &&
                           std::getline(file, cell.key, '\t') && std::getline(file, cell.value);) {
     cells.push_back(cell);
   }
-  REQUIRE(cells.size() == release_1_0::stock().size());
+  REQUIRE(cells.size() == recorded::stock(release).size());
   return cells;
 }
 
 /// Stores the recorded cells byte for byte, under the test's own prefix.
-void restore_recorded_cells(const CounterOptions& cache) {
+void restore_recorded_cells(const CounterOptions& cache, Release release) {
   const std::string& server = cache.servers.front();
   const auto [host, port] = host_and_port(server);
   const Socket socket = Socket::connect(host, port);
-  for (const RecordedCell& cell : recorded_cells()) {
+  for (const RecordedCell& cell : recorded_cells(release)) {
     const std::string key = cache.key_prefix + cell.key.substr(recorded_prefix.size());
     if (server.starts_with("redis://")) {
       socket.send("SET " + key + " \"" + cell.value + "\"\r\n");
@@ -55,15 +64,19 @@ void restore_recorded_cells(const CounterOptions& cache) {
   }
 }
 
-/// The recorded shop, tables and cells. A test runs once for each kind of stock table.
+/// The recorded shop, tables and cells. A test runs once for each release and kind of stock table.
 struct RecordedShop : Shop {
   void restore() {
-    auto table = release_1_0::Table::ours;
-    SUBCASE("in our table") {}
-    SUBCASE("in a user's table") { table = release_1_0::Table::users; }
-    sql = release_1_0::restore(db, table);
-    REQUIRE(upgrade(sql));
-    restore_recorded_cells(cache);
+    using enum recorded::Table;
+    auto which = std::pair(ours, Release::v1_0);
+    SUBCASE("1.0, in our table") {}
+    SUBCASE("1.0, in a user's table") { which = {users, Release::v1_0}; }
+    SUBCASE("1.1, in our table") { which = {ours, Release::v1_1}; }
+    SUBCASE("1.1, in a user's table") { which = {users, Release::v1_1}; }
+    release = which.second;
+    sql = recorded::restore(db, which.first, release);
+    if (release == Release::v1_0) REQUIRE(upgrade(sql));
+    restore_recorded_cells(cache, release);
   }
 
   /// Every table, column and index, and the schema's version.
@@ -87,18 +100,20 @@ struct RecordedShop : Shop {
     }
     return entries;
   }
+
+  Release release = Release::v1_0;
 };
 
 }  // namespace
 
 TEST_SUITE_BEGIN("sql");
 
-TEST_CASE_FIXTURE(RecordedShop, "1.0's orders, rules and history read as they were written") {
+TEST_CASE_FIXTURE(RecordedShop, "recorded orders, rules and history read as they were written") {
   restore();
   Inventory shop = inventory();
 
   std::vector<OrderLine> odd_lines;
-  for (const std::string& sku : release_1_0::odd_skus()) odd_lines.push_back({sku, 1, 0});
+  for (const std::string& sku : recorded::odd_skus()) odd_lines.push_back({sku, 1, 0});
   const std::vector<OrderRecord> orders{
       {"sold", OrderState::sold, "ann", {{"CABLE", 3, 0}, {"PHONE", 2, 0}}},
       {"confirmed", OrderState::sold, "", {{"PHONE", 1, 0}}},
@@ -150,12 +165,12 @@ TEST_CASE_FIXTURE(RecordedShop, "1.0's orders, rules and history read as they we
   CHECK(history("RESEEDED") == "sell before-reseed/ -1 2; seed / 6 8; ");
 }
 
-TEST_CASE_FIXTURE(RecordedShop, "1.0's tables and cells pass an audit, with the same totals") {
+TEST_CASE_FIXTURE(RecordedShop, "recorded tables and cells pass an audit, with the same totals") {
   restore();
   Audited items = audit();
-  CHECK(items.size() == release_1_0::stock().size());
+  CHECK(items.size() == recorded::stock(release).size());
   StockTable table(sql);
-  for (const auto& line : release_1_0::stock()) {
+  for (const auto& line : recorded::stock(release)) {
     CAPTURE(line.first);
     const AuditItem& item = items[line.first];
     CHECK(item.status == AuditStatus::ok);
@@ -170,7 +185,7 @@ TEST_CASE_FIXTURE(RecordedShop, "1.0's tables and cells pass an audit, with the 
   CHECK(!items["UNTOUCHED"].ledger);
 }
 
-TEST_CASE_FIXTURE(RecordedShop, "a call that 1.0 answered is still a replay") {
+TEST_CASE_FIXTURE(RecordedShop, "a call that an earlier release answered is still a replay") {
   restore();
   Inventory shop = inventory();
   for (const OrderResult& result :
@@ -192,7 +207,8 @@ TEST_CASE_FIXTURE(RecordedShop, "a call that 1.0 answered is still a replay") {
   CHECK(audit()["PHONE"].sql == 101);
 }
 
-TEST_CASE_FIXTURE(RecordedShop, "the sale goes on in 1.0's tables, and their schema is untouched") {
+TEST_CASE_FIXTURE(RecordedShop,
+                  "the sale goes on in recorded tables, and their schema is untouched") {
   restore();
   const std::set<std::string> before = catalogue();
   CHECK(!init(sql));
@@ -202,7 +218,7 @@ TEST_CASE_FIXTURE(RecordedShop, "the sale goes on in 1.0's tables, and their sch
   CHECK(seed({{"PHONE", 1}}, {.overwrite = true}).blocked_by_holds.size() == 1);
   CHECK(seed({{"RESEEDED", 4}}, {.overwrite = true}).overwritten == 1);
 
-  auto expected = release_1_0::stock();
+  auto expected = recorded::stock(release);
   {
     Inventory shop = inventory();
     CHECK(shop.sell({"a", {{"LAST", 1}}}).applied());  // the overdue hold's unit
@@ -229,7 +245,7 @@ TEST_CASE_FIXTURE(RecordedShop, "the sale goes on in 1.0's tables, and their sch
   expected["RESEEDED"] = 4;
   expected["PHONE"] = 104;
   expected["CABLE"] = 70;
-  for (const std::string& sku : release_1_0::odd_skus()) expected[sku] = 9;
+  for (const std::string& sku : recorded::odd_skus()) expected[sku] = 9;
 
   Audited items = audit();
   for (const auto& line : expected) {
@@ -240,25 +256,56 @@ TEST_CASE_FIXTURE(RecordedShop, "the sale goes on in 1.0's tables, and their sch
   CHECK(catalogue() == before);
 }
 
+TEST_CASE_FIXTURE(Shop, "1.1's amends, counts, notes, events and pruned totals read as written") {
+  recorded::restore(db, recorded::Table::users, Release::v1_1);  // the table is on record
+  Inventory shop = inventory();
+  std::ostringstream history;
+  for (const Movement& entry : shop.history("EXTRA")) {
+    history << to_string(entry.kind) << ' ' << entry.delta << entry.note << "; ";
+  }
+  CHECK(history.str() ==
+        "hold -1; amend -3; expire 4; confirm_late -4; refund 1; write_off -1; "
+        "adjust -2water damage; count -1; ");
+  std::vector<OrderChange> changes;
+  for (const Event& event : shop.events()) {
+    if (event.order_id == "late") changes.push_back(event.change);
+  }
+  using enum OrderChange;
+  CHECK(changes == std::vector{hold, amend, expire, confirm, refund});
+  CHECK(audit()["EXTRA"].ledger.value_or(LedgerTotals()).sold == 6);
+
+  CHECK(shop.amend("late", "edit-1", {{"EXTRA", 4}}).replay());
+  CHECK(shop.refund("late", "broken-1", {{"EXTRA", 1}}, {}, Restock::no).replay());
+  CHECK(shop.adjust("damage-1", {{"EXTRA", -2}}, "water damage").replay());
+  CHECK(shop.count("shelf-1", {{"EXTRA", 30}}).replay());
+  const Time long_ago = std::chrono::sys_days(2020y / 1 / 1);
+  CHECK(shop.count("shelf-0", {{"EXTRA", 9}}, long_ago).reason() == Reason::too_old);
+  CHECK(shop.acknowledge(shop.events()).applied());
+  CHECK(prune(sql, Time::max()).orders > 0);
+  CHECK(audit()["EXTRA"].ledger.value_or(LedgerTotals()).sold == 6);
+}
+
 TEST_SUITE_END();
 
 TEST_SUITE_BEGIN("counter");
 
-TEST_CASE("1.0's cells are found under the same keys, and can be sold from") {
+TEST_CASE("recorded cells are found under the same keys, and can be sold from") {
+  const Release release = each_release();
   const CounterOptions options = cache_options();
-  restore_recorded_cells(options);
+  restore_recorded_cells(options, release);
   Counter counter(options);
-  for (const auto& line : release_1_0::stock()) {
+  for (const auto& line : recorded::stock(release)) {
     CAPTURE(line.first);
     CHECK(counter.restock(line.first, 2).available() == line.second + 2);
     CHECK(counter.take(line.first, 1).available() == line.second + 1);
   }
 }
 
-TEST_CASE("each SKU is routed to the server on which 1.0 stored it") {
+TEST_CASE("each SKU is routed to the server on which it was recorded") {
+  const Release release = each_release();
   std::map<std::string, std::string> server_of_key;
   std::set<std::string> distinct;
-  for (const RecordedCell& cell : recorded_cells()) {
+  for (const RecordedCell& cell : recorded_cells(release)) {
     server_of_key[cell.key] = cell.server;
     distinct.insert(cell.server);
   }
@@ -268,7 +315,7 @@ TEST_CASE("each SKU is routed to the server on which 1.0 stored it") {
   for (const std::string& server : servers) {
     hashes.push_back(detail::stable_hash(detail::parse_address(server).name));
   }
-  for (const auto& [sku, quantity] : release_1_0::stock()) {
+  for (const auto& [sku, quantity] : recorded::stock(release)) {
     CHECK(servers[detail::route(hashes, sku)] ==
           server_of_key[detail::key_for(recorded_prefix, sku)]);
   }

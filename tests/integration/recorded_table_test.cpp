@@ -4,7 +4,7 @@
 #include <stockcas/schema.hpp>
 #include <stockcas/stock_table.hpp>
 
-#include "compat/release_1_0.hpp"
+#include "compat/recorded.hpp"
 #include "support/shop.hpp"
 
 using namespace stockcas;
@@ -75,7 +75,9 @@ TEST_CASE_FIXTURE(TwoTables, "seed creates no table in a database that has one")
     db.run("DROP TABLE stockcas_stock");
   }
   for (const bool dry_run : {true, false}) {
-    const std::string message = thrown<ConfigError>([&] { seed({{"A", 500}}, {.dry_run = dry_run}); });
+    const std::string message = thrown<ConfigError>([&] {
+      seed({{"A", 500}}, {.dry_run = dry_run});
+    });
     CHECK(contains(message, "stockctl init"));
     CHECK(contains(message, "--table"));
   }
@@ -191,7 +193,8 @@ TEST_CASE_FIXTURE(TwoTables,
   CHECK(!shown("A").ledger_known);
   CHECK(!shown("A").rules_read_at);
 
-  grant({"stockcas_orders", "stockcas_movements", "stockcas_schema", "stockcas_settings", "stockcas_totals"});
+  grant({"stockcas_orders", "stockcas_movements", "stockcas_schema", "stockcas_settings",
+         "stockcas_totals"});
   CHECK(shown("A").ledger_known);
   CHECK(!shown("A").rules_read_at);
   grant({"stockcas_rules"});
@@ -212,7 +215,7 @@ TEST_CASE_FIXTURE(TwoTables,
 }
 
 TEST_CASE_FIXTURE(TwoTables, "an upgrade does not lock out a user who was granted single tables") {
-  release_1_0::restore(db);
+  recorded::restore(db);
   sign_in_with({"stockcas_stock", "stockcas_orders", "stockcas_movements", "stockcas_adjustments",
                 "stockcas_rules", "stockcas_schema"});
   if (db.kind() == "mariadb") {

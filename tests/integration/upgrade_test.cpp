@@ -4,7 +4,7 @@
 #include <stockcas/schema.hpp>
 #include <stockcas/stock_table.hpp>
 
-#include "compat/release_1_0.hpp"
+#include "compat/recorded.hpp"
 #include "sql/session.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
@@ -60,8 +60,8 @@ TEST_SUITE_BEGIN("sql");
 
 TEST_CASE_FIXTURE(OldDatabase,
                   "everything refuses schema 1 and names the upgrade, which migrates") {
-  SUBCASE("our table") { sql = release_1_0::restore(db); }
-  SUBCASE("the user's table") { sql = release_1_0::restore(db, release_1_0::Table::users); }
+  SUBCASE("our table") { sql = recorded::restore(db); }
+  SUBCASE("the user's table") { sql = recorded::restore(db, recorded::Table::users); }
   const std::vector<Line> stock{{"LAST", 1}};
   const std::vector<std::function<void()>> calls{[&] { init(sql); },
                                                  [&] { seed(stock); },
@@ -86,7 +86,7 @@ TEST_CASE_FIXTURE(OldDatabase,
 }
 
 TEST_CASE_FIXTURE(OldDatabase, "upgrade refuses a forgotten or unusable table") {
-  TableOptions goods = release_1_0::restore(db, release_1_0::Table::users);
+  TableOptions goods = recorded::restore(db, recorded::Table::users);
   CHECK(contains(thrown<ConfigError>([&] { upgrade(sql); }), "--table"));
   goods.quantity_column = "typo";
   CHECK(contains(thrown<ConfigError>([&] { upgrade(goods); }), "no column 'typo'"));
@@ -102,7 +102,7 @@ TEST_CASE("an upgrade that stops after any statement can be finished") {
   for (std::size_t done = 1, all = 2; done <= all; ++done) {
     CAPTURE(done);
     OldDatabase old;
-    old.sql = release_1_0::restore(old.db, release_1_0::Table::users);
+    old.sql = recorded::restore(old.db, recorded::Table::users);
     const std::vector<std::string> script = statements_of(upgrade_sql(old.sql));
     all = script.size();
     for (std::size_t i = 0; i < done; ++i) old.db.run(script[i]);
@@ -115,7 +115,7 @@ TEST_CASE("an upgrade that stops after any statement can be finished") {
 }
 
 TEST_CASE_FIXTURE(OldDatabase, "printed SQL that does not fit the database leaves it on schema 1") {
-  const TableOptions goods = release_1_0::restore(db, release_1_0::Table::users);
+  const TableOptions goods = recorded::restore(db, recorded::Table::users);
   SUBCASE("an upgrade with the table forgotten") {
     const auto run_all = [&] {
       for (const std::string& statement : statements_of(upgrade_sql(sql))) db.run(statement);
@@ -132,7 +132,7 @@ TEST_CASE_FIXTURE(OldDatabase, "printed SQL that does not fit the database leave
 }
 
 TEST_CASE_FIXTURE(OldDatabase, "upgrade must be told which of two stock tables to record") {
-  TableOptions goods = release_1_0::restore(db, release_1_0::Table::users);
+  TableOptions goods = recorded::restore(db, recorded::Table::users);
   // What `seed` without --table did in release 1.0.
   db.run(statements_of(schema_sql(sql)).front());
   db.run("INSERT INTO stockcas_stock (sku, available) SELECT code, units FROM goods");
@@ -152,14 +152,14 @@ TEST_CASE_FIXTURE(OldDatabase, "upgrade must be told which of two stock tables t
 }
 
 TEST_CASE_FIXTURE(OldDatabase, "upgrade needs no telling while nothing points to a second table") {
-  release_1_0::restore(db);
+  recorded::restore(db);
   SUBCASE("there are other tables") { db.run("CREATE TABLE customers (id INT PRIMARY KEY)"); }
   SUBCASE("the stock was edited") { db.run("UPDATE stockcas_stock SET available = available + 1"); }
   CHECK(upgrade(sql));
 }
 
 TEST_CASE_FIXTURE(OldDatabase, "upgrades that race all succeed") {
-  release_1_0::restore(db);
+  recorded::restore(db);
   sql.timeout = 60s;
   in_threads(2, [&](int) { CHECK_NOTHROW(upgrade(sql)); });
   check_upgraded();
@@ -191,7 +191,7 @@ TEST_SUITE_END();
 TEST_SUITE_BEGIN("sql server");
 
 TEST_CASE_FIXTURE(OldDatabase, "an upgrade that loses its server again and again gets there") {
-  release_1_0::restore(db);
+  recorded::restore(db);
   Proxy proxy(db.location());
   const TableOptions hasty{.database = proxy.address(), .timeout = 1ms};
   int interruptions = 0;
@@ -217,7 +217,7 @@ TEST_CASE_FIXTURE(OldDatabase, "an upgrade that loses its server again and again
 
 TEST_CASE_FIXTURE(OldDatabase,
                   "an upgrade gives way to a long transaction, and does not stop other writers") {
-  release_1_0::restore(db);
+  recorded::restore(db);
   db.run("BEGIN");
   db.run("SELECT COUNT(*) FROM stockcas_adjustments");
   CHECK(contains(

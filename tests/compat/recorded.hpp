@@ -1,7 +1,7 @@
 #pragma once
 
-// A shop as release 1.0 left it, on schema 1, for any test that needs an old database.
-// `run_sale` in record.sh lists the commands that made it.
+// A shop as release 1.0 left it, on schema 1, or as 1.1 did, for any test that needs an old
+// database. `run_sale` in record.sh lists the commands that made it.
 //
 //   order           state      buyer  lines
 //   sold            sold       ann    CABLE=3 PHONE=2
@@ -18,6 +18,9 @@
 //   订单 1          sold       Zoë    one of each of `odd_skus`
 //
 // Restock "delivery-1" added CABLE=20 PHONE=10. SOON has not opened, and OVER has closed.
+//
+// Release 1.1 has events on, and the SKU EXTRA as well, on which `run_later_sale` tries all that
+// was new in that release. Its order "pruned" has been pruned, and "late" is sold.
 
 #include <chrono>
 #include <map>
@@ -29,13 +32,16 @@
 
 #include "support/database.hpp"
 
-namespace release_1_0 {
+namespace recorded {
+
+enum class Release { v1_0, v1_1 };
 
 /// Where the shop keeps its stock: in stockcas_stock, or in goods(code, units, revision, title).
 enum class Table { ours, users };
 
-inline std::string recorded(const std::string& file) {
-  return support::read_file(COMPAT_DIR "/1.0/" + file);
+inline std::string file(Release release, const std::string& name) {
+  return support::read_file((release == Release::v1_0 ? COMPAT_DIR "/1.0/" : COMPAT_DIR "/1.1/") +
+                            name);
 }
 
 /// In byte order. One is as long as a SKU may be.
@@ -46,19 +52,22 @@ inline std::vector<std::string> odd_skus() {
 }
 
 /// The units available of every SKU.
-inline std::map<std::string, stockcas::Quantity> stock() {
+inline std::map<std::string, stockcas::Quantity> stock(Release release) {
   std::map<std::string, stockcas::Quantity> stock{
       {"CABLE", 65},  {"LAST", 0},     {"LIMITED", 8}, {"OVER", 5},
       {"PHONE", 101}, {"RESEEDED", 8}, {"SOON", 5},    {"UNTOUCHED", 9'007'199'254'740'993}};
   for (const std::string& sku : odd_skus()) stock[sku] = 8;
+  if (release == Release::v1_1) stock["EXTRA"] = 30;
   return stock;
 }
 
-/// Restores the shop into the empty `db`, and returns the options with which 1.0 opened it.
+/// Restores the shop into the empty `db`, and returns the options with which it was opened.
 /// Orders and movements are moved in time so that the last was a minute ago; otherwise the live
 /// hold would have run out a day after the recording.
-inline stockcas::TableOptions restore(support::Database& db, Table table = Table::ours) {
-  const std::string dump = recorded(db.kind() + (table == Table::ours ? ".sql" : "-own-table.sql"));
+inline stockcas::TableOptions restore(support::Database& db, Table table = Table::ours,
+                                      Release release = Release::v1_0) {
+  const std::string dump =
+      file(release, db.kind() + (table == Table::ours ? ".sql" : "-own-table.sql"));
   for (std::size_t start = 0, end = 0; (end = dump.find(";\n", start)) != std::string::npos;) {
     db.run(dump.substr(start, end - start));
     start = end + 2;
@@ -82,4 +91,4 @@ inline stockcas::TableOptions restore(support::Database& db, Table table = Table
   return options;
 }
 
-}  // namespace release_1_0
+}  // namespace recorded

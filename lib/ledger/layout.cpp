@@ -7,6 +7,9 @@
 namespace stockcas::detail {
 namespace {
 
+constexpr std::string_view needs_upgrade =
+    "the database has the tables of release 1.0 (schema 1); run `stockctl init --upgrade`";
+
 void require_name(std::string_view what, const std::string& name) {
   if (const auto problem = id_problem(name)) {
     require_option(false, std::string(what) + " " + in_quotes(name) + " " + std::string(*problem));
@@ -131,6 +134,7 @@ OrderTables::OrderTables(const sql::Dialect& dialect, const std::string& prefix)
   if (&dialect == &sql::sqlite_dialect) by_sku = " INDEXED BY " + index("movements_sku");
   if (&dialect != &sql::mysql_dialect) return;
   by_sku = " FORCE INDEX (" + index("movements_sku") + ")";
+  by_id = " FORCE INDEX (PRIMARY)";
   by_buyer = " FORCE INDEX (" + index("orders_buyer") + ")";
   by_order = " FORCE INDEX (" + index("movements_order") + ")";
 }
@@ -144,6 +148,12 @@ std::string OrderTables::with_movements(const sql::Dialect& dialect, const std::
 
 Layout read_layout(sql::Connection& connection, const TableOptions& options) {
   return find_layout(connection, options, OtherTable::refuse);
+}
+
+Layout read_layout_with_orders(sql::Connection& connection, const TableOptions& options) {
+  Layout layout = read_layout(connection, options);
+  if (layout.version == 0) throw sql::Error(sql::Fault::misconfigured, needs_init);
+  return layout;
 }
 
 Layout read_layout_if_related(sql::Connection& connection, const TableOptions& options) {
@@ -213,10 +223,6 @@ void refuse_forgotten_table(sql::Connection& connection, const TableOptions& opt
                    "but no " +
                        in_quotes(ours) +
                        "); name that table with --table, or in TableOptions::table");
-}
-
-void require_latest_schema(int version) {
-  if (version == 0) throw sql::Error(sql::Fault::misconfigured, needs_init);
 }
 
 bool same_table(sql::Connection& connection, const TableOptions& a, const TableOptions& b) {

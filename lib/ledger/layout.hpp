@@ -17,8 +17,6 @@ namespace stockcas::detail {
 /// The schema that `init` creates and `upgrade` migrates to. Schema 1 is that of release 1.0.
 inline constexpr int latest_schema = 2;
 
-inline constexpr std::string_view needs_upgrade =
-    "the database has the tables of release 1.0 (schema 1); run `stockctl init --upgrade`";
 inline constexpr std::string_view needs_init =
     "the database has no tables for orders; run `stockctl init`";
 
@@ -54,9 +52,9 @@ struct OrderTables {
   /// Follows `movements` and any alias, and makes the planner use the index on SKU and id. Empty on
   /// PostgreSQL, which takes no hints.
   std::string by_sku;
-  /// The same for `orders` by buyer and `movements` by order, on MySQL only. With skewed or old
-  /// statistics, its planner would read the whole table instead.
-  std::string by_buyer, by_order;
+  /// The same for `orders` by id or buyer and `movements` by order, on MySQL only. With skewed or
+  /// old statistics, its planner would read the whole table instead.
+  std::string by_id, by_buyer, by_order;
 };
 
 /// What a database holds.
@@ -84,8 +82,11 @@ auto if_allowed(sql::Connection& connection, Read read) -> std::optional<decltyp
 /// missing grant is Fault::denied.
 Layout read_layout(sql::Connection& connection, const TableOptions& options);
 
-/// The same, for a caller that can do without the order tables. If they belong to another stock
-/// table, the version is 0.
+/// The same, and refuses a database with no order tables.
+Layout read_layout_with_orders(sql::Connection& connection, const TableOptions& options);
+
+/// `read_layout`, for a caller that can do without the order tables. If they belong to another
+/// stock table, the version is 0.
 Layout read_layout_if_related(sql::Connection& connection, const TableOptions& options);
 
 /// The same, for a user who may have rights to the stock table alone. The version is then 0 too.
@@ -99,9 +100,6 @@ int read_schema_version(sql::Connection& connection, const TableOptions& options
 
 /// With no record to go by, refuses a caller who names no table although the stock is not in ours.
 void refuse_forgotten_table(sql::Connection& connection, const TableOptions& options);
-
-/// Refuses a database with no order tables.
-void require_latest_schema(int version);
 
 /// Whether both name one table, however each spells it.
 bool same_table(sql::Connection& connection, const TableOptions& a, const TableOptions& b);

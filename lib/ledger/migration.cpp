@@ -238,9 +238,7 @@ std::string upgrade_sql(const TableOptions& options) {
 bool enable_events(const TableOptions& options) {
   detail::Migrator migrator(options);
   const bool was_on = migrator.run([&](sql::Connection& connection) {
-    const detail::Layout layout = detail::read_layout(connection, options);
-    detail::require_latest_schema(layout.version);
-    return layout.events;
+    return detail::read_layout_with_orders(connection, options).events;
   });
   // The waits are repeated even if the flag was on, since an earlier call may have failed in them.
   for (const auto& step : detail::event_steps(detail::database_for(options).dialect(), options)) {

@@ -127,6 +127,17 @@ class Pruner {
     return sql::in(*dialect_, items);
   }
 
+  /// Adds a write to the rows of these orders. Given a list, MySQL may scan a small table, and so
+  /// wait for the rows of other orders.
+  void add_for(std::vector<sql::Statement>& writes, const std::string& head,
+               std::span<const std::string> ids) const {
+    if (dialect_ == &sql::mysql_dialect) {
+      for (const std::string& id : ids) writes.push_back({head + " = ?", {id}});
+    } else {
+      writes.emplace_back().append(head).add(in(ids));
+    }
+  }
+
   OldOrders read(sql::Connection& connection, std::span<const std::string> ids) const {
     sql::Statement query{
         "SELECT o.id, o.state, o.buyer, o.created_at, m.id, m.sku, m.delta, m.created_at, "};
@@ -160,7 +171,8 @@ class Pruner {
     OldOrders orders = read(connection, ids);
     std::erase_if(orders, [&](const auto& entry) {
       const OldOrder& order = entry.second;
-      return order.state == "held" || order.changed_at >= before_ ||
+      const bool has_stub = order.items.contains("");  // of a confirm; see confirm.cpp
+      return order.state == "held" || has_stub || order.changed_at >= before_ ||
              (order.movements == 0 && !options_.forget_ids);
     });
     if (orders.empty()) return {};
@@ -203,21 +215,26 @@ class Pruner {
     carry_totals(connection, last);
 
     // A limit changes only under the stock row's lock, and an order under that or its own, so what
-    // is read after these locks stays true.
-    std::vector<std::string> ids = keys_in(seen);
-    sql::Statement lock_orders{"SELECT id FROM " + tables_.orders + " WHERE id"};
-    lock_orders.add(in(ids)).append(" ORDER BY id").append(connection.dialect().for_update);
-    connection.run(
+    // is read after these locks stays true. Sales wait meanwhile, so this waits for no order's
+    // lock, which a shop's transaction may keep for long.
+    sql::Statement lock_orders{"SELECT id FROM " + tables_.orders + tables_.by_id + " WHERE id"};
+    lock_orders.add(in(keys_in(seen))).append(dialect_->for_update);
+    if (!dialect_->for_update.empty()) lock_orders.append(" SKIP LOCKED");
+    const std::vector<sql::Result> locked = connection.run(
         std::vector{connection.begin(), rows_.select(keys_in(last), Lock::yes), lock_orders});
+    std::vector<std::string> ids;
+    for (const sql::Row& row : locked.back().rows) ids.push_back(row.text(0));
     OldOrders orders = select(connection, ids, report);
     std::erase_if(orders, [&](const auto& entry) { return entry.second != seen.at(entry.first); });
 
     std::vector<sql::Statement> writes;
     ids = keys_in(orders);
     if (&connection.dialect() == &sql::sqlite_dialect) keep_highest_id(writes, ids);
-    writes.emplace_back()
-        .append("DELETE FROM " + tables_.movements + " WHERE order_id")
-        .add(in(ids));
+    const std::string target = tables_.by_order.empty() ? "" : "m ";  // MySQL's form for a hint
+    add_for(writes,
+            "DELETE " + target + "FROM " + tables_.movements + " AS m" + tables_.by_order +
+                " WHERE order_id",
+            ids);
     // The row that stays is what refuses a repeat, in release 1.1 too. That release would confirm
     // an expired order late, with no lines and so no units, but never a cancelled one.
     const std::string change =
@@ -226,7 +243,7 @@ class Pruner {
             : "UPDATE " + tables_.orders +
                   " SET buyer = NULL,"
                   " state = CASE state WHEN 'expired' THEN 'cancelled' ELSE state END";
-    writes.emplace_back().append(change + " WHERE id").add(in(ids));
+    add_for(writes, change + " WHERE id", ids);
     writes.push_back(sql::commit());
     connection.run(writes);
     return orders;
@@ -263,8 +280,7 @@ PruneReport prune(const TableOptions& sql, std::chrono::system_clock::time_point
   sql::Session session(database, options.dry_run ? sql::Access::read : sql::Access::write);
   const auto limit = std::chrono::floor<std::chrono::milliseconds>(before.time_since_epoch());
   detail::Pruner pruner = session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
-    const detail::Layout layout = detail::read_layout(connection, sql);
-    detail::require_latest_schema(layout.version);
+    const detail::Layout layout = detail::read_layout_with_orders(connection, sql);
     return detail::Pruner(connection, layout, limit.count(), options);
   });
   const auto next_page = [&](sql::Connection& connection) { return pruner.prune_page(connection); };

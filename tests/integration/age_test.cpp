@@ -45,6 +45,15 @@ struct AgedShop : Shop {
     return ids;
   }
 
+  /// Confirms as a shop would, in a transaction on `db` that this leaves open.
+  void begin_confirm(const Inventory& shop, const std::string& id) {
+    db.run("BEGIN");
+    const std::string parameter = db.kind() == "postgres" ? "$1" : "?";
+    for (std::string statement : shop.confirm_sql()) {
+      db.run(statement.replace(statement.find(parameter), parameter.size(), "'" + id + "'"));
+    }
+  }
+
   void analyse() {
     db.run(db.kind() == "mariadb" ? "ANALYZE TABLE stockcas_orders, stockcas_movements"
                                   : "ANALYZE");
@@ -197,7 +206,18 @@ TEST_CASE_FIXTURE(AgedShop,
          applied(shop.count("counted", {{"A", 70}}));
        },
        {70, 0, 3, 0}},
-      {[&] { CHECK(prune(sql, Time::max()).orders == 1); }, {70, 0, 3, 0}}};
+      {[&] { CHECK(prune(sql, Time::max()).orders == 1); }, {70, 0, 3, 0}},
+      {[&] {
+         applied(shop.hold({"2", {{"A", 7}}}, 1h));
+         begin_confirm(shop, "2");
+         db.run("COMMIT");
+       },
+       {63, 0, 10, 0}},
+      {[&] {
+         CHECK(shop.history("A").back().kind == MovementKind::confirm);
+         CHECK(prune(sql, Time::max()).orders == 1);
+       },
+       {63, 0, 10, 0}}};
   std::size_t roll_every = 1;
   SUBCASE("after every step") {}
   SUBCASE("after some") { roll_every = 4; }
@@ -382,6 +402,53 @@ TEST_CASE_FIXTURE(AgedShop, "prunes, checkpoints, refunds and shows that race lo
 
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("sql server");
+
+TEST_CASE_FIXTURE(AgedShop, "a shop's open confirm holds up no prune, show or audit") {
+  Inventory shop = open({{"A", 10}});
+  REQUIRE(shop.sell({"1", {{"A", 1}}}).applied());
+  REQUIRE(shop.hold({"2", {{"A", 2}}}, 1h).applied());
+  begin_confirm(shop, "2");
+  REQUIRE(shop.sell({"3", {{"A", 3}}}).applied());
+  CHECK(prune(sql, Time::max()).orders == 2);  // the checkpoint passes the uncommitted confirm
+  CHECK(prune(sql, Time::max(), {.forget_ids = true}).forgotten_ids == 2);
+  CHECK(units("A") == Units{4, 2, 4, 0});
+  db.run("COMMIT");
+  CHECK(units("A") == Units{4, 0, 6, 0});
+}
+
+TEST_CASE_FIXTURE(AgedShop, "prune loses no event of a shop's confirm") {
+  REQUIRE(open({{"A", 10}}).hold({"1", {{"A", 2}}}, 1h).applied());
+  enable_events(sql);
+  begin_confirm(inventory(), "1");
+  db.run("COMMIT");
+  CHECK(prune(sql, Time::max()).orders == 0);
+  Inventory shop = inventory();
+  const std::vector<Event> events = shop.events();
+  REQUIRE(events.size() == 1);
+  REQUIRE(shop.acknowledge(events).applied());
+  CHECK(prune(sql, Time::max()).orders == 1);
+  CHECK(units("A") == Units{8, 0, 2, 0});
+}
+
+TEST_CASE_FIXTURE(AgedShop,
+                  "a shop's confirm leads no checkpoint past a sale that has yet to commit") {
+  Inventory shop = open({{"A", 10}});
+  REQUIRE(shop.hold({"1", {{"A", 2}}}, 1h).applied());
+  // What a sale writes. It leaves out the stock row until later, so that the prune need not wait.
+  const auto sale = connect(database, stockcas::sql::Access::write);
+  sale->run(sale->begin());
+  sale->run({"INSERT INTO stockcas_orders (id, state, created_at) VALUES ('2', 'sold', 1)"});
+  sale->run(
+      {"INSERT INTO stockcas_movements (sku, kind, order_id, delta, balance, created_at)"
+       " VALUES ('A', 'sell', '2', -1, 7, 1)"});
+  begin_confirm(shop, "1");
+  db.run("COMMIT");
+  CHECK(shop.history("A").size() == 2);
+  CHECK(prune(sql, Time::max()).orders == 1);
+  sale->run({"UPDATE stockcas_stock SET available = 7"});
+  sale->run(stockcas::sql::commit());
+  CHECK(units("A") == Units{7, 0, 3, 0});
+}
 
 TEST_CASE_FIXTURE(AgedShop,
                   "prune keeps an order that is refunded just before it takes its locks") {

@@ -1,6 +1,7 @@
 // stockctl's commands for running a sale: editing orders, correcting stock, and watching.
 
 #include <atomic>
+#include <sstream>
 
 #include <stockcas/schema.hpp>
 
@@ -33,6 +34,18 @@ TEST_CASE_FIXTURE(Operator, "a cart is edited, paid late, and refunded as damage
   ok({"refund", "1", "--id", "r", "A=1", "--no-restock"});
   CHECK(ok({"refund", "1", "--no-restock"}) == "order 1: refunded\n");
   CHECK((both_have("A", 3) && both_have("B", 4)));
+}
+
+TEST_CASE_FIXTURE(Operator, "the SQL that confirm prints sells a hold") {
+  REQUIRE(open({{"A", 5}}).hold({"1", {{"A", 2}}}, std::chrono::hours(1)).applied());
+  check_error({"confirm"}, 2, "needs an order's id");
+  check_error({"confirm", "1", "--print-sql"}, 2, "takes no id");
+  CHECK(ok({"confirm", "--print-sql", "--json"}).starts_with(R"({"type":"statement","sql":"UPD)"));
+  std::istringstream script(ok({"confirm", "--print-sql"}));
+  for (std::string statement; std::getline(script, statement);) {
+    db.run(statement.replace(statement.find('?'), 1, "'1'"));
+  }
+  CHECK(ok({"order", "1"}).starts_with("order 1: sold"));
 }
 
 TEST_CASE_FIXTURE(Operator, "adjust moves units, and history shows its note") {
@@ -246,7 +259,8 @@ TEST_CASE_FIXTURE(Operator, "after init names a table of your own, no command ne
   CHECK(ok({"audit"}) == "checked 1 SKU: 1 ok\n");
 }
 
-TEST_CASE_FIXTURE(Operator, "with no order tables, the cells are looked after and orders are unknown") {
+TEST_CASE_FIXTURE(Operator,
+                  "with no order tables, the cells are looked after and orders are unknown") {
   db.run("CREATE TABLE goods (sku TEXT PRIMARY KEY, available BIGINT NOT NULL)");
   db.run("INSERT INTO goods VALUES ('A', 1), ('B', 2)");
   check_error({"seed", "A=500"}, 2, "--table");
@@ -271,8 +285,9 @@ TEST_CASE_FIXTURE(Operator, "with no order tables, the cells are looked after an
 TEST_CASE("now is the time by the database's clock, not by that of stockctl's machine") {
   Operator shop{{.db = Database("postgres")}};
   // From here on, the database's clock is a day behind.
-  shop.db.run("CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz LANGUAGE sql"
-              " AS $$ SELECT pg_catalog.clock_timestamp() - interval '1 day' $$");
+  shop.db.run(
+      "CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz LANGUAGE sql"
+      " AS $$ SELECT pg_catalog.clock_timestamp() - interval '1 day' $$");
   shop.db.run("ALTER DATABASE " + shop.db.name() + " SET search_path = public, pg_catalog");
   stockcas::Inventory inventory = shop.open({{"A", 5}, {"B", 5}, {"C", 5}});
   const stockcas::Time here = std::chrono::system_clock::now();

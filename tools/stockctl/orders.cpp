@@ -19,6 +19,20 @@ stockcas::Order order_from(const Arguments& arguments) {
   return {arguments.get("order"), parse_lines(arguments.operands), arguments.get_or_empty("buyer")};
 }
 
+Exit print_confirm_sql(const Arguments& arguments) {
+  if (!arguments.operands.empty() || arguments.has("late")) {
+    refuse("--print-sql takes no id and no --late; the id is each statement's parameter");
+  }
+  for (const std::string& statement : open_inventory(arguments).confirm_sql()) {
+    if (arguments.has("json")) {
+      print_json("statement", {{"sql", statement}});
+    } else {
+      print_text(statement + ";\n");
+    }
+  }
+  return Exit::done;
+}
+
 }  // namespace
 
 Exit run_sell(const Arguments& arguments) {
@@ -43,6 +57,8 @@ Exit run_amend(const Arguments& arguments) {
 }
 
 Exit run_confirm(const Arguments& arguments) {
+  if (arguments.has("print-sql")) return print_confirm_sql(arguments);
+  if (arguments.operands.empty()) refuse("confirm needs an order's id, or --print-sql");
   const std::string& id = arguments.operands.front();
   return change_order(arguments, id, [&](Inventory& inventory) {
     return arguments.has("late") ? inventory.confirm_late(id) : inventory.confirm(id);

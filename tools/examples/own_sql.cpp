@@ -43,7 +43,7 @@ Answer check_out(stockcas::Gate& gate, Sqlite& db, const std::string& order_id) 
   if (!admission.applied()) return Answer::try_again;
   if (admission.replay()) return Answer::sold;
 
-  std::this_thread::sleep_for(std::chrono::milliseconds(10));  // stands for the shop's other work
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));  // stands for the shop's other work
   switch (place_order(db, order_id)) {
     case Placed::now: admission.sold(); break;
     case Placed::too_few: admission.sold_out("LAMP"); return Answer::sold_out;
@@ -64,6 +64,7 @@ int main(int argc, char** argv) try {
   if (argc != 3 && argc != 4)
     throw std::invalid_argument("usage: own_sql CACHE SQLITE_FILE [UNITS]");
   Sqlite db(argv[2]);
+  db.run("PRAGMA synchronous = OFF");  // only a toy shop may do this
   create_shop(db, argc == 4 ? argv[3] : "100");
 
   const auto print = [](stockcas::LogLevel, std::string_view message) {

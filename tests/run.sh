@@ -37,6 +37,14 @@ esac
 source "$root/tools/packages.sh"
 need_packages "${build_packages[@]}" "${server_packages[@]}" "${test_packages[@]}"
 
+# No sanitizer runs the mysql suite. Elsewhere, a machine that cannot get the server is told so last.
+left_out=
+if [[ ${targets[0]} == all ]] && ! need_mysql "$root"; then
+  ctest+=(--label-exclude mysql)
+  left_out="NOT RUN: the mysql suite, which needs micromamba to install Oracle's MySQL. Its tests ran on MariaDB."
+fi
+
 cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "${options[@]}"
 cmake --build "$build" --target "${targets[@]}"
 "${ctest[@]}" --test-dir "$build" "$@"
+[[ -z $left_out ]] || echo "$left_out"

@@ -2,10 +2,10 @@
 # Sourced by the scripts: the Debian and Ubuntu packages that each job needs, and how to get them.
 
 build_packages=(g++ cmake ninja-build libmemcached-dev libsqlite3-dev libboost-program-options-dev
-  libcsv-dev libcctz-dev libfmt-dev libutf8proc-dev nlohmann-json3-dev)
-driver_packages=(libpq-dev libmariadb-dev libhiredis-dev liburiparser-dev)
+  libcsv-dev libcctz-dev libfmt-dev liburiparser-dev libutf8proc-dev nlohmann-json3-dev)
+driver_packages=(libpq-dev libmariadb-dev libhiredis-dev)
 server_packages=("${driver_packages[@]}" memcached postgresql mariadb-server redis-server)
-test_packages=(doctest-dev librapidcheck-dev nutcracker openssl pgbouncer)
+test_packages=(doctest-dev librapidcheck-dev nutcracker openssl pgbouncer stunnel4)
 # For docker/stand-ins.sh. The keyring lets Ubuntu verify Debian's packages too.
 stand_in_packages=(debootstrap debian-archive-keyring)
 
@@ -33,4 +33,17 @@ need_packages() {
   fi
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Debian has no package of Oracle's MySQL, so this installs conda-forge's in build/mysql of the
+# checkout that is named. It fails if that is needed and micromamba is missing.
+need_mysql() {
+  [[ ! -x $1/build/mysql/bin/mysqld ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "Oracle's MySQL is missing. Install micromamba, or link build/mysql to a MySQL installation." >&2
+    return 1
+  fi
+  echo "Installing with micromamba, in build/mysql: mysql-server" >&2
+  micromamba create --yes --quiet --prefix "$1/build/mysql" --override-channels --channel conda-forge \
+    mysql-server=9.6 || exit
 }

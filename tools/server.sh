@@ -9,6 +9,7 @@
 #
 # The databases accept postgresql://postgres@127.0.0.1:PORT/postgres and
 # mysql://root@127.0.0.1:PORT/mysql with no password, and sync to disk as they do by default.
+# `mysql` is Oracle's, from the folder that `need_mysql` in packages.sh fills.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
 
@@ -19,6 +20,7 @@ if [[ ${1-} == free-port ]]; then
   exit
 fi
 
+mysqld=$(realpath -m "$(dirname "${BASH_SOURCE[0]}")/../build/mysql/bin/mysqld")
 kind=$1 dir=$2 port=$3
 shift 3
 mkdir -p "$dir"
@@ -62,8 +64,8 @@ case $kind in
     exec mariadbd "${mysql_options[@]}" "${mysql_server[@]}" --character-set-server=utf8mb4 "$@"
     ;;
   mysql)
-    [[ -d data ]] || mysqld "${mysql_options[@]}" --initialize-insecure
-    exec mysqld "${mysql_options[@]}" "${mysql_server[@]}" --mysqlx=OFF "$@"
+    [[ -d data ]] || "$mysqld" "${mysql_options[@]}" --initialize-insecure
+    exec "$mysqld" "${mysql_options[@]}" "${mysql_server[@]}" --mysqlx=OFF "$@"
     ;;
   *) echo "server.sh: unknown server '$kind'" >&2 && exit 2 ;;
 esac

@@ -28,7 +28,7 @@ TEST_CASE("behind PgBouncer everything runs at READ COMMITTED, and nothing is le
   const TableOptions table{.database = pooler.address()};
   const CounterOptions cache = cache_options();
   Counter counter(cache);
-  seed(table, counter, std::vector<Line>{{"A", 5}});
+  (void)seed(table, counter, std::vector<Line>{{"A", 5}});
   Inventory inventory({cache, table});
   CHECK(inventory.sell({"1", {{"A", 1}}}).applied());
   CHECK(inventory.sell({"1", {{"A", 1}}}).applied());

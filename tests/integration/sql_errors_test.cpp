@@ -134,7 +134,7 @@ TEST_CASE_FIXTURE(Shop, "an error that a live server reports costs no connection
 }
 
 TEST_SUITE_END();
-TEST_SUITE_BEGIN("drivers");
+TEST_SUITE_BEGIN("drivers mysql");
 
 TEST_CASE("MySQL's limits and settings get the right answer") {
   const Server server("mariadb",
@@ -146,7 +146,7 @@ TEST_CASE("MySQL's limits and settings get the right answer") {
   // No statement is prepared, and a long run is sent in pieces.
   std::vector<Line> stock;
   for (int i = 0; i < 5000; ++i) stock.push_back({"SKU-" + std::to_string(i), 5});
-  seed(db.options(), counter, stock);
+  (void)seed(db.options(), counter, stock);
   CHECK(db.number("SELECT SUM(available) FROM stockcas_stock") == 25'000);
   CHECK(Inventory({cache, db.options()}).sell({"1", {{"SKU-1", 1}}}).applied());
   CHECK(contains(thrown<sql::Error>([&] { db.run("SELECT '" + std::string(70'000, 'x') + "'"); }),

@@ -9,7 +9,7 @@ namespace sql = stockcas::sql;
 constexpr std::chrono::seconds patience{60};
 
 Database::Database(std::string kind, std::string server)
-    : kind_(std::move(kind)), server_(std::move(server)) {
+    : kind_(kind == "mysql" ? "mariadb" : std::move(kind)), server_(std::move(server)) {
   std::string location = dir_ / "stock.db";
   if (kind_ != "sqlite") {
     if (server_.empty()) server_ = shared_server(kind_);

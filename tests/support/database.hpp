@@ -14,7 +14,8 @@ namespace support {
 /// An empty database for one test, and a connection to it that goes around the library's logic.
 class Database {
  public:
-  /// `kind` is "sqlite", "postgres" or "mariadb". `server` defaults to the shared one.
+  /// `kind` is "sqlite", "postgres" or "mariadb", for which "mysql" is another name. `server`
+  /// defaults to the shared one.
   explicit Database(std::string kind, std::string server = {});
   ~Database();
 

@@ -22,12 +22,18 @@ std::pair<std::size_t, std::size_t> authority(const std::string& address) {
 
 }  // namespace
 
+bool oracle_mysql() {
+  const char* suite = std::getenv("STOCKCAS_TEST_SQL");
+  return suite != nullptr && suite == std::string_view("mysql");
+}
+
 std::uint16_t free_port() {
   return static_cast<std::uint16_t>(std::stoi(run({SERVER_SCRIPT, "free-port"}).out));
 }
 
 Server::Server(std::string kind, std::vector<std::string> arguments)
     : kind_(std::move(kind)), arguments_(std::move(arguments)) {
+  if (kind_ == "mariadb" && oracle_mysql()) kind_ = "mysql";
   start();
 }
 
@@ -36,7 +42,7 @@ Server::~Server() { kill(); }
 std::string Server::address() const {
   const std::string place = "127.0.0.1:" + std::to_string(port_);
   if (speaks_postgres()) return "postgresql://postgres@" + place + "/postgres";
-  if (kind_ == "mariadb") return "mysql://root@" + place + "/mysql";
+  if (speaks_mysql()) return "mysql://root@" + place + "/mysql";
   return kind_ == "redis" ? "redis://" + place : place;
 }
 
@@ -44,8 +50,10 @@ bool Server::speaks_postgres() const {
   return kind_ == "postgres" || kind_ == "standby" || kind_ == "pgbouncer";
 }
 
+bool Server::speaks_mysql() const { return kind_ == "mariadb" || kind_ == "mysql"; }
+
 bool Server::answers() const {
-  if (!speaks_postgres() && kind_ != "mariadb") {
+  if (!speaks_postgres() && !speaks_mysql()) {
     return Socket::connect("127.0.0.1", std::to_string(port_)).valid();
   }
   const stockcas::sql::Database database(address(), std::chrono::seconds(5));
@@ -117,6 +125,7 @@ std::string shared_server(const std::string& kind) {
   std::vector<std::string> arguments;
   if (kind == "postgres") arguments = {"-c", "fsync=off"};
   if (kind == "mariadb") arguments = {"--innodb-flush-log-at-trx-commit=0", "--debug-no-sync"};
+  if (kind == "mariadb" && oracle_mysql()) arguments.back() = "--skip-log-bin";
   const char* suite = std::getenv("STOCKCAS_TEST_SQL");
   if (kind == "postgres" && suite != nullptr && suite == std::string_view("pgbouncer")) {
     const std::vector port{

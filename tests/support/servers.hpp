@@ -11,6 +11,9 @@
 
 namespace support {
 
+/// STOCKCAS_TEST_SQL is "mysql", so Oracle's MySQL takes the place of every "mariadb" server.
+bool oracle_mysql();
+
 /// A loopback port that nothing listens on.
 std::uint16_t free_port();
 
@@ -45,6 +48,7 @@ class Server {
 
  private:
   [[nodiscard]] bool speaks_postgres() const;
+  [[nodiscard]] bool speaks_mysql() const;
   [[nodiscard]] bool answers() const;
 
   std::string kind_;

@@ -1,6 +1,13 @@
+#include <pthread.h>
 #include <sqlite3.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <filesystem>
+#include <list>
+#include <mutex>
 #include <thread>
 
 #include "core/backoff.hpp"
@@ -12,6 +19,7 @@ namespace stockcas::sql {
 namespace {
 
 using namespace std::chrono_literals;
+using SqliteDb = std::unique_ptr<sqlite3, decltype(&sqlite3_close)>;
 using SqliteHandle = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 
 Fault classify(int code, bool commits) {
@@ -34,21 +42,89 @@ Fault classify(int code, bool commits) {
   }
 }
 
+/// Notes that this process has a file open, and refuses one that was open when it was forked.
+///
+/// A child inherits SQLite's record of the locks on such a file, but not the locks. Even a new
+/// connection would go by that record, and another process would then delete the log under it.
+class OpenFile {
+ public:
+  explicit OpenFile(const char* path) {
+    [[maybe_unused]] static const int once =
+        pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
+                       [] {
+                         for (Entry& entry : entries()) entry.inherited = true;
+                         mutex.unlock();
+                       });
+    struct stat file {};
+    stat(path, &file);
+    const std::lock_guard lock(mutex);
+    if (std::ranges::count(entries(), Entry{file.st_dev, file.st_ino, true}) > 0) {
+      throw Error(Fault::misconfigured,
+                  "database " + detail::in_quotes(path) +
+                      " was open when this process was forked, so SQLite would lose its writes; "
+                      "fork before the first call, or destroy the objects that use it first");
+    }
+    entry_ = entries().insert(entries().end(), {file.st_dev, file.st_ino, false});
+  }
+  ~OpenFile() {
+    const std::lock_guard lock(mutex);
+    entries().erase(entry_);
+  }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+
+ private:
+  struct Entry {
+    dev_t device;
+    ino_t inode;
+    bool inherited;
+    bool operator==(const Entry&) const = default;
+  };
+
+  /// Never destroyed, because a user's global object may close its connections last of all.
+  static std::list<Entry>& entries() {
+    static auto& list = *new std::list<Entry>;
+    return list;
+  }
+
+  static inline std::mutex mutex;
+  std::list<Entry>::iterator entry_;
+};
+
+/// When the file was last written, if it has no log or journal and so nobody is writing to it.
+std::optional<std::filesystem::file_time_type> at_rest_since(const std::string& path) {
+  for (const char* suffix : {"-wal", "-journal"}) {
+    if (access((path + suffix).c_str(), F_OK) == 0) return std::nullopt;
+  }
+  std::error_code gone;
+  return std::filesystem::last_write_time(path, gone);
+}
+
+/// Makes SQLite read the file as it lies, with no locks and no log.
+std::string immutable_uri(std::string_view path) {
+  std::string uri = "file:";
+  for (const char c : path) {
+    uri += c == '%' ? "%25" : c == '?' ? "%3F" : c == '#' ? "%23" : std::string(1, c);
+  }
+  return uri + "?immutable=1";
+}
+
 class Sqlite final : public Connection {
  public:
   Sqlite(const Database& database, Access access) : Connection(database) {
-    sqlite3* handle = nullptr;
-    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX |
-                      (access == Access::create ? SQLITE_OPEN_CREATE : 0);
-    const int code = sqlite3_open_v2(database.location().c_str(), &handle, flags, nullptr);
-    db_.reset(handle);
-    if (code != SQLITE_OK && access != Access::create && sqlite3_system_errno(handle) == ENOENT) {
-      throw Error(Fault::misconfigured, "there is no database " +
-                                            detail::in_quotes(database.location()) +
-                                            "; check the path, or run `stockctl init` or `seed`");
+    open(database.location(),
+         SQLITE_OPEN_READWRITE | (access == Access::create ? SQLITE_OPEN_CREATE : 0));
+    path_ = sqlite3_db_filename(db_.get(), "main");
+    open_file_.emplace(path_.c_str());
+    // Even a reader creates the log. One who may not write would either fail to, or leave behind a
+    // log that the file's owner cannot write to.
+    if (sqlite3_db_readonly(db_.get(), "main") == 1 ||
+        eaccess(std::filesystem::path(path_).parent_path().c_str(), W_OK) != 0) {
+      unlocked_since_ = at_rest_since(path_);
+      if (unlocked_since_) open(immutable_uri(path_), SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
     }
-    if (code != SQLITE_OK) fail();
-    sqlite3_busy_handler(handle, wait_while_busy, this);
+    sqlite3_busy_handler(db_.get(), wait_while_busy, this);
+    sqlite3_wal_hook(db_.get(), checkpoint_if_due, nullptr);
     if (access == Access::read) return;
     execute_one({"PRAGMA journal_mode = WAL"});
     execute_one({"PRAGMA synchronous = FULL"});
@@ -58,9 +134,43 @@ class Sqlite final : public Connection {
     if (sqlite3_get_autocommit(db_.get()) == 0) execute_one({"ROLLBACK"});
   }
 
-  [[nodiscard]] bool stale() const override { return broken_; }
+  [[nodiscard]] bool stale() const override { return broken_ || changed_under_us(); }
 
  private:
+  void open(const std::string& name, int flags) {
+    sqlite3* handle = nullptr;
+    const int code = sqlite3_open_v2(name.c_str(), &handle, flags | SQLITE_OPEN_NOMUTEX, nullptr);
+    db_.reset(handle);
+    if (code == SQLITE_OK) return;
+    if ((flags & SQLITE_OPEN_CREATE) != 0 || sqlite3_system_errno(handle) != ENOENT) fail();
+    throw Error(Fault::misconfigured, "there is no database " + detail::in_quotes(name) +
+                                          "; check the path, or run `stockctl init` or `seed`");
+  }
+
+  [[nodiscard]] bool changed_under_us() const {
+    return unlocked_since_ && at_rest_since(path_) != unlocked_since_;
+  }
+
+  /// What was read without locks counts only if no writer has come meanwhile.
+  void require_unchanged() const {
+    if (changed_under_us()) throw Error(Fault::lost, "the database changed while it was read");
+  }
+
+  /// Takes the place of SQLite's own checkpoint after a commit, which runs beside other writers.
+  /// Before SQLite 3.51.3, a write that restarts the log just then makes later commits get lost
+  /// (the "WAL-reset bug"). So a second connection holds the write lock. The modes of checkpoint
+  /// that take that lock themselves will not do: if it is busy, they go on without it.
+  static int checkpoint_if_due(void*, sqlite3* db, const char* name, int log_pages) {
+    if (log_pages < 1000) return SQLITE_OK;
+    sqlite3* holder = nullptr;
+    sqlite3_open_v2(sqlite3_db_filename(db, name), &holder, SQLITE_OPEN_READWRITE, nullptr);
+    const SqliteDb closed_at_the_end(holder, sqlite3_close);
+    if (sqlite3_exec(holder, "BEGIN IMMEDIATE", nullptr, nullptr, nullptr) == SQLITE_OK) {
+      sqlite3_wal_checkpoint(db, name);
+    }
+    return SQLITE_OK;  // the commit stands, and the next one tries again
+  }
+
   // SQLite's own busy timeout backs off so far that one writer starves the rest.
   static int wait_while_busy(void* context, int tries) {
     Sqlite& self = *static_cast<Sqlite*>(context);
@@ -70,6 +180,7 @@ class Sqlite final : public Connection {
   }
 
   [[noreturn]] void fail(bool commits = false) {
+    require_unchanged();
     const Fault fault = classify(sqlite3_extended_errcode(db_.get()), commits);
     broken_ = fault == Fault::unknown;
     throw Error(fault, "database " + detail::in_quotes(database().location()) + ": " +
@@ -124,10 +235,14 @@ class Sqlite final : public Connection {
   std::vector<Result> execute(std::span<const Statement> statements) override {
     std::vector<Result> results;
     for (const Statement& statement : statements) results.push_back(execute_one(statement));
+    require_unchanged();
     return results;
   }
 
-  std::unique_ptr<sqlite3, decltype(&sqlite3_close)> db_{nullptr, sqlite3_close};
+  std::string path_;                   // with links resolved
+  std::optional<OpenFile> open_file_;  // outlives `db_`
+  std::optional<std::filesystem::file_time_type> unlocked_since_;
+  SqliteDb db_{nullptr, sqlite3_close};
   Prepared<SqliteHandle> prepared_;
   detail::Deadline give_up_;
   bool broken_ = false;

@@ -2,19 +2,19 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <stockcas/outcome.hpp>
+#include <stockcas/options.hpp>
 
 #include "core/clock.hpp"
 #include "core/text.hpp"
 #include "sql/dialect.hpp"
-#include "sql/error.hpp"
-#include "sql/health.hpp"
 #include "sql/statement.hpp"
 
 namespace stockcas::sql {
@@ -23,6 +23,39 @@ enum class Access { read, write, create };
 
 /// How long we trust what a server last said about being the primary.
 inline constexpr std::chrono::seconds role_lifetime{1};
+
+/// What the sessions of one Database have learnt about its server. It paces their reconnects, tells
+/// them all of a failover, and logs each outage and recovery once. Thread-safe.
+class Health {
+ public:
+  explicit Health(Log log) : log_(std::move(log)) {}
+
+  /// Goes up when the primary is found demoted. Connections from an earlier epoch must not be used.
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
+  /// Some connection has reached a server that takes writes. From then on, a read-only server
+  /// counts as a demoted one, whose data may be stale, and not as a replica that the user chose.
+  [[nodiscard]] bool had_primary() const { return had_primary_; }
+
+  /// Call before connecting. Repeats the last failure if there have been too many lately.
+  void throw_if_paced() const;
+  void connected(bool read_only);
+  void connect_failed(const Error& error);
+  /// A connection that was opened to the primary in `epoch` has found it read-only.
+  void demoted(std::uint64_t epoch, const Error& error);
+
+ private:
+  /// REQUIRES: `mutex_` is held. True if this starts an outage.
+  bool record_failure(const Error& error);
+
+  const Log log_;
+  std::atomic<std::uint64_t> epoch_{0};
+  std::atomic<bool> had_primary_{false};
+
+  mutable std::mutex mutex_;
+  enum class State { never_reached, up, down } state_ = State::never_reached;
+  std::optional<Error> last_failure_;
+  detail::Deadline next_connect_ = detail::Deadline::min();
+};
 
 /// Where a database is, and how long to wait for it. Thread-safe.
 class Database {
@@ -90,5 +123,30 @@ class Connection {
 /// Of several hosts, it prefers the first that takes writes. Most code should use a Session
 /// instead.
 std::unique_ptr<Connection> connect(const Database& database, Access access);
+
+/// Statements that share a round trip, each with the code that reads its rows.
+class Script {
+ public:
+  using ReadRow = std::function<void(const Row&)>;
+
+  void add(Statement statement, ReadRow read_row = nullptr) {
+    statements_.push_back(std::move(statement));
+    readers_.push_back(std::move(read_row));
+  }
+
+  /// Leaves the script empty.
+  void run(Connection& connection) {
+    const std::vector<ReadRow> readers = std::exchange(readers_, {});
+    const std::vector<Result> results = connection.run(std::exchange(statements_, {}));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (!readers[i]) continue;
+      for (const Row& row : results[i].rows) readers[i](row);
+    }
+  }
+
+ private:
+  std::vector<Statement> statements_;
+  std::vector<ReadRow> readers_;
+};
 
 }  // namespace stockcas::sql

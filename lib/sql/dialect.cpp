@@ -1,6 +1,39 @@
 #include "sql/dialect.hpp"
 
+#include <cassert>
+
+#include "sql/lists.hpp"
+
 namespace stockcas::sql {
+namespace {
+
+void append_element(std::string& literal, const Value& value) {
+  literal += literal.empty() ? '{' : ',';
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    literal += '"';
+    for (const char c : *text) {
+      if (c == '"' || c == '\\') literal += '\\';
+      literal += c;
+    }
+    literal += '"';
+  } else if (const auto* number = std::get_if<std::int64_t>(&value)) {
+    literal += std::to_string(*number);
+  } else {
+    literal += "NULL";
+  }
+}
+
+/// Binds the elements that `append_element` has collected.
+Statement bind_array(std::string literal, Type type) {
+  literal += literal.empty() ? "{}" : "}";
+  Statement bound{type == Type::column ? "?"
+                  : type == Type::text ? "CAST(? AS TEXT[])"
+                                       : "CAST(? AS BIGINT[])"};
+  bound.values.emplace_back(std::move(literal));
+  return bound;
+}
+
+}  // namespace
 
 std::string Dialect::quoted(std::string_view name) const {
   std::string text(1, quote);
@@ -18,6 +51,69 @@ std::string Dialect::bytes_of(std::string_view column) const {
   return std::string(bytes_before).append(column).append(bytes_after);
 }
 
+Statement array(std::span<const Value> items, Type type) {
+  std::string literal;
+  for (const Value& item : items) append_element(literal, item);
+  return bind_array(std::move(literal), type);
+}
+
+Statement column_array(std::span<const std::vector<Value>> rows, std::size_t column, Type type) {
+  std::string literal;
+  for (const auto& row : rows) append_element(literal, row[column]);
+  return bind_array(std::move(literal), type);
+}
+
+Statement position(std::span<const std::string> items, const std::string& expression) {
+  return Statement{"array_position("}
+      .add(array(std::vector<Value>(items.begin(), items.end()), Type::text))
+      .append(", " + expression + ")");
+}
+
+Statement in(const Dialect& dialect, std::vector<Value> items, Type type) {
+  if (dialect.arrays) return Statement{" = ANY("}.add(array(items, type)).append(")");
+  return Statement{" IN "}.append_list(items);
+}
+
+Statement in(const Dialect& dialect, std::span<const std::string> items) {
+  return in(dialect, {items.begin(), items.end()}, Type::text);
+}
+
+Statement inline_table(const Dialect& dialect, std::string_view alias,
+                       std::span<const Field> fields, std::span<const std::vector<Value>> rows) {
+  Statement table;
+  if (dialect.arrays) {
+    std::string names;
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      table.append(i == 0 ? "unnest(" : ", ").add(column_array(rows, i, fields[i].type));
+      names.append(i == 0 ? "(" : ", ").append(fields[i].name);
+    }
+    table.append(") ").append(alias).append(names + ")");
+    return table;
+  }
+  assert(!rows.empty() && rows.size() <= max_inline_rows);
+  for (const auto& row : rows) {
+    const bool first = &row == rows.data();
+    table.append(first ? "(SELECT " : " UNION ALL SELECT ");
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      table.append(i == 0 ? "?" : ", ?", {row[i]});
+      if (first) table.append(" AS ").append(fields[i].name);
+    }
+  }
+  table.append(") ").append(alias);
+  return table;
+}
+
+std::string join_by_index(const Dialect& dialect, const std::string& table,
+                          const std::string& alias, const std::string& condition,
+                          bool keep_unmatched) {
+  const std::string join =
+      keep_unmatched ? " LEFT JOIN " : " " + std::string(dialect.ordered_join) + " ";
+  if (!dialect.arrays) return join + table + " " + alias + " ON " + condition;
+  // OFFSET keeps PostgreSQL from flattening the subquery into a plain join.
+  return join + "LATERAL (SELECT * FROM " + table + " " + alias + " WHERE " + condition +
+         " OFFSET 0) " + alias + " ON true";
+}
+
 constexpr Dialect sqlite_dialect{
     .quote = '"',
     .begin = "BEGIN IMMEDIATE",
@@ -25,7 +121,6 @@ constexpr Dialect sqlite_dialect{
     .arrays = false,
     .ordered_join = "CROSS JOIN",
     .has_standby = "0",
-    .empty_write = "",
     .clock = "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER)",
     .integer = "?",
     .bytes_before = "CAST(",
@@ -53,7 +148,6 @@ constexpr Dialect postgres_dialect{
     .arrays = true,
     .ordered_join = "JOIN",
     .has_standby = "LENGTH(current_setting('synchronous_standby_names'))",
-    .empty_write = "SELECT pg_logical_emit_message(true, 'stockcas', '')",
     .clock = "(SELECT CAST(FLOOR(EXTRACT(EPOCH FROM clock_timestamp()) * 1000) AS BIGINT))",
     .integer = "CAST(? AS BIGINT)",
     .bytes_before = "CAST(",
@@ -82,8 +176,7 @@ constexpr Dialect mysql_dialect{
     .for_update = " FOR UPDATE",
     .arrays = false,
     .ordered_join = "STRAIGHT_JOIN",
-    .has_standby = "0",
-    .empty_write = "",
+    .has_standby = "COALESCE(@stockcas_standby, 0)",  // the driver keeps it up to date
     .clock = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)",
     .integer = "?",
     .bytes_before = "CAST(CONVERT(",

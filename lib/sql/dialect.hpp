@@ -14,9 +14,8 @@ struct Dialect {
   bool arrays;
   /// A join that the planner must make in the order written.
   std::string_view ordered_join;
-  /// Whether commits wait for a synchronous standby, and a write that changes no table but makes
-  /// its own commit wait too.
-  std::string_view has_standby, empty_write;
+  /// Above 0 if commits wait for a standby: a synchronous one, or in MySQL a semi-synchronous one.
+  std::string_view has_standby;
   /// Milliseconds since 1970, as of this statement rather than its transaction.
   std::string_view clock;
   /// A placeholder that takes any 64-bit integer, whatever column it meets.

@@ -1,5 +1,6 @@
 #include <errmsg.h>
 #include <mysql.h>
+#include <mysql/plugin_auth.h>
 #include <mysqld_error.h>
 #include <poll.h>
 
@@ -10,7 +11,7 @@
 #include "core/require.hpp"
 #include "core/url.hpp"
 #include "sql/driver.hpp"
-#include "sql/mysql_tls.hpp"
+#include "sql/mysql_login.hpp"
 
 namespace stockcas::sql {
 namespace {
@@ -21,14 +22,27 @@ using ResultSet = std::unique_ptr<MYSQL_RES, decltype(&mysql_free_result)>;
 /// run is sent in pieces of about this size.
 constexpr std::size_t max_script_bytes = 1 << 20;
 
-/// Newer MariaDB servers give `read_only` as a word.
-constexpr std::string_view server_is_read_only =
-    "(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only)";
+/// The settings that stop writes, and those that make commits wait for a replica. Which of them
+/// exist depends on the server's make, version and plugins.
+constexpr const char* list_role_settings =
+    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('read_only', 'innodb_read_only', "
+    "'transaction_read_only', 'tx_read_only', 'rpl_semi_sync_source_enabled', "
+    "'rpl_semi_sync_master_enabled')";
+
+/// MariaDB, and MySQL before it had ALTER DATABASE ... READ ONLY, skip the comment.
+constexpr std::string_view database_is_read_only =
+    "0 /*!80022 OR EXISTS (SELECT 1 FROM information_schema.schemata_extensions "
+    "WHERE schema_name = DATABASE() AND options LIKE '%READ ONLY=1%') */";
+
+bool is_client_error(unsigned code) {
+  return (code >= CR_MIN_ERROR && code <= CR_MAX_ERROR) ||
+         (code >= CER_MIN_ERROR && code <= CER_MAX_ERROR);
+}
 
 bool connection_is_gone(unsigned code, std::string_view state) {
   constexpr unsigned mysql_idle_timeout = 4031;
-  return (code >= CR_MIN_ERROR && code <= CR_MAX_ERROR) || state.starts_with("08") ||
-         code == ER_CONNECTION_KILLED || code == mysql_idle_timeout;
+  return is_client_error(code) || state.starts_with("08") || code == ER_CONNECTION_KILLED ||
+         code == mysql_idle_timeout;
 }
 
 /// For an error that a live server reported. `commits` is that of the statement that failed.
@@ -42,6 +56,8 @@ Fault classify(unsigned code, std::string_view state, bool commits) {
     case ER_LOCK_WAIT_TIMEOUT: return Fault::busy;
     case ER_RECORD_FILE_FULL:
     case ER_USER_LIMIT_REACHED: return Fault::unavailable;
+    case 3989:  // ALTER DATABASE ... READ ONLY
+    case ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION:
     case ER_READ_ONLY_MODE:
     case ER_OPTION_PREVENTS_STATEMENT: return Fault::read_only;
     case ER_TABLEACCESS_DENIED_ERROR: return Fault::denied;
@@ -61,7 +77,6 @@ Fault classify(unsigned code, std::string_view state, bool commits) {
     case 3988: return Fault::rejected;
     default: break;
   }
-  if (state == "25006") return Fault::unavailable;  // a read-only transaction
   if (state == "22003") return Fault::overflow;
   if (state.starts_with("22") || state.starts_with("23") || state.starts_with("45")) {
     return Fault::rejected;
@@ -77,11 +92,46 @@ unsigned whole_seconds(std::chrono::milliseconds time) {
 
 const char* or_default(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
-/// Built with GnuTLS instead, it accepts any signer unless it checks the host name too.
-bool connector_uses_openssl() {
+/// Built with GnuTLS, or in the early releases of 3.4, the connector accepts any signer unless it
+/// checks the host name too.
+bool connector_can_verify_ca() {
   const char* library = nullptr;
   mariadb_get_infov(nullptr, MARIADB_TLS_LIBRARY, &library);
-  return library != nullptr && std::string_view(library).starts_with("OpenSSL");
+  const unsigned long version = mysql_get_client_version();
+  return library != nullptr && std::string_view(library).starts_with("OpenSSL") &&
+         (version < 30400 || version >= 30410);
+}
+
+/// The settings of the login that this thread is making.
+thread_local const MysqlTls* tls_of_login = nullptr;
+
+bool lacks_tls(const MYSQL* db) { return (db->server_capabilities & CLIENT_SSL) == 0; }
+
+/// A login plugin, because nothing else runs between the server's greeting and our first byte.
+/// Without it the connector goes on in plain text, believes that it is on TLS, and so lets
+/// caching_sha2_password send the password itself.
+int guard_tls(MYSQL_PLUGIN_VIO* wire, MYSQL* db) {
+  if (lacks_tls(db) && tls_of_login->required()) return CR_ERROR;
+  // The server answers an empty password by switching to the account's own plugin.
+  if (wire->write_packet(wire, nullptr, 0) != 0) return CR_ERROR;
+  db->options.use_ssl = lacks_tls(db) ? 0 : 1;
+  mysql_options(db, MARIADB_OPT_RESTRICTED_AUTH, or_default(tls_of_login->allowed_plugins()));
+  return CR_OK;
+}
+
+bool start_connector() {
+  // Debian's client_plugin.h, which has this type and these numbers, does not compile.
+  static struct {
+    st_mysql_client_plugin header{};
+    decltype(&guard_tls) authenticate = guard_tls;
+    void* hash_password = nullptr;
+  } plugin;
+  plugin.header.type = 2;  // authentication
+  plugin.header.interface_version = 0x0101;
+  plugin.header.name = MysqlTls::guard_plugin;
+  MYSQL errors{};
+  return mysql_library_init(0, nullptr, nullptr) == 0 &&
+         mysql_client_register_plugin(&errors, &plugin.header) != nullptr;
 }
 
 /// Splits "mysql://user@a:1,b:2/db" into one URL for each host. Throws ConfigError.
@@ -113,11 +163,7 @@ std::vector<detail::Url> url_of_each_host(std::string_view location) {
 class Mysql final : public Connection {
  public:
   Mysql(const Database& database, const detail::Url& url) : Connection(database) {
-    const auto found = url.query.find("socket");
-    const std::string socket = found != url.query.end() ? found->second : "";
-
-    [[maybe_unused]] static const int once = mysql_library_init(0, nullptr, nullptr);
-    const MysqlTls tls(url.query, connector_uses_openssl());
+    [[maybe_unused]] static const bool started = start_connector();
     db_.reset(mysql_init(nullptr));
     if (!db_) throw std::bad_alloc();
     const unsigned lock_wait = whole_seconds(database.lock_timeout());
@@ -128,23 +174,8 @@ class Mysql final : public Connection {
     }
     const unsigned off = 0;
     mysql_options(db(), MYSQL_OPT_LOCAL_INFILE, &off);
-    // Otherwise "localhost" would mean the Unix socket, whatever the port.
-    const unsigned tcp = MYSQL_PROTOCOL_TCP;
-    if (url.port && socket.empty()) mysql_options(db(), MYSQL_OPT_PROTOCOL, &tcp);
     mysql_options(db(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
-    mysql_options(db(), MYSQL_READ_DEFAULT_GROUP, "stockcas");
-    if (tls.specified()) mysql_options(db(), MYSQL_READ_DEFAULT_FILE, tls.option_file().c_str());
-    if (mysql_real_connect(db(), or_default(url.host), or_default(url.user),
-                           url.password ? url.password->c_str() : nullptr, or_default(url.path),
-                           url.port.value_or(0), or_default(socket),
-                           CLIENT_FOUND_ROWS | CLIENT_MULTI_STATEMENTS) == nullptr) {
-      throw Error(Fault::unavailable, std::string("MySQL: ") + mysql_error(db()));
-    }
-    // Unless it checks the server's name, the connector falls back to plain text without a word.
-    if (tls.required() && mysql_get_ssl_cipher(db()) == nullptr) {
-      throw Error(Fault::misconfigured,
-                  "MySQL: TLS was asked for, but the server does not offer it");
-    }
+    log_in(url);
     // An option file may have turned reconnecting on, which would carry on outside our transaction.
     mysql_options(db(), MYSQL_OPT_RECONNECT, &off);
 
@@ -163,13 +194,8 @@ class Mysql final : public Connection {
          "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
          "innodb_lock_wait_timeout = " +
          std::to_string(lock_wait) + ", " + idle + " = " + std::to_string(wait)},
-        {"SELECT @@max_allowed_packet, " + std::string(server_is_read_only)}};
-    const Row server = execute(setup).back().rows.at(0);
-    // A packet also holds the command's own byte and perhaps the role check, and must stay below
-    // the limit.
-    max_query_bytes_ =
-        static_cast<std::size_t>(server.number(0).value_or(0)) - 2 - role_check_.size();
-    read_only_ = server.number(1) != 0;
+        {list_role_settings}};
+    learn_role(execute(setup).back().rows);
   }
 
   [[nodiscard]] bool read_only() const override { return read_only_; }
@@ -183,11 +209,70 @@ class Mysql final : public Connection {
  private:
   [[nodiscard]] MYSQL* db() const { return db_.get(); }
 
+  void log_in(const detail::Url& url) {
+    const auto found = url.query.find("socket");
+    const std::string socket = found != url.query.end() ? found->second : "";
+    // Otherwise "localhost" would mean the Unix socket, whatever the port.
+    const unsigned tcp = MYSQL_PROTOCOL_TCP;
+    if (url.port && socket.empty()) mysql_options(db(), MYSQL_OPT_PROTOCOL, &tcp);
+    const MysqlTls tls(url.query, connector_can_verify_ca());
+    mysql_options(db(), MYSQL_READ_DEFAULT_GROUP, "stockcas");
+    if (tls.specified()) mysql_options(db(), MYSQL_READ_DEFAULT_FILE, tls.option_file().c_str());
+
+    const unsigned port = url.port.value_or(0);
+    HandshakeTurn turn(
+        url.user + "@" + url.host + ":" + std::to_string(port) + socket + "?" + tls.fingerprint(),
+        database().io_timeout());
+    tls_of_login = &tls;
+    const bool logged_in =
+        mysql_real_connect(db(), or_default(url.host), or_default(url.user),
+                           url.password ? url.password->c_str() : nullptr, or_default(url.path),
+                           port, or_default(socket),
+                           CLIENT_FOUND_ROWS | CLIENT_MULTI_STATEMENTS) != nullptr;
+    tls_of_login = nullptr;
+    if (logged_in) return;
+
+    const bool greeted = db()->server_capabilities != 0;
+    const Error error = greeted && tls.required() && lacks_tls(db())
+                            ? Error(Fault::misconfigured,
+                                    "MySQL: TLS was asked for, but the server does not offer it")
+                            : Error(Fault::unavailable, std::string("MySQL: ") + mysql_error(db()));
+    // A refusal of the server's own, such as that of a wrong password, does not lead to a ban.
+    if (greeted && is_client_error(mysql_errno(db()))) turn.failed(error);
+    throw Error(error);
+  }
+
+  /// `settings` are the rows of `list_role_settings`.
+  void learn_role(const std::vector<Row>& settings) {
+    std::string read_only(database_is_read_only);
+    std::string standby = "0";
+    for (const Row& setting : settings) {
+      // Newer MariaDB servers give `read_only` as a word.
+      (setting.text(0).starts_with("rpl") ? standby : read_only) +=
+          " OR CONCAT(@@GLOBAL." + setting.text(0) + ") NOT IN ('0', 'OFF')";
+    }
+    const std::string set_standby =
+        "SET @stockcas_standby = ((" + standby + ") AND NOT (" + read_only + "))";
+    role_check_ = set_standby +
+                  ", @stockcas_primary = (SELECT 1 UNION ALL SELECT 2 FROM DUAL WHERE " +
+                  read_only + ");";
+    const std::vector<Statement> first{{set_standby},
+                                       {"SELECT @@max_allowed_packet, " + read_only}};
+    const Row server = execute(first).back().rows.at(0);
+    // A packet also holds the command's own byte and perhaps the role check, and must stay below
+    // the limit.
+    max_query_bytes_ =
+        static_cast<std::size_t>(server.number(0).value_or(0)) - 2 - role_check_.size();
+    read_only_ = server.number(1) != 0;
+  }
+
   /// `commits` is that of the statement that failed.
   [[noreturn]] void fail(bool commits) {
     const unsigned code = mysql_errno(db());
     const std::string_view state = mysql_sqlstate(db());
-    broken_ = connection_is_gone(code, state);
+    // A plugin whose setting the role check reads may have been removed. A new login would see
+    // that.
+    broken_ = connection_is_gone(code, state) || code == ER_UNKNOWN_SYSTEM_VARIABLE;
     throw Error(broken_ ? if_broken_ : classify(code, state, commits),
                 std::string("MySQL: ") + mysql_error(db()));
   }
@@ -278,12 +363,9 @@ class Mysql final : public Connection {
     return results;
   }
 
-  const std::string role_check_ =
-      "SET @stockcas_primary = (SELECT 1 UNION ALL SELECT 2 FROM DUAL WHERE " +
-      std::string(server_is_read_only) + ");";
-
   std::unique_ptr<MYSQL, decltype(&mysql_close)> db_{nullptr, mysql_close};
   std::size_t max_query_bytes_ = max_script_bytes;
+  std::string role_check_;
   bool read_only_ = false;
   bool broken_ = false;
   Fault if_broken_ = Fault::lost;

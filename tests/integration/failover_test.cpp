@@ -21,12 +21,20 @@ class TwoServers {
   explicit TwoServers(const std::string& kind)
       : old(started(kind, 0)), next(started(kind, 1)), postgres_(kind == "postgres") {}
 
+  ~TwoServers() {
+    try {
+      for (const Server* server : {&old, &next}) set_read_only(*server, false);
+    } catch (const sql::Error& error) {
+      FAIL_CHECK(error.what());
+    }
+  }
+
   /// Gives `old` the first quantity of SKU A, and `next` the second.
   void stock(Quantity on_old, Quantity on_next) {
     for (const auto& [server, quantity] : {std::pair(&next, on_next), std::pair(&old, on_old)}) {
       set_read_only(*server, false);
       REQUIRE(counter.erase("A").effect() != Effect::in_doubt);
-      seed(options(place_of(*server)), counter, std::vector<Line>{{"A", quantity}});
+      (void)seed(options(place_of(*server)), counter, std::vector<Line>{{"A", quantity}});
     }
     set_read_only(next, true);
   }
@@ -40,7 +48,7 @@ class TwoServers {
   void set_read_only(const Server& server, bool on) const {
     const std::string value = on ? "on" : "off";
     if (!postgres_) {
-      server.run("SET GLOBAL read_only = " + value);
+      server.run(mysql_switch + (on ? " = 1" : " = 0"));
       return;
     }
     server.run("ALTER SYSTEM SET default_transaction_read_only = " + value);
@@ -61,6 +69,7 @@ class TwoServers {
   const Server& old;
   const Server& next;
   std::string user = "shop";
+  std::string mysql_switch = "SET GLOBAL read_only";
   CounterOptions cache = cache_options();
   Counter counter{cache};
   LogBook log;
@@ -86,16 +95,26 @@ class TwoServers {
 };
 
 std::string each_sql_server() {
-  std::string kind;
+  std::string kind = "mariadb";
+  if (oracle_mysql()) return kind;
   SUBCASE("PostgreSQL") { kind = "postgres"; }
   SUBCASE("MariaDB") { kind = "mariadb"; }
   return kind;
 }
 
+/// The ways to stop writes that leave `read_only` off.
+std::string each_other_mysql_switch() {
+  if (!oracle_mysql()) return "SET GLOBAL tx_read_only";
+  std::string statement;
+  SUBCASE("transactions") { statement = "SET GLOBAL transaction_read_only"; }
+  SUBCASE("one database") { statement = "ALTER DATABASE shop READ ONLY"; }
+  return statement;
+}
+
 /// A primary whose commits wait for its standby, with one unit of SKU A.
 struct Replicated {
   Replicated() {
-    seed(sql, counter, std::vector<Line>{{"A", 1}});
+    (void)seed(sql, counter, std::vector<Line>{{"A", 1}});
     primary.make_synchronous();
   }
 
@@ -116,7 +135,7 @@ struct Replicated {
 
 }  // namespace
 
-TEST_SUITE_BEGIN("drivers");
+TEST_SUITE_BEGIN("drivers mysql");
 
 TEST_CASE("after a failover, the next write goes to the new primary, and so does every read") {
   TwoServers servers(each_sql_server());
@@ -203,6 +222,67 @@ TEST_CASE("a list of hosts may start with one that is down, but not with an empt
   CHECK_THROWS_AS(StockTable(servers.options(down + "," + down)), UnavailableError);
   CHECK_THROWS_AS(StockTable({.database = "mysql://shop@," + down + "/shop"}), ConfigError);
 }
+
+TEST_CASE("a process that connected while MySQL took no writes sells once it does") {
+  TwoServers servers("mariadb");
+  servers.mysql_switch = each_other_mysql_switch();
+  servers.stock(100, 500);
+  Inventory inventory({servers.cache, servers.options(place_of(servers.next))});
+  const Order order{"1", {{"A", 1}}};
+  const Outcome refusal = inventory.sell(order);
+  CHECK(refusal.effect() == Effect::not_applied);
+  CHECK(refusal.reason() == Reason::unavailable);
+
+  servers.fail_over();
+  CHECK(eventually([&] { return inventory.sell(order).applied(); }));
+}
+
+TEST_CASE(
+    "a list of MySQL hosts leads to the one that takes writes, however the other stops them") {
+  TwoServers servers("mariadb");
+  servers.mysql_switch = each_other_mysql_switch();
+  servers.stock(100, 500);
+  StockTable running(servers.both());
+  REQUIRE(running.take("A", 1).applied());
+
+  servers.fail_over();
+  CHECK(StockTable(servers.both()).take("A", 1).applied());
+  CHECK(eventually([&] { return running.peek("A").available() == 499; }));
+  CHECK(running.take("A", 1).applied());
+}
+
+TEST_CASE("with semi-synchronous replication, a repeat does not confirm what no replica has") {
+  const std::string setting = oracle_mysql() ? "rpl_semi_sync_source_" : "rpl_semi_sync_master_";
+  std::vector<std::string> arguments{"--log-bin", "--server-id=1"};
+  if (oracle_mysql()) arguments.emplace_back("--plugin-load-add=semisync_source.so");
+  const Server primary("mariadb", arguments);
+  Database db("mariadb", primary.address());
+  const CounterOptions cache = cache_options();
+  Counter counter(cache);
+  (void)seed(db.options(), counter, std::vector<Line>{{"A", 5}});
+
+  // No replica ever answers, and each commit is visible while it waits for one.
+  primary.run("SET GLOBAL " + setting + "wait_point = AFTER_COMMIT");
+  primary.run("SET GLOBAL " + setting + "timeout = 3600000");
+  primary.run("SET GLOBAL " + setting + "enabled = 1");
+  const Order order{"1", {{"A", 1}}};
+  Inventory inventory({cache, db.options()});
+  REQUIRE(eventually([&] {
+    CHECK(!inventory.sell(order, {.timeout = 3s}).applied());
+    return db.available("A") == 4;
+  }));
+  CHECK(!Inventory({cache, db.options()}).sell(order, {.timeout = 1s}).applied());
+
+  primary.run("SET GLOBAL " + setting + "timeout = 1");
+  primary.run("SET GLOBAL " + setting + "enabled = 0");
+  primary.run("SET GLOBAL " + setting + "enabled = 1");
+  CHECK(eventually([&] { return inventory.sell(order).applied(); }));
+  CHECK(db.available("A") == 4);
+  CHECK(db.number("SELECT COUNT(*) FROM stockcas_counts") == 0);
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("drivers");
 
 TEST_CASE_FIXTURE(Replicated, "a sale goes on when the standby is promoted") {
   StockTable table(sql);

@@ -1,6 +1,8 @@
-#include "sql/mysql_tls.hpp"
+#include "sql/mysql_login.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,11 +11,12 @@
 #include <cstdlib>
 #include <fstream>
 #include <set>
+#include <thread>
 #include <vector>
 
+#include "core/backoff.hpp"
 #include "core/require.hpp"
 #include "core/text.hpp"
-#include "sql/error.hpp"
 
 namespace stockcas::sql {
 namespace {
@@ -86,6 +89,16 @@ std::string MysqlTls::option_file() const {
   return "/dev/fd/" + std::to_string(pipe_);
 }
 
+std::string MysqlTls::fingerprint() const {
+  std::string text = std::to_string(static_cast<int>(mode_)) + allowed_plugins_;
+  for (const auto& [name, value] : files_) {
+    std::error_code absent;
+    const auto written = fs::last_write_time(stripped(value, "\"'"), absent);
+    text.append(name).append(value).append(std::to_string(written.time_since_epoch().count()));
+  }
+  return text;
+}
+
 void MysqlTls::read_file(const fs::path& path, int depth) {
   if (depth > 10) return;  // a file may include itself
   std::ifstream file(path);
@@ -133,6 +146,8 @@ void MysqlTls::set(const std::string& name, std::string_view value) {
     mode_ = std::max(mode_, Mode::required);
   } else if (is_one_of(name, {"ssl-version", "ssl-crl", "ssl-crlpath"})) {
     if (!word.empty()) mode_ = std::max(mode_, Mode::required);
+  } else if (name == "restricted-auth") {
+    allowed_plugins_ = word;
   } else if (name == "ssl-mode") {
     constexpr std::array<std::string_view, 5> words{"disabled", "preferred", "required",
                                                     "verify_ca", "verify_identity"};
@@ -150,14 +165,20 @@ void MysqlTls::write_option_file(bool can_verify_ca) {
   // Given a CA, the connector checks the certificate against it. Without one, only its full check
   // looks at the system's CAs.
   const bool has_ca = files_.contains("ssl-ca") || files_.contains("ssl-capath");
-  const bool verify =
-      mode_ == Mode::verify_identity || (mode_ == Mode::verify_ca && !(has_ca && can_verify_ca));
+  verify_ = mode_ == Mode::verify_identity ||
+            (has_ca ? required() && !can_verify_ca : mode_ == Mode::verify_ca);
   const bool use_tls = mode_ != Mode::disabled;
 
   std::string text;
   for (const fs::path& file : usual_option_files()) text += "!include " + file.string() + "\n";
   text.append("[client]\nssl-enforce=").append(use_tls ? "1" : "0");
-  text.append("\nssl-verify-server-cert=").append(verify ? "1\n" : "0\n");
+  text.append("\nssl-verify-server-cert=").append(verify_ ? "1\n" : "0\n");
+  if (unguarded()) {
+    // A server that claims to know no plugins would skip the guard, so it alone is allowed at
+    // first.
+    text.append("default-auth=").append(guard_plugin);
+    text.append("\nrestricted-auth=").append(guard_plugin).append("\n");
+  }
   for (const auto& [name, value] : files_) {
     text.append(name).append("=").append(use_tls ? value : "\"\"").append("\n");
   }
@@ -172,6 +193,67 @@ void MysqlTls::write_option_file(bool can_verify_ca) {
   if (written && access(option_file().c_str(), R_OK) == 0) return;
   if (opened) close(pipe_);
   throw Error(Fault::unavailable, "MySQL: cannot pass the TLS options on through /dev/fd");
+}
+
+HandshakeTurn::HandshakeTurn(const std::string& subject, std::chrono::milliseconds patience)
+    : name_("/stockcas-" + std::to_string(geteuid()) + "-" +
+            std::to_string(std::hash<std::string>()(subject))),
+      file_(shm_open(name_.c_str(), O_RDWR | O_CREAT, 0600)) {
+  // With no file of our own, only Health paces the attempts.
+  struct stat status {};
+  if (fstat(file_, &status) != 0 || status.st_uid != geteuid()) {
+    close(std::exchange(file_, -1));
+    return;
+  }
+  // Each turn is a lock on one byte, which ends with its process.
+  constexpr off_t turns = 8;
+  const detail::Deadline give_up = detail::Clock::now() + patience;
+  for (off_t turn = 0; !lock(F_WRLCK, turn % turns, 1); ++turn) {
+    if (turn % turns != turns - 1) continue;
+    if (detail::Clock::now() > give_up) {
+      leave();
+      throw Error(Fault::unavailable, "MySQL: the logins ahead of this one got no answer in time");
+    }
+    std::this_thread::sleep_for(detail::pause(Backoff{}, 1));
+  }
+  if (pread(file_, &trouble_, sizeof trouble_, 0) != sizeof trouble_) return;
+  const auto left = std::chrono::ceil<std::chrono::seconds>(trouble_.until - detail::Clock::now());
+  if (left.count() > 0) {
+    leave();
+    throw Error(trouble_.fault, std::string(trouble_.message) + " (not tried again for " +
+                                    std::to_string(left.count()) + " s, unless /dev/shm" + name_ +
+                                    " is removed)");
+  }
+  trouble_.pause += trouble_.pause / 2;
+  start_pause();  // for everybody else, while we try
+}
+
+HandshakeTurn::~HandshakeTurn() {
+  if (!failed_) shm_unlink(name_.c_str());
+  leave();
+}
+
+void HandshakeTurn::failed(const Error& error) {
+  failed_ = true;
+  trouble_.fault = error.fault;
+  const std::string_view message = error.what();
+  trouble_.message[message.copy(trouble_.message, sizeof trouble_.message - 1)] = 0;
+  start_pause();
+}
+
+void HandshakeTurn::start_pause() {
+  trouble_.until = detail::Clock::now() + trouble_.pause;
+  [[maybe_unused]] const ssize_t written = pwrite(file_, &trouble_, sizeof trouble_, 0);
+}
+
+bool HandshakeTurn::lock(short type, off_t first, off_t count) const {
+  const struct flock range { type, SEEK_SET, first, count, 0 };
+  return fcntl(file_, F_OFD_SETLK, &range) == 0;
+}
+
+void HandshakeTurn::leave() const {
+  lock(F_UNLCK, 0, 0);  // a forked child may keep the file open
+  close(file_);
 }
 
 }  // namespace stockcas::sql

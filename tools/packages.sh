@@ -5,7 +5,7 @@ build_packages=(g++ cmake ninja-build libmemcached-dev libsqlite3-dev libboost-p
   libcsv-dev libcctz-dev libfmt-dev liburiparser-dev libutf8proc-dev nlohmann-json3-dev)
 driver_packages=(libpq-dev libmariadb-dev libhiredis-dev)
 server_packages=("${driver_packages[@]}" memcached postgresql mariadb-server redis-server)
-test_packages=(doctest-dev librapidcheck-dev nutcracker openssl pgbouncer stunnel4)
+test_packages=(doctest-dev librapidcheck-dev nutcracker openssl pgbouncer sqlite3 stunnel4)
 # For docker/stand-ins.sh. The keyring lets Ubuntu verify Debian's packages too.
 stand_in_packages=(debootstrap debian-archive-keyring)
 

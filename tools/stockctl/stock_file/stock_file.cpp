@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <unordered_set>
 #include <utility>
@@ -11,13 +13,53 @@
 #include "stockctl/stock_file/header.hpp"
 #include "stockctl/stock_file/rows.hpp"
 #include "stockctl/stock_file/survey.hpp"
-#include "stockctl/stock_file/tally.hpp"
 #include "stockctl/stock_file/text.hpp"
-#include "stockctl/stock_file/totals.hpp"
 #include "stockctl/stock_file/values.hpp"
 
 namespace stockctl {
 namespace {
+
+/// Units for each distinct SKU, in order of first appearance.
+class Tally {
+ public:
+  struct Entry {
+    stockcas::Quantity& units;
+    std::size_t first_line;
+  };
+
+  /// The SKU's entry, valid until the next call. A new one has no units and starts at `line`.
+  Entry find_or_add(std::string_view sku, std::size_t line) {
+    if (2 * stock_.size() >= slots_.size()) {
+      slots_.assign(4 * stock_.size() + 16, 0);
+      for (std::uint32_t i = 0; i < stock_.size(); ++i) slot_for(stock_[i].sku) = i + 1;
+    }
+    std::uint32_t& slot = slot_for(sku);
+    if (slot == 0) {
+      stock_.push_back({std::string(sku), 0});
+      first_lines_.push_back(static_cast<std::uint32_t>(line));
+      slot = static_cast<std::uint32_t>(stock_.size());
+    }
+    return {stock_[slot - 1].quantity, first_lines_[slot - 1]};
+  }
+
+  [[nodiscard]] std::vector<stockcas::Line> release() && { return std::move(stock_); }
+
+ private:
+  static_assert(max_file_bytes < UINT32_MAX, "lines and positions are kept in 32 bits");
+
+  std::uint32_t& slot_for(std::string_view sku) {
+    for (std::size_t i = std::hash<std::string_view>()(sku);; ++i) {
+      std::uint32_t& slot = slots_[i % slots_.size()];
+      if (slot == 0 || stock_[slot - 1].sku == sku) return slot;
+    }
+  }
+
+  std::vector<stockcas::Line> stock_;
+  std::vector<std::uint32_t> first_lines_;
+  // A hash table of positions in stock_, from 1. A std::unordered_map would hold every SKU again,
+  // and more than double the memory that a large file needs.
+  std::vector<std::uint32_t> slots_;
+};
 
 /// Rows of one kind. The first few get a note, and the last note says how many there are.
 class Kind {

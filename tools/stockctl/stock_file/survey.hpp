@@ -1,5 +1,9 @@
 #pragma once
 
+// What only the whole file can tell about a row.
+
+#include <cstddef>
+#include <map>
 #include <string_view>
 
 #include "stockctl/stock_file/header.hpp"
@@ -23,5 +27,13 @@ struct Notation {
 /// Reads the file once before any row is judged, because one row can settle how to read another.
 Notation survey_notation(std::string_view text, const Header& header,
                          const StockFileOptions& options);
+
+/// How sure it is that a row is a total.
+enum class Total { no, possible, likely, certain };
+
+/// The totals that is_total() does not know by their label, by line. Such a row's quantity is the
+/// sum of the rows above or below it, and its SKU is not shaped like theirs.
+std::map<std::size_t, Total> find_totals(std::string_view text, const Header& header,
+                                         DecimalMark mark);
 
 }  // namespace stockctl

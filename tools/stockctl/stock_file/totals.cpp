@@ -1,9 +1,9 @@
-#include "stockctl/stock_file/totals.hpp"
-
 #include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <vector>
+
+#include "stockctl/stock_file/survey.hpp"
 
 namespace stockctl {
 namespace {

@@ -54,7 +54,7 @@ const std::string exact_schemes =
     "lua,lua-pipelined,counter-redis,counter,counter-async,order-postgres,inventory-postgres,"
     "inventory-no-cache,order-mariadb,inventory-mariadb,order-sqlite,inventory-sqlite,order-pooled,"
     "inventory-limit,inventory-hold,inventory-events,inventory-uuid,own-update,select-then-own,"
-    "lua-then-own,hold-then-own";
+    "lua-then-own,hold-then-own,gate,gate-no-ids";
 
 }  // namespace
 
@@ -63,7 +63,7 @@ TEST_SUITE("stockbench") {
     const auto rows =
         results({"--schemes", exact_schemes, "--processes=2", "--threads=3", "--skus=2",
                  "--stock=20", "--buyers=301", "--in-flight=8", "--connections=2", "--rounds=1"});
-    CHECK(rows.size() == 28);
+    CHECK(rows.size() == 30);
     for (const json& row : rows) {
       INFO(row.dump());
       CHECK(row.at("sold") == 40);
@@ -76,9 +76,9 @@ TEST_SUITE("stockbench") {
 
   TEST_CASE_FIXTURE(Bench, "a timed run counts exactly over several rounds") {
     const auto rows =
-        results({"--schemes=decr,lua-pipelined,counter-async,counter-ahead,inventory-sqlite",
+        results({"--schemes=decr,lua-pipelined,counter-async,counter-ahead,admit,inventory-sqlite",
                  "--threads=4", "--seconds=0.2", "--rounds=2"});
-    CHECK(rows.size() == 5);
+    CHECK(rows.size() == 6);
     for (const json& row : rows) {
       INFO(row.dump());
       CHECK(row.at("sold") > 0);
@@ -139,6 +139,16 @@ TEST_SUITE("stockbench") {
     CHECK(rows[0].at("sold") == 1000);
     CHECK(rows[0].at("insufficient") == 128);
     CHECK(rows[0].at("answers_per_second") == rows[0].at("sales_per_second"));
+  }
+
+  TEST_CASE_FIXTURE(Bench, "a shop's own transactions and statements are counted") {
+    const auto rows = results({"--schemes=select-then-own,lua-then-own", "--threads=1", "--stock=5",
+                               "--buyers=30", "--rounds=1"});
+    REQUIRE(rows.size() == 2);
+    CHECK(rows[0].at("sql_transactions") == 5);
+    CHECK(rows[0].at("sql_statements") == 30 + 5 * 4);
+    CHECK(rows[1].at("sql_statements") == 5 * 4);
+    CHECK(rows[1].at("refusal_p99_us") > 0);
   }
 
   TEST_CASE_FIXTURE(Bench, "a row has the ratio to its peer, and saved rows print again") {

@@ -1,14 +1,15 @@
 // Selling through stockcas, with one object in each process.
 
-#include "library.hpp"
-
 #include <atomic>
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <stdexcept>
 #include <thread>
 
 #include <fmt/format.h>
+
+#include <stockcas/gate.hpp>
 
 #include "schemes.hpp"
 #include "sql.hpp"
@@ -82,6 +83,30 @@ Shop counter_shop(const Site& site) {
     };
   }
   return shop;
+}
+
+/// Only the gate's own cost: the shop's record is in memory, and a sale just lowers it.
+Shop admitting_shop(const Site& site) {
+  if (site.load.processes + site.load.neighbours > 1)
+    throw std::runtime_error("it runs in one process only");
+  const auto left = std::make_shared<std::map<std::string, std::atomic<stockcas::Quantity>>>();
+  for (const auto& [sku, units] : site.stock) left->emplace(sku, units);
+  const auto read = [left](std::span<const std::string> skus) {
+    std::vector<std::optional<stockcas::Quantity>> stock;
+    for (const std::string& sku : skus) stock.emplace_back(left->at(sku));
+    return stock;
+  };
+  const auto gate =
+      std::make_shared<stockcas::Gate>(stockcas::GateOptions{options_for(site).cache, {read}});
+  const auto admit = [&site, gate, left](const Call& call) {
+    const std::string& sku = site.stock[call.skus[0]].sku;
+    stockcas::Admission admission = gate->admit({{sku, 1}});
+    if (admission.applied()) --left->at(sku);
+    admission.sold();
+    return answer_for(admission);
+  };
+  return {[admit](std::size_t) { return one_by_one(admit); },
+          [gate] { return Effort{gate->stats().cache.conflicts}; }};
 }
 
 Shop table_shop(const Site& site) {
@@ -170,6 +195,7 @@ void require_applied(const stockcas::Outcome& outcome) {
 
 const Store counter_store{fill_cells, left_in_cells, erase_cells};
 const Method by_counter{counter_store, counter_shop, true};
+const Method by_gate{counter_store, admitting_shop, true};
 const Method by_stock_table{table_store, table_shop};
 const Method by_inventory{inventory_store, inventory_shop, true};
 

@@ -50,7 +50,8 @@ std::vector<Load> make_loads() {
        .stock = 1000,
        .buyers = 200'000,
        .payments = true},
-      {"select-then-own", "lua-then-own"});
+      {"select-then-own", "gate", "lua-then-own", "gate-no-ids"});
+  add("admit", {}, {"counter", "admit"});
   add("hold-then-own", {8, 8, 1}, {"own-update", "hold-then-own"});
 
   section = "Durable orders";

@@ -5,8 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "measure.hpp"
-#include "report.hpp"
+#include "results.hpp"
 #include "schemes.hpp"
 #include "settings.hpp"
 #include "workers.hpp"

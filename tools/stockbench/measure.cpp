@@ -1,5 +1,3 @@
-#include "measure.hpp"
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include "results.hpp"
 #include "schemes.hpp"
 #include "workers.hpp"
 

@@ -3,7 +3,8 @@
 #include <atomic>
 #include <stdexcept>
 
-#include "library.hpp"
+#include <stockcas/gate.hpp>
+
 #include "schemes.hpp"
 #include "sql.hpp"
 
@@ -90,6 +91,30 @@ Shop scripted_shop(const Site& site) {
   return {seller, [checkout] { return checkout->effort(); }};
 }
 
+Shop gated_shop(const Site& site) {
+  stockcas::InventoryOptions options = options_for(site);
+  options.sql.table = site.prefix + "stock";
+  const auto gate = std::make_shared<stockcas::Gate>(stockcas::GateOptions{
+      options.cache, stockcas::sql_source(options.sql, {site.prefix + "sales"})});
+  Shop shop =
+      checkout_shop(site, [gate, with_id = site.scheme.variant.order_ids](
+                              Checkout& checkout, auto seller, const auto& id, const auto& sku) {
+        stockcas::Admission admission = gate->admit({{sku, 1}}, with_id ? id : "", {patience});
+        if (!admission.applied()) return answer_for(admission);
+        const Answer answer = checkout.sell(seller, id, sku);
+        answer == Answer::sold ? admission.sold() : admission.sold_out(sku);
+        return answer;
+      });
+  shop.effort = [gate, own = shop.effort] {
+    const stockcas::GateStats stats = gate->stats();
+    Effort effort = own();
+    effort.conflicts = stats.cache.conflicts;
+    effort.sql_statements += stats.stock_reads + stats.order_reads;
+    return effort;
+  };
+  return shop;
+}
+
 Shop holding_shop(const Site& site) {
   const auto inventory = std::make_shared<stockcas::Inventory>(options_for(site));
   return checkout_shop(site, [inventory, confirm = inventory->confirm_sql().at(0)](
@@ -119,6 +144,7 @@ constexpr Store tables_behind{[](Site& site) {
 const Method by_own_update{order_store, guarded_shop};
 const Method by_select_then_own{order_store, selecting_shop};
 const Method by_lua_then_own{tables_behind<by_lua>, scripted_shop};
+const Method by_gate_then_own{tables_behind<by_counter>, gated_shop, true};
 const Method by_hold_then_own{tables_behind<by_counter>, holding_shop, true};
 
 }  // namespace stockbench

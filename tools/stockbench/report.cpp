@@ -1,5 +1,3 @@
-#include "report.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -8,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "results.hpp"
 #include "schemes.hpp"
 
 namespace stockbench {

@@ -45,6 +45,11 @@ std::span<const Scheme> all_schemes() {
       // Only winners reach SQL, and they queue for one row, so more connections do not help.
       {"lua-then-own", "Lua script, then the transaction",
        by_lua_then_own, "redis", "postgres", "", {1}},
+      {"gate", "Gate with order ids, then the transaction", by_gate_then_own,
+       "memcached", "postgres", "select-then-own", {.connections = 1, .order_ids = true}},
+      {"gate-no-ids", "Gate, then the transaction",
+       by_gate_then_own, "memcached", "postgres", "lua-then-own", {1}},
+      {"admit", "Gate, with no transaction", by_gate, "memcached", "", "counter"},
 
       {"order-postgres", "UPDATE + INSERT, no pool (PostgreSQL)",
        by_update_and_insert, "", "postgres"},

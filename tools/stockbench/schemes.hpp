@@ -3,6 +3,7 @@
 #include <span>
 #include <string_view>
 
+#include <stockcas/inventory.hpp>
 #include <stockcas/stock_table.hpp>
 
 #include "site.hpp"
@@ -17,11 +18,12 @@ struct Method {
 };
 
 extern const Store counter_store, table_store, order_store, inventory_store;
-extern const Method by_cas_loop, by_decr, by_watch_loop, by_lua;  // cache_peers.cpp
-extern const Method by_unguarded_update, by_update_and_insert;    // sql_peers.cpp
-extern const Method by_counter, by_stock_table, by_inventory;     // library.cpp
-// own_transaction.cpp
-extern const Method by_own_update, by_select_then_own, by_lua_then_own, by_hold_then_own;
+// In cache_peers.cpp, sql_peers.cpp, library.cpp and own_transaction.cpp.
+extern const Method by_cas_loop, by_decr, by_watch_loop, by_lua;
+extern const Method by_unguarded_update, by_update_and_insert;
+extern const Method by_counter, by_gate, by_stock_table, by_inventory;
+extern const Method by_own_update, by_select_then_own, by_lua_then_own, by_gate_then_own,
+    by_hold_then_own;
 
 enum class Exact { always, while_stock_lasts, never };
 enum class Trouble { none, near_process, typo, locked_row, overdue_holds, big_buyer, analyze };
@@ -40,6 +42,7 @@ struct Variant {
   bool hold = false;       ///< A sale is a hold and then a confirm.
   bool events = false;     ///< Each order also writes an event.
   bool uuid = false;       ///< The stock table is the shop's own, with a uuid key.
+  bool order_ids = false;  ///< A gate is given them, and looks them up before it refuses.
   Trouble trouble = Trouble::none;
 };
 
@@ -54,5 +57,14 @@ struct Scheme {
 std::span<const Scheme> all_schemes();
 /// Throws std::invalid_argument.
 const Scheme& scheme_named(std::string_view name);
+
+/// The library's options for a site. They are the defaults, but for the length of the cache's queue
+/// and what the scheme's Variant sets.
+stockcas::InventoryOptions options_for(const Site& site);
+
+Answer answer_for(const stockcas::Outcome& outcome);
+
+/// Throws unless a step that sets a run up, or counts its stock, was applied.
+void require_applied(const stockcas::Outcome& outcome);
 
 }  // namespace stockbench

@@ -7,7 +7,6 @@
 
 #include <stockcas/schema.hpp>
 
-#include "library.hpp"
 #include "schemes.hpp"
 #include "sql.hpp"
 

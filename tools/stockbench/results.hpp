@@ -6,10 +6,20 @@
 
 #include <nlohmann/json.hpp>
 
+#include "settings.hpp"
+
 namespace stockbench {
 
 /// One scheme under one load, as --json prints it.
 using Row = nlohmann::ordered_json;
+
+/// Runs the load's schemes in turn, round after round, so that a noisy minute falls on them all.
+/// Each run has stock of its own, which is removed again. Throws if a run cannot be made.
+///
+/// Rates, quantiles and conflicts are medians over the rounds, the worst wait is the maximum, and
+/// counts are sums. `oversold` counts sales for which no unit left the store. `lost` counts units
+/// that left it with no sale, and no call in doubt.
+std::vector<Row> measure(const Load& load, const Settings& settings);
 
 /// Reads what --json printed. Throws if the file holds anything else.
 std::vector<Row> read_rows(const std::string& path);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <thread>
 
 #include "core/call_queue.hpp"
 
@@ -19,7 +20,7 @@ class Batch {
  public:
   using Queue = CallQueue<Key, Request, Result>;
 
-  Batch(Queue& queue, std::mutex& mutex) : queue_(queue), mutex_(mutex) {}
+  explicit Batch(Dispatcher<Key, Request, Result>& owner) : owner_(owner) {}
 
   [[nodiscard]] const Key& key() const { return *attempt_.lane->key; }
   [[nodiscard]] std::size_t size() const { return attempt_.lane->batch.size(); }
@@ -30,20 +31,54 @@ class Batch {
   /// Drops the calls that ran out of time, which renumbers the rest. From here on a call that
   /// runs out of time is in doubt.
   void seal() {
-    const std::lock_guard lock(mutex_);
-    queue_.seal(attempt_);
+    const std::lock_guard lock(owner_.mutex_);
+    owner_.queue_.seal(attempt_);
   }
   [[nodiscard]] bool sealed() const { return attempt_.sealed; }
 
+  /// Undoes `seal`, for a worker that tries again within one attempt: the write did not happen.
+  /// If it `lost_race`, a call that now runs out of time is told `contended`.
+  void unseal(bool lost_race) {
+    const std::lock_guard lock(owner_.mutex_);
+    owner_.queue_.unseal(attempt_, lost_race);
+  }
+  [[nodiscard]] int lost_races(std::size_t i) const { return attempt_.lane->batch[i].lost_races; }
+
+  /// Sleeps for `pause`. If another lane needs this worker, it returns false instead: the attempt
+  /// must then end, and the next one begins after the pause.
+  [[nodiscard]] bool rest(Clock::duration pause) {
+    std::unique_lock lock(owner_.mutex_);
+    const bool needed = owner_.queue_.next_key(Clock::now() + pause) != nullptr;
+    lock.unlock();
+    if (needed) postpone(pause);
+    if (!needed) std::this_thread::sleep_for(pause);
+    return !needed;
+  }
+
+  /// Puts a request of the library's own before call `i`. It counts as doubted, so `fail` keeps it.
+  /// REQUIRES: no call from `i` on has been answered.
+  void insert(std::size_t i, Request request, Deadline deadline) {
+    const std::lock_guard lock(owner_.mutex_);
+    auto& calls = attempt_.lane->batch;
+    attempt_.decisions.reserve(calls.size() + 1);
+    calls.insert(calls.begin() + static_cast<std::ptrdiff_t>(i), {.request = std::move(request),
+                                                                  .done = [](const Result&) {},
+                                                                  .submitted = Clock::now(),
+                                                                  .deadline = deadline,
+                                                                  .chore = true,
+                                                                  .doubted = true});
+    owner_.watch(deadline);
+  }
+
   /// Appends the lane's other calls, sealed if the batch is.
   void gather() {
-    const std::lock_guard lock(mutex_);
-    queue_.gather(attempt_);
+    const std::lock_guard lock(owner_.mutex_);
+    owner_.queue_.gather(attempt_);
   }
 
   /// Every call has run out of time.
   [[nodiscard]] bool abandoned() const {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(owner_.mutex_);
     return std::ranges::all_of(attempt_.lane->batch,
                                [](const auto& call) { return call.state == CallState::finished; });
   }
@@ -53,6 +88,10 @@ class Batch {
   Result& answer(std::size_t i, Args&&... args) {
     return attempt_.decision(i).answer.emplace(std::forward<Args>(args)...);
   }
+
+  /// Ends this attempt and delivers its answers now, while the worker goes on with its other keys.
+  /// The batch must not be used again.
+  void end() { owner_.end_early(*this); }
 
   /// Answers every call with `failure`, but for the doubted ones, which are retried.
   void fail(const Outcome& failure) {
@@ -88,8 +127,7 @@ class Batch {
  private:
   friend class Dispatcher<Key, Request, Result>;
 
-  Queue& queue_;
-  std::mutex& mutex_;
+  Dispatcher<Key, Request, Result>& owner_;
   typename Queue::Attempt attempt_;
 };
 

@@ -13,6 +13,7 @@
 #include "core/backoff.hpp"
 #include "core/intake.hpp"
 #include "core/outcomes.hpp"
+#include "core/threads.hpp"
 
 namespace stockcas::detail {
 
@@ -51,6 +52,7 @@ class CallQueue {
     Deadline deadline;
     int lost_races = 0;
     CallState state = CallState::unsent;
+    Recipient recipient = Recipient::library;
     bool chore = false;    // the library's own: not subject to `max_pending`, and not counted
     bool failed = false;   // it was in the attempt that met its lane's `last_failure`
     bool doubted = false;  // the worker's note, from which `settle` makes the state
@@ -100,6 +102,7 @@ class CallQueue {
   struct Late {
     Callback done;
     Outcome outcome;
+    Recipient recipient = Recipient::library;
   };
 
   explicit CallQueue(const DispatcherOptions& options)
@@ -178,6 +181,20 @@ class CallQueue {
     std::erase_if(calls, is_finished);
   }
 
+  /// The attempt's write is known not to have happened. If `lost`, that was to another writer.
+  void unseal(Attempt& attempt, bool lost) {
+    Lane& lane = *attempt.lane;
+    attempt.sealed = false;
+    for (Call& call : lane.batch) {
+      if (call.state == CallState::sealed) call.state = CallState::unsent;
+      call.failed |= lost;
+      call.lost_races += lost;
+    }
+    if (!lost) return;
+    lane.last_failure = refused(Reason::contended);
+    intake_.attempted(lane.batch.size(), true);
+  }
+
   /// Replaces the attempt's decisions by `failure`, which is in doubt for any call it may have
   /// written.
   static void abort(Attempt& attempt, const Outcome& failure) {
@@ -250,7 +267,8 @@ class CallQueue {
       } else if (!try_to_allocate([&] { late.emplace_back(); })) {
         next = now;
       } else {
-        late.back() = {std::exchange(call.done, nullptr), late_outcome(call, lane, now)};
+        late.back() = {std::exchange(call.done, nullptr), late_outcome(call, lane, now),
+                       call.recipient};
         finish(call, late.back().outcome, now);
       }
     };

@@ -58,8 +58,13 @@ class Dispatcher {
 
   /// `key` is a Key, or compares with one and converts to it, like a std::string_view.
   template <class KeyLike = Key>
-  void submit(const KeyLike& key, Request request, CallTimes times, Callback&& done) {
-    push(key, {std::move(request), std::move(done), times.made, times.deadline});
+  void submit(const KeyLike& key, Request request, CallTimes times, Callback&& done,
+              Recipient recipient = Recipient::library) {
+    push(key, {.request = std::move(request),
+               .done = std::move(done),
+               .submitted = times.made,
+               .deadline = times.deadline,
+               .recipient = recipient});
   }
 
   /// Submits work of the library's own, which `max_pending` does not limit nor `stats` count.
@@ -72,23 +77,18 @@ class Dispatcher {
   }
 
   /// Answers a call that was never queued, on this thread.
-  void refuse(const Outcome& outcome, Callback done) {
+  void refuse(const Outcome& outcome, Callback done, Recipient recipient = Recipient::library) {
     {
       const std::lock_guard lock(mutex_);
       queue_.intake().answered_at_once(outcome);
     }
-    answer_inline(Result(restate(outcome.effect(), outcome.reason(), &outcome)), std::move(done));
-  }
-
-  /// The same, for a call that its owner has counted.
-  void answer_inline(Result result, Callback done) {
-    run_inline([log = log_, result = std::move(result), done = std::move(done)]() mutable {
-      deliver(done, std::move(result), *log);
-    });
+    answer_inline(restate(outcome.effect(), outcome.reason(), &outcome), std::move(done),
+                  recipient);
   }
 
   /// Refuses new calls, and gives the pending ones `shutdown_grace`.
   void close() {
+    require_may_destroy(this);
     const std::lock_guard lock(mutex_);
     queue_.intake().close();
     cutoff_ = std::min(cutoff_, Clock::now() + shutdown_grace);
@@ -105,6 +105,7 @@ class Dispatcher {
     }
     timer_wakeup_.notify_one();
     if (timer_.joinable()) timer_.join();
+    if (courier_.joinable()) courier_.join();
   }
 
   [[nodiscard]] Stats stats() const {
@@ -113,6 +114,7 @@ class Dispatcher {
   }
 
  private:
+  friend Calls;
   using Queue = CallQueue<Key, Request, Result>;
   using Lock = std::unique_lock<std::mutex>;
 
@@ -125,15 +127,30 @@ class Dispatcher {
     if (!refusal) refusal = queue_.push(key, call);
     if (refusal) {
       lock.unlock();
-      return answer_inline(Result(std::move(*refusal)), std::move(call.done));
+      return answer_inline(std::move(*refusal), std::move(call.done), call.recipient);
     }
-    if (deadline < next_expiry_) {
-      next_expiry_ = deadline;
-      timer_wakeup_.notify_one();
-    }
+    watch(deadline);
     if (queue_.lanes() > lanes && wide_deliveries_ == 0 && recruit()) {
       lock.unlock();
       work_arrived_.notify_one();
+    }
+  }
+
+  static void answer(const Callback& done, Outcome outcome, Recipient recipient, const Log& sink) {
+    if (recipient == Recipient::user) return deliver(done, Result(std::move(outcome)), sink);
+    call_guarded(done, Result(std::move(outcome)), sink);
+  }
+
+  void answer_inline(Outcome outcome, Callback done, Recipient recipient) {
+    run_inline([log = log_, outcome = std::move(outcome), done = std::move(done),
+                recipient]() mutable { answer(done, std::move(outcome), recipient, *log); });
+  }
+
+  /// Visits the attempts that their worker has not ended early.
+  template <class Visit>
+  static void each_attempt(std::span<Calls> batches, Visit visit) {
+    for (Calls& batch : batches) {
+      if (batch.attempt_.lane != nullptr) visit(batch.attempt_);
     }
   }
 
@@ -145,32 +162,59 @@ class Dispatcher {
       const Outcome failure = current_failure("a worker failed");
       worker.reset();
       log(*log_, LogLevel::warning, failure.detail());
-      for (Calls& batch : batches) Queue::abort(batch.attempt_, failure);
+      each_attempt(batches, [&](auto& attempt) { Queue::abort(attempt, failure); });
     }
   }
 
-  /// Returns how many answers there were.
+  /// Blocked callers come first, and users' callbacks last. Returns how many answers there were.
   std::size_t deliver_answers(std::span<Calls> batches) const {
-    const WakeTogether blocked_callers;
     const Log& sink = *log_;  // read once: it shares a cache line with the crowded mutex
     std::size_t delivered = 0;
-    for (Calls& batch : batches) {
-      auto call = batch.attempt_.lane->batch.begin();
-      for (auto& [answer, destination] : batch.attempt_.decisions) {
-        auto& answered = *call++;
-        if (!answer) continue;
-        // Both are taken out of the queue, so that their destructors run with no lock held.
-        [[maybe_unused]] const Request request = std::move(answered.request);
-        const Callback done = std::move(answered.done);
-        deliver(done, std::move(*answer), sink);
-        ++delivered;
-      }
-      batch.attempt_.decisions.clear();
-    }
+    const auto deliver_to = [&](Recipient recipient) {
+      each_attempt(batches, [&](auto& attempt) {
+        auto call = attempt.lane->batch.begin();
+        for (auto& [answer, destination] : attempt.decisions) {
+          auto& answered = *call++;
+          if (!answer || answered.recipient != recipient) continue;
+          // Both are taken out of the queue, so that their destructors run with no lock held.
+          [[maybe_unused]] const Request request = std::move(answered.request);
+          const Callback done = std::move(answered.done);
+          call_guarded(done, std::move(*answer), sink);
+          ++delivered;
+        }
+        if (recipient == Recipient::user) attempt.decisions.clear();
+      });
+    };
+    for (const auto& held : holding_callbacks([&] { deliver_to(Recipient::library); })) held();
+    deliver_to(Recipient::user);
     return delivered;
   }
 
+  void end_early(Calls& batch) {
+    Lock lock(mutex_);
+    conclude({&batch, 1}, lock);
+    if (queue_.next_turn() && recruit()) work_arrived_.notify_one();
+  }
+
+  /// The courier thread. It runs the users' callbacks of late calls, so that none stops the timer.
+  void run_late_callbacks() {
+    Lock lock(mutex_);
+    while (!late_callbacks_.empty()) {
+      Callbacks callbacks = std::exchange(late_callbacks_, {});
+      lock.unlock();
+      for (; !callbacks.empty(); callbacks.pop_front()) callbacks.front()();
+      lock.lock();
+    }
+    courier_is_out_ = false;
+  }
+
   // Everything below runs with `mutex_` held, except where it unlocks.
+
+  void watch(Deadline deadline) {
+    if (deadline >= next_expiry_) return;
+    next_expiry_ = deadline;
+    timer_wakeup_.notify_one();
+  }
 
   /// A call may wait only if there is a worker to serve it and a timer to keep its deadline.
   std::optional<Outcome> start_first_threads() {
@@ -182,9 +226,9 @@ class Dispatcher {
 
   std::optional<Outcome> start_worker() {
     try {
-      if (!timer_.joinable()) timer_ = start_thread([this] { keep_deadlines(); });
+      if (!timer_.joinable()) timer_ = start_thread(this, [this] { keep_deadlines(); });
       workers_.reserve(workers_.size() + 1);
-      workers_.push_back(start_thread([this] { work(); }));
+      workers_.push_back(start_thread(this, [this] { work(); }));
       ++idle_;
       return std::nullopt;
     } catch (...) {
@@ -212,7 +256,7 @@ class Dispatcher {
           if (count > 0 && goes_alone_ &&
               (goes_alone_(*key, now) || (count == 1 && goes_alone_(batches[0].key(), now))))
             break;
-          if (count == batches.size()) batches.emplace_back(queue_, mutex_);
+          if (count == batches.size()) batches.emplace_back(*this);
           queue_.begin(batches[count].attempt_, now);
         }
       });
@@ -237,23 +281,27 @@ class Dispatcher {
       lock.unlock();
       serve(worker, batches);
       lock.lock();
-
-      const std::size_t lanes = queue_.lanes();
-      const Deadline served = Clock::now();
-      for (Calls& batch : batches) queue_.settle(batch.attempt_, served);
-      if (queue_.lanes() > lanes && recruit()) work_arrived_.notify_one();
-      const bool wide = batches.size() >= 4;
-      wide_deliveries_ += wide;
-      // The lanes stay with this worker meanwhile, so callers that come straight back form one
-      // large batch instead of many small ones.
-      lock.unlock();
-      if (deliver_answers(batches) > 4) yield_if_cheap();
-      lock.lock();
-
-      wide_deliveries_ -= wide;
-      const Deadline delivered = Clock::now();
-      for (Calls& batch : batches) queue_.release(batch.attempt_, delivered);
+      conclude(batches, lock);
     }
+  }
+
+  /// Ends the attempts, and delivers their answers.
+  void conclude(std::span<Calls> batches, Lock& lock) {
+    const std::size_t lanes = queue_.lanes();
+    const Deadline served = Clock::now();
+    each_attempt(batches, [&](auto& attempt) { queue_.settle(attempt, served); });
+    if (queue_.lanes() > lanes && recruit()) work_arrived_.notify_one();
+    const bool wide = batches.size() >= 4;
+    wide_deliveries_ += wide;
+    // The lanes stay with this worker meanwhile, so callers that come straight back form one
+    // large batch instead of many small ones.
+    lock.unlock();
+    if (deliver_answers(batches) > 4) yield_if_cheap();
+    lock.lock();
+
+    wide_deliveries_ -= wide;
+    const Deadline delivered = Clock::now();
+    each_attempt(batches, [&](auto& attempt) { queue_.release(attempt, delivered); });
   }
 
   /// The timer thread. It does no I/O, so it keeps deadlines while workers are stuck in a driver.
@@ -268,11 +316,26 @@ class Dispatcher {
       // A sweep visits every call, so a stream of expiries is taken a few milliseconds at a time.
       next_expiry_ = std::max(next, Clock::now() + std::chrono::milliseconds(2));
       lock.unlock();
-      for (auto& [done, outcome] : late_) deliver(done, Result(std::move(outcome)), *log_);
-      late_.clear();
+      Callbacks held = holding_callbacks([&] {
+        for (auto& late : late_) answer(late.done, std::move(late.outcome), late.recipient, *log_);
+        late_.clear();
+      });
       lock.lock();
+      late_callbacks_.splice(late_callbacks_.end(), held);
+      if (!late_callbacks_.empty() && !std::exchange(courier_is_out_, true)) send_courier(lock);
     }
     work_arrived_.notify_all();
+  }
+
+  void send_courier(Lock& lock) {
+    lock.unlock();
+    try {
+      if (courier_.joinable()) courier_.join();
+      courier_ = start_thread(this, [this] { run_late_callbacks(); });
+    } catch (...) {
+      run_late_callbacks();  // There is no thread to be had, and every call must be answered.
+    }
+    lock.lock();
   }
 
   [[nodiscard]] bool finished() { return queue_.intake().closed() && queue_.lanes() == 0; }
@@ -298,6 +361,10 @@ class Dispatcher {
   Deadline next_expiry_ = Deadline::max();  // no call expires before this
   Deadline cutoff_ = Deadline::max();       // after `close`, when every call expires
   std::condition_variable timer_wakeup_;
+
+  std::thread courier_;  // the timer starts it, and it ends when it has nothing left
+  Callbacks late_callbacks_;
+  bool courier_is_out_ = false;
 };
 
 }  // namespace stockcas::detail

@@ -31,25 +31,15 @@ void count(Stats& stats, const Outcome& outcome, Clock::duration latency) {
   ++stats.reasons.at(static_cast<std::size_t>(outcome.reason()));
 
   switch (outcome.effect()) {
-    case Effect::applied: ++stats.applied; return;
+    case Effect::applied: ++stats.applied; break;
     case Effect::not_applied: ++stats.not_applied; break;
     case Effect::in_doubt: ++stats.in_doubt; break;
-  }
-  switch (outcome.reason()) {
-    case Reason::insufficient: ++stats.insufficient; break;
-    case Reason::contended: ++stats.contended; break;
-    case Reason::overloaded: ++stats.overloaded; break;
-    case Reason::timed_out: ++stats.timed_out; break;
-    case Reason::unavailable: ++stats.unavailable; break;
-    default: break;
   }
 }
 
 void add(Stats& total, const Stats& part) {
-  for (const auto field :
-       {&Stats::attempts, &Stats::conflicts, &Stats::batched, &Stats::applied, &Stats::not_applied,
-        &Stats::in_doubt, &Stats::insufficient, &Stats::contended, &Stats::overloaded,
-        &Stats::timed_out, &Stats::unavailable, &Stats::pending}) {
+  for (const auto field : {&Stats::attempts, &Stats::conflicts, &Stats::batched, &Stats::applied,
+                           &Stats::not_applied, &Stats::in_doubt, &Stats::pending}) {
     total.*field += part.*field;
   }
   total.largest_batch = std::max(total.largest_batch, part.largest_batch);

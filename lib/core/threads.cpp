@@ -10,6 +10,7 @@ namespace stockcas::detail {
 namespace {
 
 thread_local bool on_library_thread = false;
+thread_local const void* thread_owner = nullptr;
 thread_local InlineCallbacks* inline_callbacks = nullptr;
 
 // 1 in the first process, and one more in each generation of children. Cheaper than getpid().
@@ -32,12 +33,20 @@ class BlockedSignals {
 
 }  // namespace
 
-std::thread start_thread(std::function<void()> body) {
+std::thread start_thread(const void* owner, std::function<void()> body) {
   const BlockedSignals inherited_by_the_thread;
-  return std::thread([body = std::move(body)] {
+  return std::thread([owner, body = std::move(body)] {
     on_library_thread = true;
+    thread_owner = owner;
     body();
   });
+}
+
+void require_may_destroy(const void* owner) {
+  if (thread_owner == owner) {
+    throw std::logic_error(
+        "a stockcas object was destroyed in its own callback; keep it alive on another thread");
+  }
 }
 
 Outcome current_failure(std::string_view context) noexcept {

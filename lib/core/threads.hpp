@@ -3,9 +3,11 @@
 // The thread contract: signals, callbacks, blocking calls and fork.
 
 #include <atomic>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <list>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string_view>
@@ -23,18 +25,56 @@ namespace stockcas::detail {
 
 /// Starts a thread with all signals blocked: two signals during one wait hang libmemcached for
 /// good, and hiredis raises SIGPIPE.
-std::thread start_thread(std::function<void()> body);
+std::thread start_thread(const void* owner, std::function<void()> body);
+inline std::thread start_thread(std::function<void()> body) {
+  return start_thread(nullptr, std::move(body));
+}
+/// Throws std::logic_error on one of `owner`'s threads, which would have to wait for its own end.
+void require_may_destroy(const void* owner);
 
 /// The exception being handled, as the answer `unavailable`. Its detail starts with `context`.
 Outcome current_failure(std::string_view context) noexcept;
 
 /// Calls `done`. If it throws, its neighbours in the batch still get their answers.
 template <class Callback, class Result>
-void deliver(const Callback& done, Result&& result, const Log& sink) noexcept {
+void call_guarded(const Callback& done, Result&& result, const Log& sink) noexcept {
   try {
     done(std::forward<Result>(result));
   } catch (...) {
     log(sink, LogLevel::warning, current_failure("a callback threw").detail());
+  }
+}
+
+/// Who gets a call's answer: our own code, which never blocks, or a user's callback. That may want
+/// a mutex whose owner is blocked in another call, so it must not stand before any other answer.
+enum class Recipient : std::uint8_t { library, user };
+
+using Callbacks = std::list<std::function<void()>>;
+/// While it is set, `deliver` on this thread only adds to this list.
+inline thread_local Callbacks* held_callbacks = nullptr;
+
+/// Runs `answer_calls`, wakes the callers that it has answered, and returns the users' callbacks
+/// that are still to be run.
+template <class AnswerCalls>
+Callbacks holding_callbacks(AnswerCalls answer_calls) {
+  const WakeTogether blocked_callers;
+  Callbacks held;
+  held_callbacks = &held;
+  answer_calls();
+  held_callbacks = nullptr;
+  return held;
+}
+
+/// Gives `result` to a user's callback.
+template <class Callback, class Result>
+void deliver(const Callback& done, Result result, const Log& sink) noexcept {
+  const auto hold = [&] {
+    const auto kept = std::make_shared<std::optional<Result>>();
+    held_callbacks->push_back([done, kept, sink] { call_guarded(done, std::move(**kept), sink); });
+    kept->emplace(std::move(result));
+  };
+  if (held_callbacks == nullptr || !try_to_allocate(hold)) {
+    call_guarded(done, std::move(result), sink);
   }
 }
 
@@ -49,7 +89,7 @@ struct InlineCallbacks {
   static InlineCallbacks* current();
   void run_deferred();
 
-  std::list<std::function<void()>> deferred;
+  Callbacks deferred;
 };
 
 /// Runs a callback on the caller's own thread. One started from inside another runs after it, so

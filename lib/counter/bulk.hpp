@@ -1,15 +1,15 @@
 #pragma once
 
-// The calls that need no cas. They run one at a time, on a connection that no sale waits for.
+// The calls that the loop does not serve. They run one at a time, on a connection that no sale
+// waits for.
 
 #include <functional>
 #include <vector>
 
+#include "counter/cache.hpp"
 #include "counter/link.hpp"
 
 namespace stockcas::detail {
-
-enum class BulkOp { peek, load, erase, ping };
 
 struct BulkRequest {
   BulkOp op = BulkOp::peek;

@@ -15,22 +15,15 @@ constexpr std::size_t max_skus_per_trip = 256;
 struct Cache::Node {
   Node(Address address, const CounterOptions& options)
       : server(std::move(address), options),
-        memory(options.key_prefix),
-        spares(options.take_ahead,
-               [this](const std::string& sku, auto done) {
-                 cells.submit_chore(sku, {Op::give_back}, Clock::now() + server.options().timeout,
-                                    std::move(done));
-               }),
+        known(options.key_prefix),
         cells(
             {.workers = options.connections,
              .max_pending = options.max_pending,
              .backoff = options.backoff,
              .log = options.log,
              .max_keys = server.is_redis() ? 1 : max_skus_per_trip},
-            [this] { return std::make_unique<CasWorker>(server, memory, spares); },
-            [this](const std::string& sku, Deadline now) {
-              return memory.must_go_alone(sku, now);
-            }),
+            [this] { return std::make_unique<CasWorker>(server, known); },
+            [this](const std::string& sku, Deadline now) { return known.goes_alone(sku, now); }),
         bulk({.max_pending = options.max_pending, .log = options.log},
              [this] { return Link(server); }) {}
 
@@ -44,8 +37,7 @@ struct Cache::Node {
   }
 
   Server server;
-  CellMemory memory;
-  Spares spares;
+  KnownCells known;
   CellDispatcher cells;
   TaskRunner<Link, BulkResult> bulk;
 };
@@ -76,7 +68,6 @@ Cache::Cache(CounterOptions options) : options_(std::move(options)) {
 Cache::~Cache() { stop(); }
 
 void Cache::close() {
-  for (const auto& node : nodes_) node->spares.stop();
   for (const auto& node : nodes_) node->cells.close();
 }
 
@@ -86,27 +77,34 @@ void Cache::stop() {
 }
 
 void Cache::submit(std::string_view sku, const CellRequest& request, CallTimes times,
-                   std::function<void(TakeResult)>&& done) {
+                   std::function<void(TakeResult)>&& done, Recipient recipient) {
   Node& node = *nodes_[route(name_hashes_, sku)];
-  if (request.op == Op::take && node.spares.enabled()) {
-    if (auto result = node.spares.take(sku, request.quantity, times, true)) {
-      return node.cells.answer_inline(std::move(*result), std::move(done));
-    }
-  }
   if (const auto failure = node.server.fail_fast()) {
-    return node.cells.refuse(*failure, std::move(done));
+    return node.cells.refuse(*failure, std::move(done), recipient);
   }
-  node.cells.submit(sku, request, times, std::move(done));
+  node.cells.submit(sku, request, times, std::move(done), recipient);
+}
+
+void Cache::refuse(std::string_view sku, const Outcome& outcome,
+                   std::function<void(TakeResult)> done, Recipient recipient) {
+  nodes_[route(name_hashes_, sku)]->cells.refuse(outcome, std::move(done), recipient);
+}
+
+void Cache::submit_chore(const std::string& sku, const CellRequest& request, Deadline deadline,
+                         std::function<void(TakeResult)> done) {
+  Node& node = *nodes_[route(name_hashes_, sku)];
+  if (const auto failure = node.server.fail_fast()) return done(TakeResult(*failure));
+  node.cells.submit_chore(sku, request, deadline, std::move(done));
 }
 
 std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view> skus,
                                     std::span<const Quantity> quantities, Deadline deadline) {
+  const Deadline began = Clock::now();
   std::vector<BulkRequest> requests(nodes_.size(), {.op = op});
   std::vector<std::vector<std::size_t>> positions(nodes_.size());
   for (std::size_t i = 0; i < skus.size(); ++i) {
     const std::size_t node = route(name_hashes_, skus[i]);
     positions[node].push_back(i);
-    if (op == BulkOp::erase) nodes_[node]->spares.withdraw(std::string(skus[i]));
     requests[node].keys.push_back(key_for(options_.key_prefix, skus[i]));
     if (op == BulkOp::load) requests[node].quantities.push_back(quantities[i]);
   }
@@ -123,6 +121,9 @@ std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view>
           result.each.empty() ? StockResult(result) : std::move(result.each[i]);
     }
   }
+  const Clock::duration latency = Clock::now() - began;
+  const std::lock_guard lock(mutex_);
+  for (const StockResult& result : results) count(bulk_stats_, result, latency);
   return results;
 }
 
@@ -142,11 +143,10 @@ Outcome Cache::ping(Deadline deadline) {
 }
 
 Stats Cache::stats() const {
-  Stats total;
-  for (const auto& node : nodes_) {
-    add(total, node->cells.stats());
-    add(total, node->spares.stats());
-  }
+  std::unique_lock lock(mutex_);
+  Stats total = bulk_stats_;
+  lock.unlock();
+  for (const auto& node : nodes_) add(total, node->cells.stats());
   return total;
 }
 

@@ -1,20 +1,22 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
 #include <stockcas/counter.hpp>
 
 #include "core/clock.hpp"
+#include "core/threads.hpp"
 #include "counter/cell.hpp"
 
 namespace stockcas::detail {
 
-enum class BulkOp;
+enum class BulkOp { peek, load, erase, ping };
 
 /// Routes calls to the cache servers. Each server has its own queue and workers, so one that hangs
-/// holds up no other. Counter and Inventory are built on this, and check the arguments.
+/// holds up no other. Counter, Gate and Inventory are built on this, and check the arguments.
 class Cache {
  public:
   /// Throws ConfigError.
@@ -23,10 +25,15 @@ class Cache {
 
   [[nodiscard]] const CounterOptions& options() const { return options_; }
 
-  /// Requests for one SKU are decided in the order they are submitted, except that with
-  /// `take_ahead` a take may be answered at once from spare units.
+  /// Requests for one SKU are decided in the order they are submitted.
   void submit(std::string_view sku, const CellRequest& request, CallTimes times,
-              std::function<void(TakeResult)>&& done);
+              std::function<void(TakeResult)>&& done, Recipient recipient = Recipient::library);
+  /// The same for a request that `max_pending` does not limit, nor `stats` count.
+  void submit_chore(const std::string& sku, const CellRequest& request, Deadline deadline,
+                    std::function<void(TakeResult)> done);
+  /// Counts and answers a call that needs no server.
+  void refuse(std::string_view sku, const Outcome& outcome, std::function<void(TakeResult)> done,
+              Recipient recipient);
 
   /// Blocks. One result for each SKU; `quantities` is for a load.
   std::vector<StockResult> run(BulkOp op, std::span<const std::string_view> skus,
@@ -46,6 +53,9 @@ class Cache {
   const CounterOptions options_;
   std::vector<std::uint64_t> name_hashes_;
   std::vector<std::unique_ptr<Node>> nodes_;
+
+  mutable std::mutex mutex_;
+  Stats bulk_stats_;  // each SKU of a `run` counts as one call
 };
 
 }  // namespace stockcas::detail

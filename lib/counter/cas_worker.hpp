@@ -1,77 +1,82 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
 #include "counter/cell_change.hpp"
-#include "counter/cell_memory.hpp"
+#include "counter/known_cells.hpp"
 #include "counter/link.hpp"
 
 namespace stockcas::detail {
 
-/// Reads cells, and writes each SKU's waiting calls with one cas. There are two ways to write.
-///
-/// - Posted: one round trip carries a cas for every SKU whose cell is known, with no replies, and
-///   then reads them all. Each cell's stamps say whether its write landed, and the read serves the
-///   next write. This is for memcached, and for cells that few others write.
-/// - Alone: one SKU is read, and then written by a cas that the server answers. A crowd pushes
-///   stamps out of a cell so fast that only this answer can tell a lost race from a win.
+/// One thread and its connection, which turn each SKU's waiting calls into one write. Start with
+/// cas_loop.cpp. The other three files are what the loop calls, or what goes round it.
 class CasWorker final : public CellDispatcher::Worker {
  public:
-  CasWorker(Server& server, CellMemory& memory, Spares& spares)
-      : server_(server), memory_(memory), spares_(spares), link_(server) {}
+  CasWorker(Server& server, KnownCells& cells) : server_(server), cells_(cells), link_(server) {}
   /// An exception may have cut a write short, and that write must not be taken for a later one.
   ~CasWorker() override { server_.retire_writer(); }
 
-  void serve(CellCalls& calls) override { serve_many({&calls, 1}); }
+  void serve(CellCalls& calls) override;
   void serve_many(std::span<CellCalls> batches) override;
 
  private:
   /// One SKU's part in an attempt.
   struct Job {
-    enum class Stage {
-      reading,
-      written,  // a write was sent, and what became of it is not known yet
-      done,
-    };
+    Job(CellCalls& calls, KnownCells& cells)
+        : calls(calls), owner(cells.recall(calls.key())), known(*owner), change(calls) {}
 
+    CellCalls& calls;
+    std::shared_ptr<KnownCell> owner;
+    KnownCell& known;
     CellChange change;
-    std::shared_ptr<KnownCell> known;
-    Stage stage = Stage::reading;
-    bool raced = true;  // the write followed its read so closely that to lose it is to lose a race
-    bool reads_claim = false;
-    bool miss_unconfirmed = false;
-
-    [[nodiscard]] bool done() const { return stage == Stage::done; }
+    bool fresh = false;  // `known` was read after every one of the calls was made
+    bool racing = true;  // the write follows its read so closely that to lose is to lose a race
+    std::uint64_t offer = 0;  // an unused roll of ours, which the next cas may open
   };
-  using Jobs = std::span<Job>;
+  using Jobs = std::vector<Job*>;
 
-  bool sell_spare_units(CellCalls& calls);
-  bool gives_way(Job& job);
-  [[nodiscard]] bool has_token(const Job& job) const;
-  [[nodiscard]] bool stamp_is_safe(const Job& job) const;
-  void prepare_posted_write(Job& job, bool shared);
-  void serve_alone(Job& job);
-  void exchange(Jobs jobs);
-  void recover(Jobs jobs);
+  /// Where the loop goes after a step.
+  enum class Next { decide, read_again, stop };
 
-  void read(CasStore& store, Jobs jobs);
-  bool conclude(Jobs jobs, bool reply_was_lost);
-  void after_read(Job& job);
-  void after_write(Job& job, bool reply_was_lost);
-  void send_again(Job& job);
-
+  // cas_loop.cpp
+  void cas_loop(Job& job);
+  std::optional<Outcome> gets(Job& job);
+  Verdict cas(Job& job);
   void won(Job& job);
-  void lost(Job& job);
-  void in_doubt(Job& job, const std::string& why);
+  std::optional<Clock::duration> lost(Job& job);
+
+  // tickets.cpp: the roll that ends a race.
+  [[nodiscard]] bool may_draw_unread(const Job& job) const;
+  void read_with_rolls(CasStore& store, Job& job);
+  Next use_roll(Job& job);
+  Next draw(Job& job);
+  Next close_roll(Job& job);
+  Next wait_for_roll(Job& job);
+  void ask_for_roll(Job& job);
+  void discard_rolls(Job& job);
+
+  // shared_trip.cpp: writes that get no reply, and so can share a round trip with their reads.
+  [[nodiscard]] bool may_post(const Job& job) const;
+  Verdict post(Job& job);
+  void exchange(CasStore& store, const Jobs& writers, const Jobs& all);
+  void learn(Job& job, Found found, const Stored& stored, std::uint64_t epoch, Deadline now);
+  void conclude(Job& job, Verdict verdict);
+  void answer_from_read(Job& job);
+
+  // lost_reply.cpp: what became of a write that got no answer.
+  Verdict judge_posted(Job& job);
+  Verdict recover(Job& job);
+  void recover(Jobs jobs, const std::function<void(Job&, Verdict)>& judged);
+  Verdict send_again(Job& job);
+  void in_doubt(Job& job);
 
   Server& server_;
-  CellMemory& memory_;
-  Spares& spares_;
+  KnownCells& cells_;
   Link link_;
 
-  Deadline now_;  // as of the start of the attempt, or its last reply
-  WallTime wall_time_;
+  std::vector<std::uint64_t> dead_rolls_;  // to be deleted at the end of the attempt
   std::vector<Job> jobs_;
   std::vector<std::string_view> keys_;
 };

@@ -11,7 +11,7 @@
 namespace stockcas::detail {
 namespace {
 
-constexpr int format = 1;
+constexpr int format = 2;
 constexpr std::string_view format_label = "stockcas/";
 constexpr int hex = 16;
 
@@ -45,39 +45,39 @@ CellDecision increase(Cell& cell, Quantity units) {
   return set(cell, cell.quantity + units);
 }
 
-constexpr std::uint64_t from_release_1_0 = 1;
-constexpr std::uint64_t to_be_kept = 2;
+/// `renew` counts in a generation's low bits. The others stay for as long as the stamps do.
+constexpr std::uint64_t renewals = 1 << 16;
+
 constexpr int time_shift = 2;
 constexpr std::uint64_t time_values = 1 << 14;
 constexpr int identity_shift = 16;
-/// A kept stamp is relied on for 2 s. The rest is a margin for stalls, and for clocks that differ.
+/// A write may rest on a read that is a second old. The rest is a margin for stalls, and for clocks
+/// that differ.
 constexpr std::uint64_t seconds_kept = 5;
 
 std::uint64_t time_bits(WallTime time) {
   return static_cast<std::uint64_t>(time.time_since_epoch().count()) % time_values;
 }
 
-bool is_from_1_0(const Stamp& stamp) { return (stamp.writer & from_release_1_0) != 0; }
-
 bool is_by(const Stamp& stamp, std::uint64_t writer) {
   return stamp.writer >> identity_shift == writer >> identity_shift;
 }
 
-/// Whether the stamp's time is within `seconds` of `now`, on either side.
-bool is_within(const Stamp& stamp, std::uint64_t seconds, WallTime now) {
+/// On either side of `now`.
+bool is_recent(const Stamp& stamp, WallTime now) {
   const std::uint64_t age = (time_bits(now) - (stamp.writer >> time_shift)) % time_values;
-  return !is_from_1_0(stamp) && std::min(age, time_values - age) <= seconds;
+  return std::min(age, time_values - age) <= seconds_kept;
 }
 
-bool is_kept(const Stamp& stamp, std::uint64_t seconds, WallTime now) {
-  return (stamp.writer & to_be_kept) != 0 && is_within(stamp, seconds, now);
+std::string_view without_marks(std::string_view text) {
+  while (text.ends_with(closing_mark) || text.ends_with(asking_mark)) text.remove_suffix(1);
+  return text;
 }
 
-/// At most one other process has written lately. That bounds the stamps being kept to two.
-bool is_quiet(const Cell& cell, std::uint64_t writer, WallTime now) {
-  return std::ranges::count_if(cell.stamps, [&](const Stamp& stamp) {
-           return !is_by(stamp, writer) && is_within(stamp, seconds_kept, now);
-         }) <= 1;
+bool read_roll(std::string_view& text, Roll& roll) {
+  if (!text.starts_with(" roll=")) return true;
+  return read(text, " roll=", roll.id, hex) && read(text, ":", roll.size) && roll.id != 0 &&
+         roll.size > 0 && roll.size <= Roll::max_size;
 }
 
 }  // namespace
@@ -89,6 +89,10 @@ std::string to_text(const Cell& cell) {
   write(text, " gen=", cell.generation, hex);
   write(text, " ver=", cell.version);
   write(text, " qty=", cell.quantity);
+  if (cell.roll.id != 0) {
+    write(text, " roll=", cell.roll.id, hex);
+    write(text, ":", cell.roll.size);
+  }
   write(text, " dropped=", cell.dropped);
   text += " stamps=";
   for (const Stamp& stamp : cell.stamps) {
@@ -99,12 +103,13 @@ std::string to_text(const Cell& cell) {
 }
 
 std::optional<Cell> parse_cell(std::string_view text) {
+  text = without_marks(text);
   Cell cell;
   int found_format = 0;
-  if (!(read(text, format_label, found_format) && found_format == format &&
+  if (!(read(text, format_label, found_format) && found_format >= 1 && found_format <= format &&
         read(text, " gen=", cell.generation, hex) && read(text, " ver=", cell.version) &&
-        read(text, " qty=", cell.quantity) && read(text, " dropped=", cell.dropped) &&
-        skip(text, " stamps="))) {
+        read(text, " qty=", cell.quantity) && read_roll(text, cell.roll) &&
+        read(text, " dropped=", cell.dropped) && skip(text, " stamps="))) {
     return std::nullopt;
   }
   while (!text.empty()) {
@@ -116,20 +121,48 @@ std::optional<Cell> parse_cell(std::string_view text) {
     }
     cell.stamps.push_back(stamp);
   }
-  if (cell.quantity < 0 || cell.dropped > cell.version ||
-      cell.version == std::numeric_limits<std::uint64_t>::max()) {
+  if (cell.quantity < 0 || cell.quantity > std::numeric_limits<Quantity>::max() - cell.roll.size ||
+      cell.dropped > cell.version || cell.version == std::numeric_limits<std::uint64_t>::max()) {
     return std::nullopt;
   }
   return cell;
 }
 
+Tickets tickets_at(const Roll& roll, std::uint64_t counter) {
+  const auto drawn = static_cast<Quantity>((counter - Roll::start) % Roll::several);
+  if (drawn < roll.size) return {Tickets::State::open, roll.size - drawn};
+  const bool remainder = drawn > roll.size && counter - Roll::start >= Roll::several;
+  return {remainder ? Tickets::State::ending : Tickets::State::spent};
+}
+
 Found examine(const std::optional<std::string>& stored) {
   if (!stored) return {std::nullopt, Reason::not_seeded};
-  if (auto cell = parse_cell(*stored)) return {std::move(cell), Reason::none};
-  std::string_view text = *stored;
+  std::string_view text = without_marks(*stored);
+  const std::string_view marks = std::string_view(*stored).substr(text.size());
+  std::optional<Cell> cell = parse_cell(text);
+  // A mark alone is what Redis makes of an append to an absent key.
+  if (cell ? marks.find(closing_mark) != marks.npos : text.empty() && !marks.empty()) {
+    return {std::nullopt, Reason::not_seeded};
+  }
+  if (cell) {
+    const Tickets unread{Tickets::State::unread, cell->roll.size};
+    return {std::move(cell), Reason::none, unread.left > 0 ? unread : Tickets(), !marks.empty()};
+  }
   int found_format = 0;
   const bool later = read(text, format_label, found_format) && found_format > format;
   return {std::nullopt, later ? Reason::misconfigured : Reason::corrupt};
+}
+
+Found examine(const std::optional<std::string>& stored, const Roll& roll,
+              const std::optional<std::string>& stored_roll) {
+  Found found = examine(stored);
+  if (roll.id == 0 || found.roll() != roll) return found;
+  std::string_view text = stored_roll ? *stored_roll : std::string_view();
+  std::uint64_t counter = 0;
+  if (!read(text, "", counter) || counter < Roll::start) return {std::nullopt, Reason::not_seeded};
+  found.tickets = tickets_at(roll, counter);
+  if (text.starts_with(closing_mark)) found.tickets.state = Tickets::State::ending;
+  return found;
 }
 
 Outcome outcome_for(Reason reason) {
@@ -162,14 +195,13 @@ CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_
         return {Reason::overflow};
       }
       cell.quantity = std::max<Quantity>(cell.quantity + request.quantity, 0);
-      cell.generation = new_generation;
+      cell.generation = cell.generation / renewals * renewals + (cell.generation + 1) % renewals;
       return {.changed = true};
     case Op::restock: return increase(cell, request.quantity);
     case Op::raise_to: return set(cell, std::max(cell.quantity, request.quantity));
     case Op::lower_to: return set(cell, std::min(cell.quantity, request.quantity));
     case Op::load: return {Reason::already_seeded};
-    case Op::peek:
-    case Op::give_back: break;
+    case Op::peek: break;
   }
   return {};
 }
@@ -183,36 +215,23 @@ const Stamp* find_stamp(const Cell& cell, std::uint64_t writer) {
 }
 
 void stamp(Cell& cell, std::uint64_t writer, WallTime now) {
-  const std::uint64_t keep = is_quiet(cell, writer, now) ? to_be_kept : 0;
-  std::erase_if(cell.stamps, [&](const Stamp& stamp) { return is_by(stamp, writer); });
-  if (cell.stamps.size() == Cell::max_stamps) {
-    const auto dropped =
-        std::find_if_not(cell.stamps.begin(), cell.stamps.end() - 1,
-                         [&](const Stamp& stamp) { return is_kept(stamp, seconds_kept, now); });
-    cell.dropped = std::max(cell.dropped, dropped->version);
-    cell.stamps.erase(dropped);
+  std::vector<Stamp>& stamps = cell.stamps;
+  std::erase_if(stamps, [&](const Stamp& stamp) { return is_by(stamp, writer); });
+  while (stamps.size() >= Cell::max_stamps ||
+         (stamps.size() >= Cell::usual_stamps && !is_recent(stamps.front(), now))) {
+    cell.dropped = std::max(cell.dropped, stamps.front().version);
+    stamps.erase(stamps.begin());
   }
-  cell.stamps.push_back({writer | time_bits(now) << time_shift | keep, ++cell.version});
+  stamps.push_back({writer | time_bits(now) << time_shift, ++cell.version});
 }
 
-bool keeps_stamp(const Cell& cell, std::uint64_t writer, WallTime now) {
-  const Stamp* ours = find_stamp(cell, writer);
-  return ours != nullptr && is_kept(*ours, 2, now) && is_quiet(cell, writer, now);
-}
-
-bool is_crowded(const Cell& cell, WallTime now) {
-  constexpr std::ptrdiff_t crowd = Cell::max_stamps * 3 / 4;
-  // Release 1.0 keeps nobody's stamp, and does not say when it wrote. It counts while it writes
-  // last.
-  const bool beside_1_0 = !cell.stamps.empty() && is_from_1_0(cell.stamps.back());
-  return std::ranges::count_if(cell.stamps, [&](const Stamp& stamp) {
-           return is_within(stamp, 1, now) || (beside_1_0 && is_from_1_0(stamp));
-         }) >= crowd;
+bool continues(const Cell& before, const std::optional<Cell>& now) {
+  return now && now->generation / renewals == before.generation / renewals;
 }
 
 Verdict judge(const Cell& sent, const std::optional<Cell>& now) {
   // The cell we wrote to is gone, and its stamps with it.
-  if (!now || now->generation != sent.generation) return Verdict::in_doubt;
+  if (!now || !continues(sent, now)) return Verdict::in_doubt;
 
   const Stamp* ours = find_stamp(*now, sent.stamps.back().writer);
   const bool stamped = ours != nullptr;

@@ -20,9 +20,8 @@ inline WallTime wall_time() {
 
 /// The version that a writer last wrote.
 ///
-/// The top 48 bits of `writer` say who. Release 1.0 fills the rest with random bits, the lowest
-/// always set. Here that bit is clear, the next asks for the stamp to be kept, and the other 14 are
-/// the time in seconds. A wrong clock can cause doubt, but never a wrong answer.
+/// The top 48 bits of `writer` say who, and the next 14 are the time in seconds. A wrong clock can
+/// cause doubt, but never a wrong answer.
 struct Stamp {
   std::uint64_t writer = 0;
   std::uint64_t version = 0;
@@ -30,37 +29,93 @@ struct Stamp {
   bool operator==(const Stamp&) const = default;
 };
 
-/// stockcas/1 gen=9f3c5a ver=7 qty=493 dropped=0 stamps=c41d:5,7be2:7
+/// Units that were moved out of a cell, for every process to draw from without a race. The roll is
+/// a key of its own, whose counter says how many of its tickets have been drawn.
+struct Roll {
+  /// The counter starts here, so that one which Redis has created again from 0 is no roll.
+  static constexpr std::uint64_t start = 1'000'000'000'000'000'000;
+  /// A draw for a take of several units adds this too. Such a draw can be left with a remainder.
+  static constexpr std::uint64_t several = 1'000'000'000'000;
+  /// Keeps the two counts apart, even if 100,000 processes each ask for the whole roll.
+  static constexpr Quantity max_size = 10'000'000;
+
+  std::uint64_t id = 0;  // random; 0 if there is no roll
+  Quantity size = 0;
+
+  bool operator==(const Roll&) const = default;
+};
+
+/// Appended to a roll, this stops the draws: `incr` refuses what is not a number, and the count
+/// stays for anybody to read. Appended to a cell, it stops the writes, and the cell is missing.
+inline constexpr std::string_view closing_mark = "!";
+/// Appended to a cell, this asks its next writer for a roll.
+inline constexpr std::string_view asking_mark = "?";
+
+/// stockcas/2 gen=9f3c5a ver=7 qty=0 roll=51e0:493 dropped=0 stamps=c41d:5,7be2:7
 struct Cell {
-  static constexpr std::size_t max_stamps = 16;
+  static constexpr std::size_t usual_stamps = 16;
+  static constexpr std::size_t max_stamps = 256;
 
   std::uint64_t generation = 0;  // random; tells this cell from one that replaced it
   std::uint64_t version = 0;
-  Quantity quantity = 0;
+  Quantity quantity = 0;        // the stock is this, and the roll's tickets that are left
   std::uint64_t dropped = 0;    // the highest version pushed off `stamps`
   std::vector<Stamp> stamps{};  // oldest first
+  Roll roll{};
 
   bool operator==(const Cell&) const = default;
 };
 
 std::string to_text(const Cell& cell);
+/// Reads formats 1 and 2. They differ only in the roll. Any marks at the end are ignored.
 std::optional<Cell> parse_cell(std::string_view text);
+
+/// What is known of a cell's roll.
+struct Tickets {
+  enum class State {
+    none,
+    unread,  // only the cell was read, so `left` is the most that there can be
+    open,
+    spent,
+    /// It was closed, or its last draw may have left a remainder. The process that did this is
+    /// about to write the cell.
+    ending,
+  };
+
+  State state = State::none;
+  Quantity left = 0;
+
+  [[nodiscard]] bool on_sale() const { return state == State::unread || state == State::open; }
+};
+
+/// REQUIRES: `counter` is at least `Roll::start`.
+Tickets tickets_at(const Roll& roll, std::uint64_t counter);
 
 /// What a read found under a key.
 struct Found {
   std::optional<Cell> cell;
   /// Without a cell: `not_seeded`, `corrupt`, or `misconfigured` for one in a later format.
   Reason problem = Reason::none;
+  Tickets tickets{};
+  bool asked_for_roll = false;
+
+  [[nodiscard]] Roll roll() const { return cell ? cell->roll : Roll(); }
+  [[nodiscard]] std::optional<Quantity> stock() const {
+    return cell ? std::optional(cell->quantity + tickets.left) : std::nullopt;
+  }
 };
 Found examine(const std::optional<std::string>& stored);
+/// The same, given what was `stored_roll` for `roll` just before. If the cell still names that
+/// roll, its tickets are counted; and if they have been evicted, the cell is missing too.
+Found examine(const std::optional<std::string>& stored, const Roll& roll,
+              const std::optional<std::string>& stored_roll);
 
 /// The outcome for `reason`, with words for the problems that `examine` reports.
 Outcome outcome_for(Reason reason);
 
-/// `deduct` is a take that stops at zero instead of being refused. `give_back` is a peek that has
-/// the process's spare units written back. `renew` adds a signed quantity, stopping at zero, and
-/// gives the cell a new generation, which voids every receipt.
-enum class Op { take, deduct, put_back, restock, peek, load, raise_to, lower_to, renew, give_back };
+/// `deduct` is a take that stops at zero instead of being refused. `renew` adds a signed quantity,
+/// stopping at zero, and gives the cell a new generation, which voids every receipt.
+enum class Op { take, deduct, put_back, restock, peek, load, raise_to, lower_to, renew };
 
 struct CellRequest {
   Op op = Op::peek;
@@ -74,6 +129,7 @@ struct CellDecision {
 };
 
 /// Applies one request to `found`. A `load` that creates the cell gives it `new_generation`.
+/// REQUIRES: the cell's quantity includes its tickets.
 CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_generation);
 
 /// A writer's id, made from random bits.
@@ -83,15 +139,17 @@ const Stamp* find_stamp(const Cell& cell, std::uint64_t writer);
 
 /// Makes `cell` the next version, written by `writer`.
 ///
-/// A full cell drops its oldest stamp, except that those written to a quiet cell are kept for a few
-/// seconds. Their writers can then tell what became of their next writes, even if a crowd arrives.
+/// Past `usual_stamps`, a cell drops only stamps that are some seconds old. So a writer can tell
+/// what became of its write, even if a crowd arrives just then.
 void stamp(Cell& cell, std::uint64_t writer, WallTime now);
-/// Whether the writer's stamp is being kept, and its next one would be too.
-bool keeps_stamp(const Cell& cell, std::uint64_t writer, WallTime now);
-/// Whether so many write the cell that any other stamp may be dropped within a round trip.
-bool is_crowded(const Cell& cell, WallTime now);
+/// Whether so many write the cell that it might have to drop a recent stamp.
+inline bool is_crowded(const Cell& cell) { return cell.stamps.size() >= Cell::max_stamps / 8; }
 
-enum class Verdict { applied, not_applied, in_doubt, send_again };
+/// Whether `now` is a later state of `before`, and not a cell that was loaded in its place.
+bool continues(const Cell& before, const std::optional<Cell>& now);
+
+/// What became of a write. `refused` is the server's word, and `judge` never gives it.
+enum class Verdict { applied, not_applied, in_doubt, send_again, refused };
 
 /// The lost-reply rule: what became of `sent`, a stamped cell whose write got no answer, given the
 /// cell that is stored `now`.

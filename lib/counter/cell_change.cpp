@@ -1,62 +1,81 @@
 #include "counter/cell_change.hpp"
 
-#include <cassert>
-#include <limits>
+#include <algorithm>
+#include <stdexcept>
 
 #include "counter/receipts.hpp"
 
 namespace stockcas::detail {
+namespace {
 
-bool CellChange::decide(const Found& found) {
-  discard();
-  returned_ = spares_->withdraw(calls_->key());
-  start_from(found);
-  decide_rest();
-  raises_ = after_.cell && (!found.cell || after_.cell->quantity > found.cell->quantity);
-  return changed_;
+/// What these do depends on the exact stock, so no ticket may be drawn meanwhile.
+bool needs_whole_stock(Op op) {
+  return op == Op::raise_to || op == Op::lower_to || op == Op::renew;
 }
 
-void CellChange::start_from(const Found& found) {
+}  // namespace
+
+void CellChange::start_from(const Found& found, Quantity floor) {
   after_ = found;
+  if (after_.cell) after_.cell->quantity += found.tickets.left;
+  floor_ = floor;
   decided_.clear();
   decided_.reserve(calls_->size());
-  changed_ = false;
-  sold_ = 0;
-  if (returned_.units == 0) return;
-  // Spare units end with the cell that they came from.
-  const CellRequest put_back{Op::put_back, returned_.units, returned_.generation};
-  if (!detail::decide(after_, put_back, 0).changed) returned_ = {};
+  changed_ = took_ = false;
 }
 
-void CellChange::decide_rest() {
-  const std::uint64_t new_generation = random_bits();
-  for (std::size_t i = decided_.size(); i < calls_->size(); ++i) {
+void CellChange::decide_up_to(std::size_t count) {
+  const bool on_sale = after_.tickets.on_sale();
+  const std::uint64_t new_generation = after_.cell ? 0 : random_bits();
+  for (std::size_t i = decided_.size(); i < count; ++i) {
     const CellRequest& request = (*calls_)[i];
+    const Quantity quantity = after_.cell ? after_.cell->quantity : 0;
+    const std::uint64_t generation = after_.cell ? after_.cell->generation : new_generation;
     const CellDecision decision = detail::decide(after_, request, new_generation);
-    changed_ |= decision.changed || (request.op == Op::give_back && returned_.units > 0);
-    if (request.op == Op::take && decision.changed) {
-      sold_ += std::min(request.quantity, std::numeric_limits<Quantity>::max() / 2 - sold_);
+    if (!after_.cell) {
+      decided_.push_back({decision, std::nullopt, 0});
+      continue;
     }
-    decided_.push_back({decision, after_.cell ? std::optional(after_.cell->quantity) : std::nullopt,
-                        after_.cell ? after_.cell->generation : 0});
+    Cell& cell = *after_.cell;
+    const bool out_of_reach = cell.quantity < floor_ || needs_whole_stock(request.op);
+    if (on_sale && (decision.changed ? out_of_reach : !fresh_)) {
+      cell.quantity = quantity;
+      cell.generation = generation;
+      return;
+    }
+    changed_ |= decision.changed;
+    took_ |= decision.changed && request.op == Op::take;
+    decided_.push_back({decision, cell.quantity, cell.generation});
   }
 }
 
-bool CellChange::seal(const Found& found, std::uint64_t writer, WallTime now) {
-  assert(changed_);
+CellChange::Plan CellChange::decide(const Found& found, bool must_end_roll) {
+  fresh_ = true;
+  must_end_roll_ = must_end_roll;
+  start_from(found, found.tickets.on_sale() ? found.tickets.left : 0);
+  decide_up_to(calls_->size());
+  if (changed_ || must_end_roll) return Plan::write;
+  return decided_.empty() && found.tickets.on_sale() ? Plan::close_roll : Plan::answer;
+}
+
+bool CellChange::seal(const Found& found, std::uint64_t writer, std::uint64_t offer) {
+  const std::size_t count = calls_->size();
   calls_->seal();
-  if (calls_->size() != decided_.size()) start_from(found);
-  calls_->gather();
-  decide_rest();
-  if (!changed_ || !after_.cell) {
-    discard();
-    return false;
-  }
+  if (calls_->size() != count) start_from(found, floor_);
+  // The cas proves that the cell was current for late calls too. It proves nothing about a roll.
+  if (!found.tickets.on_sale()) calls_->gather();
+  decide_up_to(calls_->size());
+  if (!(changed_ || must_end_roll_) || !after_.cell) return false;
+
   Cell& cell = *after_.cell;
-  block_ = {sold_ > 0 ? spares_->block_size(calls_->key(), cell.quantity) : 0, cell.generation};
-  cell.quantity -= block_.units;
-  raises_ = !found.cell || cell.quantity > found.cell->quantity;
-  stamp(cell, writer, now);
+  raises_ = !found.cell || cell.quantity > found.stock();
+  if (!found.tickets.on_sale()) {
+    const Quantity size = offer != 0 && took_ ? std::min(cell.quantity, Roll::max_size) : 0;
+    cell.roll = size > 0 ? Roll{offer, size} : Roll();
+    after_.tickets = size > 0 ? Tickets{Tickets::State::open, size} : Tickets();
+  }
+  cell.quantity -= after_.tickets.left;
+  stamp(cell, writer, wall_time());
   return true;
 }
 
@@ -65,26 +84,32 @@ const Cell& CellChange::cell() const {
   return *after_.cell;
 }
 
-void CellChange::answer_unchanged() {
-  assert(!changed_);
-  discard();
-  answer();
+Quantity CellChange::plan_draw(const Found& found, bool fresh) {
+  const Quantity stock = found.stock().value_or(0);
+  fresh_ = fresh;
+  start_from(found, stock - found.tickets.left);
+  decide_up_to(calls_->size());
+  // The draw ends where the stock is lowest. Put-backs behind that have no take to go to.
+  const auto lowest = std::ranges::min_element(decided_, {}, &Decided::available);
+  if (lowest == decided_.end()) return 0;
+  decided_.erase(lowest + 1, decided_.end());
+  return std::max<Quantity>(stock - decided_.back().available.value_or(stock), 0);
 }
 
-void CellChange::landed() {
-  returned_ = {};
-  spares_->wrote(calls_->key(), block_, sold_, cell().quantity);
-  answer();
-}
-
-void CellChange::in_doubt(const Outcome& doubt) {
-  returned_ = {};  // They may be in the cell again, so they must not be sold from here too.
+bool CellChange::wants_several() const {
   for (std::size_t i = 0; i < decided_.size(); ++i) {
-    if (decided_[i].decision.changed) calls_->answer(i, doubt);
+    if (decided_[i].decision.changed && (*calls_)[i].quantity > 1) return true;
   }
+  return false;
 }
 
-void CellChange::discard() { spares_->restore(calls_->key(), std::exchange(returned_, {})); }
+Quantity CellChange::apply_draw(const Found& found, Quantity wanted, Quantity drawn) {
+  const std::size_t planned = decided_.size();
+  fresh_ &= drawn == wanted;  // a take is not refused while its tickets are still in our hands
+  start_from(found, found.stock().value_or(0) - drawn);
+  decide_up_to(planned);
+  return decided_.empty() ? drawn : decided_.back().available.value_or(floor_) - floor_;
+}
 
 void CellChange::answer() {
   for (std::size_t i = 0; i < decided_.size(); ++i) {
@@ -94,6 +119,12 @@ void CellChange::answer() {
     if ((*calls_)[i].op == Op::take && result.applied()) {
       Receipts::issue(result, calls_->key(), (*calls_)[i].quantity, generation);
     }
+  }
+}
+
+void CellChange::in_doubt(const Outcome& doubt) {
+  for (std::size_t i = 0; i < decided_.size(); ++i) {
+    if (decided_[i].decision.changed) calls_->answer(i, doubt);
   }
 }
 

@@ -7,44 +7,55 @@
 
 #include "core/dispatcher.hpp"
 #include "counter/cell.hpp"
-#include "counter/spares.hpp"
 
 namespace stockcas::detail {
 
 using CellDispatcher = Dispatcher<std::string, CellRequest, TakeResult>;
 using CellCalls = CellDispatcher::Calls;
 
-/// What one SKU's calls would do to its cell, and what they would be told. No I/O.
+/// What one SKU's calls would do to its stock, and what they would be told. No I/O.
 ///
-/// It holds the process's spare units of the SKU from `decide` until `landed`, `in_doubt` or
-/// `discard`.
+/// Calls are decided in order, against the cell's quantity and its tickets together. While a roll
+/// is on sale, one write can reach only one of the two, so the deciding stops at the first call
+/// that needs the other. The calls from there on are left for the next attempt.
 class CellChange {
  public:
-  CellChange(CellCalls& calls, Spares& spares) : calls_(&calls), spares_(&spares) {}
+  enum class Plan {
+    answer,      // the calls change nothing
+    write,       // `seal`, and write `cell`
+    close_roll,  // the first call needs the tickets to be in the cell
+  };
 
-  [[nodiscard]] CellCalls& calls() const { return *calls_; }
+  explicit CellChange(CellCalls& calls) : calls_(&calls) {}
 
-  /// Decides the calls against `found`. True if they change the cell.
-  bool decide(const Found& found);
-  /// Seals the calls and lets in those that have arrived since, takes a block of spare units, and
-  /// stamps the cell. Late calls may join only a write: its cas proves that the cell was current
-  /// for them. False if the calls that changed the cell have run out of time.
-  /// REQUIRES: `decide` has just returned true for `found`.
-  bool seal(const Found& found, std::uint64_t writer, WallTime now);
-
-  /// The cell to write. REQUIRES: `seal` returned true.
+  /// Decides the calls against `found`. A write takes in a roll that is no longer on sale, and is
+  /// made for that alone if `must_end_roll`. REQUIRES: the roll has been read, if there is one.
+  Plan decide(const Found& found, bool must_end_roll = false);
+  /// Seals the calls, lets in those that have arrived since, and stamps the cell. If units were
+  /// taken, the rest go into the roll `offer`, if any. False if the calls that changed the cell
+  /// have run out of time. REQUIRES: `decide` has just returned `write` for `found`.
+  bool seal(const Found& found, std::uint64_t writer, std::uint64_t offer = 0);
+  /// The cell to write, and its tickets. REQUIRES: `seal` returned true.
+  [[nodiscard]] const Found& after() const { return after_; }
   [[nodiscard]] const Cell& cell() const;
-  /// The cell would hold more than it did.
+  /// The stock would be higher than it was.
   [[nodiscard]] bool raises() const { return raises_; }
 
-  /// Answers calls that change nothing. REQUIRES: `found` was read after all of them were made.
-  void answer_unchanged();
-  /// The cell was written: answers the calls.
-  void landed();
+  /// How many tickets the first calls need, less what the put-backs among them bring. Calls that
+  /// change nothing may be among them only if `found` is `fresh`: read after they were made.
+  Quantity plan_draw(const Found& found, bool fresh);
+  /// Whether any of those calls is for more than one unit.
+  [[nodiscard]] bool wants_several() const;
+  /// Decides those calls again, now that `found` has the tickets that were left before the draw,
+  /// and `drawn` of them are ours. Returns the units that are left over.
+  Quantity apply_draw(const Found& found, Quantity wanted, Quantity drawn);
+
+  /// How many calls, from the first, have been decided.
+  [[nodiscard]] std::size_t size() const { return decided_.size(); }
+  /// Answers them. REQUIRES: their write has landed; or they need none, and the read was fresh.
+  void answer();
   /// Answers the calls that the write was for. The others are in no doubt, and are decided afresh.
   void in_doubt(const Outcome& doubt);
-  /// Nothing was written, and nothing will be.
-  void discard();
 
  private:
   struct Decided {
@@ -53,19 +64,18 @@ class CellChange {
     std::uint64_t generation;
   };
 
-  void start_from(const Found& found);
-  void decide_rest();
-  void answer();
+  void start_from(const Found& found, Quantity floor);
+  void decide_up_to(std::size_t count);
 
   CellCalls* calls_;
-  Spares* spares_;
   Found after_;
   std::vector<Decided> decided_;
+  Quantity floor_ = 0;  // the part of the stock that this write cannot reach
+  bool fresh_ = true;
+  bool must_end_roll_ = false;
   bool changed_ = false;
+  bool took_ = false;
   bool raises_ = false;
-  Quantity sold_ = 0;
-  SpareUnits returned_;
-  SpareUnits block_;
 };
 
 }  // namespace stockcas::detail

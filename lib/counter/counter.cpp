@@ -1,17 +1,19 @@
 #include <stockcas/counter.hpp>
 
 #include "core/clock.hpp"
+#include "core/intake.hpp"
 #include "core/require.hpp"
 #include "core/threads.hpp"
-#include "counter/bulk.hpp"
 #include "counter/cache.hpp"
 #include "counter/receipts.hpp"
+#include "counter/take_ahead.hpp"
 
 namespace stockcas {
 
 using detail::BulkOp;
 using detail::CellRequest;
 using detail::Op;
+using detail::Recipient;
 using detail::require_id;
 using detail::require_quantity;
 using detail::usable;
@@ -22,23 +24,47 @@ const Receipt& TakeResult::receipt() const {
 }
 
 struct Counter::Impl {
-  explicit Impl(CounterOptions options) : cache(std::move(options)) {}
+  explicit Impl(CounterOptions options) : cache(std::move(options)) {
+    if (cache.options().take_ahead > 0) ahead.emplace(cache);
+  }
 
   [[nodiscard]] detail::Deadline deadline(const CallOptions& call) const {
     return detail::deadline_for(call, cache.options().timeout);
   }
 
-  [[nodiscard]] detail::CallTimes times(const CallOptions& call) const {
-    return {call, cache.options().timeout};
+  void submit(std::string_view sku, const CellRequest& request, const CallOptions& call,
+              std::function<void(TakeResult)>&& done, Recipient recipient) {
+    const detail::CallTimes times(call, cache.options().timeout);
+    if (ahead && request.op == Op::take) {
+      return ahead->take(sku, request.quantity, times, std::move(done), recipient);
+    }
+    if (ahead) ahead->give_back(sku);
+    cache.submit(sku, request, times, std::move(done), recipient);
   }
 
   TakeResult run(std::string_view sku, const CellRequest& request, const CallOptions& call) {
     return detail::wait_for<TakeResult>(
-        [&](auto done) { cache.submit(sku, request, times(call), done); });
+        [&](auto done) { submit(sku, request, call, done, Recipient::library); });
+  }
+
+  void put_back(const Receipt& receipt, const CallOptions& call,
+                std::function<void(StockResult)> done, Recipient recipient) {
+    const CellRequest request = detail::Receipts::undo(receipt);
+    const auto used = detail::Receipts::used(receipt);
+    if (used->exchange(true)) {
+      const Outcome again = detail::refused(Reason::stale_receipt, "it has been put back already");
+      return cache.refuse(receipt.sku(), again, std::move(done), recipient);
+    }
+    const auto finished = [used, done = std::move(done)](const TakeResult& result) {
+      if (result.effect() == Effect::not_applied) *used = false;  // so it can be tried again
+      done(result);
+    };
+    submit(receipt.sku(), request, call, finished, recipient);
   }
 
   detail::ForkGuard fork;
   detail::Cache cache;
+  std::optional<detail::TakeAhead> ahead;
 };
 
 detail::Cache& detail::cache_of(Counter& counter) { return usable(counter.impl_).cache; }
@@ -53,23 +79,22 @@ TakeResult Counter::take(std::string_view sku, Quantity quantity, CallOptions ca
 }
 
 StockResult Counter::put_back(const Receipt& receipt, CallOptions call) {
-  return usable(impl_).run(receipt.sku(), detail::Receipts::undo(receipt), call);
+  Impl& impl = usable(impl_);
+  return detail::wait_for<StockResult>(
+      [&](auto done) { impl.put_back(receipt, call, done, Recipient::library); });
 }
 
 void Counter::async_take(std::string_view sku, Quantity quantity, CallOptions call,
                          std::function<void(TakeResult)> done) {
   require_quantity(sku, quantity);
   detail::require_callback(done);
-  Impl& impl = usable(impl_);
-  impl.cache.submit(sku, {Op::take, quantity}, impl.times(call), std::move(done));
+  usable(impl_).submit(sku, {Op::take, quantity}, call, std::move(done), Recipient::user);
 }
 
 void Counter::async_put_back(const Receipt& receipt, CallOptions call,
                              std::function<void(StockResult)> done) {
   detail::require_callback(done);
-  Impl& impl = usable(impl_);
-  impl.cache.submit(receipt.sku(), detail::Receipts::undo(receipt), impl.times(call),
-                    std::move(done));
+  usable(impl_).put_back(receipt, call, std::move(done), Recipient::user);
 }
 
 StockResult Counter::peek(std::string_view sku, CallOptions call) {
@@ -100,6 +125,7 @@ StockResult Counter::lower_to(std::string_view sku, Quantity quantity, CallOptio
 Outcome Counter::erase(std::string_view sku, CallOptions call) {
   require_id("SKU", sku);
   Impl& impl = usable(impl_);
+  if (impl.ahead) impl.ahead->give_back(sku);
   return impl.cache.run(BulkOp::erase, {&sku, 1}, {}, impl.deadline(call)).front();
 }
 
@@ -128,6 +154,11 @@ Outcome Counter::ping(CallOptions call) {
   return impl.cache.ping(impl.deadline(call));
 }
 
-Stats Counter::stats() const { return detail::readable(impl_).cache.stats(); }
+Stats Counter::stats() const {
+  const Impl& impl = detail::readable(impl_);
+  Stats total = impl.cache.stats();
+  if (impl.ahead) detail::add(total, impl.ahead->stats());
+  return total;
+}
 
 }  // namespace stockcas

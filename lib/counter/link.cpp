@@ -1,7 +1,5 @@
 #include "counter/link.hpp"
 
-#include <cassert>
-
 #include "core/backoff.hpp"
 #include "core/clock.hpp"
 #include "core/log.hpp"
@@ -12,6 +10,7 @@ namespace stockcas::detail {
 constexpr std::chrono::milliseconds rest_after_failure{100};
 
 std::unique_ptr<CasStore> Server::connect() const {
+  if (memory_) return open_memory(*memory_);
 #ifdef STOCKCAS_WITH_REDIS
   if (is_redis()) return open_redis(address_, options_.io_timeout);
 #endif
@@ -47,25 +46,6 @@ std::uint64_t Server::writer() {
   std::uint64_t id = writer_;
   if (id == 0) writer_ = id = new_writer(random_bits());
   return id;
-}
-
-std::variant<Write, Outcome> Link::write(std::string_view key, std::string_view value,
-                                         std::optional<std::uint64_t> token) {
-  assert(open());
-  Write result = Write::unknown;
-  try {
-    result = token ? store_->swap(key, value, *token) : store_->add(key, value);
-  } catch (const StoreError& error) {
-    close();
-    return refused(error.reason, server_.describe(error.what()));
-  }
-  if (result == Write::unknown) close();
-  return result;
-}
-
-void Link::close() {
-  store_.reset();
-  server_.revoke_tokens();
 }
 
 }  // namespace stockcas::detail

@@ -6,13 +6,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <variant>
 
 #include <stockcas/counter.hpp>
 
 #include "core/clock.hpp"
 #include "core/outcomes.hpp"
-#include "counter/cas_store.hpp"
+#include "counter/store.hpp"
 
 namespace stockcas::detail {
 
@@ -27,6 +26,13 @@ class Server {
   [[nodiscard]] std::unique_ptr<CasStore> connect() const;
   /// `what`, behind the server's name.
   [[nodiscard]] std::string describe(std::string_view what) const;
+  /// The answer for a write that the server refused.
+  [[nodiscard]] Outcome no_room() const {
+    return refused(Reason::unavailable, describe(no_room_message));
+  }
+  [[nodiscard]] std::string roll_key(std::uint64_t id) const {
+    return roll_key_for(options_.key_prefix, id);
+  }
 
   /// While the server is down, the answer to give at once. Now and then it lets one call through,
   /// to see whether the server is back.
@@ -51,6 +57,8 @@ class Server {
  private:
   const Address address_;
   const CounterOptions& options_;
+  const std::shared_ptr<Memory> memory_ =
+      address_.kind == Address::Kind::memory ? new_memory() : nullptr;
   std::atomic<std::uint64_t> writer_{0};
   std::atomic<std::uint64_t> epoch_{1};
   std::atomic<std::uint64_t> revoked_before_{1};
@@ -100,14 +108,30 @@ class Link {
     }
   }
 
-  /// Writes, and waits for the answer: a swap if there is a `token`, and otherwise an add. Returns
-  /// an Outcome if the server refused to store anything.
-  /// REQUIRES: the connection is open, and the token is good on it.
-  std::variant<Write, Outcome> write(std::string_view key, std::string_view value,
-                                     std::optional<std::uint64_t> token);
+  struct Written {
+    Write result;
+    Outcome refusal{};  // for `Write::refused`
+  };
+
+  /// Makes one write, `send(CasStore&)`, which waits for the server's answer.
+  /// REQUIRES: the connection is open, and any token is good on it.
+  template <class Send>
+  Written write(Send send) {
+    try {
+      const Write result = send(*store_);
+      if (result == Write::unknown || result == Write::refused) close();
+      return {result, result == Write::refused ? server_.no_room() : Outcome()};
+    } catch (const StoreError& error) {
+      close();
+      return {Write::refused, refused(error.reason, server_.describe(error.what()))};
+    }
+  }
 
  private:
-  void close();
+  void close() {
+    store_.reset();
+    server_.revoke_tokens();
+  }
 
   Server& server_;
   std::unique_ptr<CasStore> store_;

@@ -1,11 +1,13 @@
 #include <libmemcached/memcached.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdint>
+#include <ctime>
 #include <limits>
 #include <new>
 
-#include "counter/cas_store.hpp"
+#include "counter/store.hpp"
 
 static_assert(LIBMEMCACHED_VERSION_HEX >= 0x001001004,
               "libmemcached before 1.1.4 can pair a late reply with the wrong request");
@@ -37,7 +39,7 @@ bool is_no_room(memcached_return_t code) {
 
 // Compared exactly: only these codes prove anything about a write.
 Write classify(memcached_return_t code) {
-  if (is_no_room(code)) throw StoreError(Reason::unavailable, no_room_message);
+  if (is_no_room(code)) return Write::refused;
   switch (code) {
     case MEMCACHED_SUCCESS: return Write::stored;
     case MEMCACHED_DATA_EXISTS:
@@ -59,12 +61,13 @@ class MemcachedStore final : public CasStore {
     check(address.kind == Address::Kind::memcached_socket
               ? memcached_server_add_unix_socket(handle(), address.host.c_str())
               : memcached_server_add(handle(), address.host.c_str(), address.port));
+    if (address.password) log_in(address.user + " " + *address.password);
   }
 
-  std::vector<Stored> read(Keys keys, std::size_t hints) override {
+  std::vector<Stored> read(Keys keys, bool /*for_swap*/) override {
     for (int tries = 0; tries < 8; ++tries) {
       std::vector<Stored> found = fetch(keys);
-      if (confirm_misses(keys.subspan(hints), std::span(found).subspan(hints))) return found;
+      if (confirm_misses(keys, found)) return found;
     }
     throw StoreError(Reason::unavailable, "the server holds a key that it will not return");
   }
@@ -75,6 +78,21 @@ class MemcachedStore final : public CasStore {
 
   Write add(std::string_view key, std::string_view value) override {
     return classify(send_add(key, value));
+  }
+
+  Write increment(std::string_view key, std::uint64_t step, std::uint64_t& counter) override {
+    // Only this form takes a step of 64 bits.
+    const memcached_return_t code = memcached_increment_by_key(
+        handle(), key.data(), key.size(), key.data(), key.size(), step, &counter);
+    return code == MEMCACHED_CLIENT_ERROR && server_said("non-numeric") ? Write::conflict
+                                                                        : classify(code);
+  }
+
+  Write append(std::string_view key, std::string_view text) override {
+    const memcached_return_t code =
+        memcached_append(handle(), key.data(), key.size(), text.data(), text.size(), 0, 0);
+    if (classify(code) == Write::unknown) fail(code);
+    return classify(code);
   }
 
   void erase(std::string_view key) override {
@@ -90,14 +108,28 @@ class MemcachedStore final : public CasStore {
     post([&] { return send_add(key, value); });
   }
 
-  void post_hint(std::string_view key, std::string_view value) override {
-    // The server's clock ticks in whole seconds, so an expiry of 1 could come at once.
-    post([&] {
-      return memcached_set(handle(), key.data(), key.size(), value.data(), value.size(), 2, 0);
-    });
+  void post_erase(std::string_view key) override {
+    post([&] { return memcached_delete(handle(), key.data(), key.size(), 0); });
   }
 
  private:
+  /// `memcached -Y` takes the value of a `set` as the login. A server that wants none would store
+  /// the password, so the item has an expiry date in 1970.
+  void log_in(std::string_view login) {
+    constexpr std::string_view key = "login";
+    constexpr std::time_t long_ago = 31 * 24 * 60 * 60;
+    const memcached_return_t code =
+        memcached_set(handle(), key.data(), key.size(), login.data(), login.size(), long_ago, 0);
+    if (code == MEMCACHED_CLIENT_ERROR) {
+      throw StoreError(Reason::misconfigured, "the login was refused");
+    }
+    if (!is_no_room(code)) check(code);
+  }
+
+  bool server_said(std::string_view words) {
+    return std::string_view(memcached_last_error_message(handle())).find(words) != words.npos;
+  }
+
   /// The driver reports some errors as a miss of all the keys that were still to come. So a miss is
   /// real only if a hit follows it, or if a cas that cannot match finds no such key. False if one
   /// of the keys is there after all.
@@ -140,6 +172,15 @@ class MemcachedStore final : public CasStore {
   }
 
   [[noreturn]] void fail(memcached_return_t code) {
+    if (code == MEMCACHED_CLIENT_ERROR && server_said("unauthenticated")) {
+      throw StoreError(Reason::misconfigured,
+                       "it wants a login: use memcached://user:password@host:port");
+    }
+    // The driver has an errno for a connection that was closed, and none for one that was refused.
+    if (code == MEMCACHED_CONNECTION_FAILURE && !has_answered_ &&
+        memcached_last_error_errno(handle()) == ECONNRESET) {
+      throw StoreError(Reason::unavailable, hung_up_message);
+    }
     switch (code) {
       case MEMCACHED_TIMEOUT: throw StoreError(Reason::unavailable, "no answer in time");
       case MEMCACHED_HOST_LOOKUP_FAILURE: throw StoreError(Reason::unavailable, "unknown host");
@@ -184,6 +225,7 @@ class MemcachedStore final : public CasStore {
     }
     if (code != MEMCACHED_END && code != MEMCACHED_NOTFOUND) fail(code);
     check(memcached_last_error(handle()));
+    has_answered_ = true;
     return values;
   }
 
@@ -191,6 +233,7 @@ class MemcachedStore final : public CasStore {
                                                                    memcached_free};
   std::vector<const char*> names_;
   std::vector<std::size_t> lengths_;
+  bool has_answered_ = false;
 };
 
 }  // namespace

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <new>
 #include <string_view>
 
-#include "counter/cas_store.hpp"
+#include "counter/store.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -64,22 +65,17 @@ class RedisStore final : public CasStore {
     }
   }
 
-  std::vector<Stored> read(Keys keys, std::size_t hints) override {
+  // Not MGET, which reports a key of another type as a miss.
+  std::vector<Stored> read(Keys keys, bool for_swap) override {
     end_transaction();
-    for (const std::string_view key : keys.subspan(hints)) send({"WATCH", key});
+    if (for_swap) send({"WATCH", keys.back()});
     for (const std::string_view key : keys) send({"GET", key});
+    if (!for_swap) return receive_values(keys.size());
     send({"MULTI"});
-    for (std::size_t i = hints; i < keys.size(); ++i) check_reply(*receive());
+    check_reply(*receive());
     std::vector<Stored> found = receive_values(keys.size());
     multi_ = receive();
     return found;
-  }
-
-  // Not MGET, which reports a key of another type as a miss.
-  std::vector<Stored> peek(Keys keys) override {
-    end_transaction();
-    for (const std::string_view key : keys) send({"GET", key});
-    return receive_values(keys.size());
   }
 
   /// REQUIRES: the last call was the `read` of this key.
@@ -91,15 +87,31 @@ class RedisStore final : public CasStore {
     const Reply queued = try_receive();
     const Reply done = try_receive();
     if (!done) return Write::unknown;
-    check_reply(*queued);
-    return result_of_set(done->elements == 1 ? *done->element[0] : *done);
+    if (is_error(*queued)) return result_of(*queued);
+    return result_of(done->elements == 1 ? *done->element[0] : *done);
   }
 
   Write add(std::string_view key, std::string_view value) override {
     end_transaction();
     send({"SET", key, value, "NX"});
     const Reply reply = try_receive();
-    return reply ? result_of_set(*reply) : Write::unknown;
+    return reply ? result_of(*reply) : Write::unknown;
+  }
+
+  Write increment(std::string_view key, std::uint64_t step, std::uint64_t& counter) override {
+    end_transaction();
+    send({"INCRBY", key, std::to_string(step)});
+    const Reply reply = try_receive();
+    if (!reply) return Write::unknown;
+    if (is_error(*reply, "ERR value is not an integer")) return Write::conflict;
+    counter = static_cast<std::uint64_t>(reply->integer);
+    return result_of(*reply);
+  }
+
+  Write append(std::string_view key, std::string_view text) override {
+    end_transaction();
+    send({"APPEND", key, text});
+    return result_of(*receive());
   }
 
   void erase(std::string_view key) override {
@@ -108,19 +120,15 @@ class RedisStore final : public CasStore {
     check_reply(*receive());
   }
 
-  void post_swap(std::string_view, std::string_view, std::uint64_t) override {
-    throw std::logic_error("Redis cannot swap without waiting");
-  }
-
   void post_add(std::string_view key, std::string_view value) override {
     end_transaction();
     send({"SET", key, value, "NX"});
     ++ignored_replies_;
   }
 
-  void post_hint(std::string_view key, std::string_view value) override {
+  void post_erase(std::string_view key) override {
     end_transaction();
-    send({"SET", key, value, "EX", "1"});
+    send({"DEL", key});
     ++ignored_replies_;
     for (int done = 0; done == 0;) {
       if (redisBufferWrite(context_.get(), &done) != REDIS_OK) fail();
@@ -130,10 +138,12 @@ class RedisStore final : public CasStore {
  private:
   [[noreturn]] void fail() { throw StoreError(Reason::unavailable, context_->errstr); }
 
-  static Write result_of_set(const redisReply& reply) {
+  static Write result_of(const redisReply& reply) {
+    if (is_error(reply, "OOM") || is_error(reply, "READONLY")) return Write::refused;
+    if (reply.type == REDIS_REPLY_NIL || is_error(reply, "WRONGTYPE")) return Write::conflict;
     check_reply(reply);
-    if (reply.type == REDIS_REPLY_NIL) return Write::conflict;
-    return reply.type == REDIS_REPLY_STATUS ? Write::stored : Write::unknown;
+    const bool stored = reply.type == REDIS_REPLY_STATUS || reply.type == REDIS_REPLY_INTEGER;
+    return stored ? Write::stored : Write::unknown;
   }
 
   /// Closes the transaction of a read that no swap followed. It is empty, so EXEC only unwatches.
@@ -171,7 +181,10 @@ class RedisStore final : public CasStore {
 
   Reply receive() {
     Reply reply = try_receive();
+    const bool hung_up = !reply && (context_->err == REDIS_ERR_EOF || errno == ECONNRESET);
+    if (hung_up && !has_answered_) throw StoreError(Reason::unavailable, hung_up_message);
     if (!reply) fail();
+    has_answered_ = true;
     return reply;
   }
 
@@ -194,6 +207,7 @@ class RedisStore final : public CasStore {
   std::unique_ptr<redisContext, decltype(&redisFree)> context_{nullptr, redisFree};
   Reply multi_{nullptr, freeReplyObject};  // the answer to MULTI, until its transaction ends
   std::size_t ignored_replies_ = 0;
+  bool has_answered_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <array>
 
 #include <stockcas/errors.hpp>
 
@@ -51,6 +52,20 @@ Address redis_address([[maybe_unused]] std::string_view text) {
 #endif
 }
 
+/// It is named as it would be with no login, so that adding one moves no SKU.
+Address memcached_address(std::string_view text) {
+  const Url url = parse_url(text);
+  Address address{.host = lower_case(url.host),
+                  .port = url.port.value_or(11211),
+                  .user = url.user,
+                  .password = url.password};
+  require_option(is_host(address.host) && url.path.empty() && url.query.empty() &&
+                     url.user.empty() != url.password.has_value(),
+                 "a memcached URL is memcached://[user:password@]host[:port]");
+  address.name = host_and_port(address);
+  return address;
+}
+
 Address socket_address(std::string_view path) {
   require_option(path.size() < sizeof(sockaddr_un::sun_path) && !id_problem(path),
                  in_quotes(path) + " cannot be the path of a socket");
@@ -93,10 +108,13 @@ void append_base64url(std::string& text, std::string_view bytes) {
 
 Address parse_address(std::string_view text) {
   if (text.starts_with("redis://")) return redis_address(text);
+  if (text.starts_with("memcached://")) return memcached_address(text);
+  if (text == "memory:") return {.kind = Address::Kind::memory, .name = std::string(text)};
   // Neither is repeated in the message: it may hold a password.
   require_option(text.find("://") == std::string_view::npos &&
                      (text.starts_with('/') || text.find('@') == std::string_view::npos),
-                 "a cache server is HOST:PORT, a socket path or a redis:// URL");
+                 "a cache server is HOST:PORT, a socket path, a memcached:// or redis:// URL, or "
+                 "memory: (for TLS, reach the server through stunnel)");
   return text.find('/') != std::string_view::npos ? socket_address(text) : tcp_address(text);
 }
 
@@ -111,8 +129,10 @@ std::string key_for(std::string_view prefix, std::string_view sku) {
   return key;
 }
 
-std::string claim_key_for(std::string_view prefix, std::string_view sku) {
-  return key_for(std::string(prefix) + "~!", sku);  // '!' is not in base64url
+std::string roll_key_for(std::string_view prefix, std::uint64_t id) {
+  std::array<char, 16> digits{};
+  std::string key = std::string(prefix) + "~#";  // '#' is not in base64url
+  return key.append(digits.data(), std::to_chars(digits.begin(), digits.end(), id, 16).ptr);
 }
 
 std::uint64_t stable_hash(std::string_view text) {

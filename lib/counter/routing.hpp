@@ -11,17 +11,16 @@
 namespace stockcas::detail {
 
 struct Address {
-  enum class Kind { memcached, memcached_socket, redis };
+  enum class Kind { memcached, memcached_socket, redis, memory };
 
   Kind kind = Kind::memcached;
   std::string host{};  // or the socket's path
   std::uint16_t port = 0;
   std::string name{};  // canonical, for routing and messages; has no password
 
-  // Redis only.
   std::string user{};
   std::optional<std::string> password{};
-  unsigned database = 0;
+  unsigned database = 0;  // Redis only
 };
 
 /// Throws ConfigError.
@@ -31,8 +30,8 @@ Address parse_address(std::string_view text);
 /// '~' and the SKU in unpadded base64url.
 std::string key_for(std::string_view prefix, std::string_view sku);
 
-/// Where a writer that keeps losing the SKU's cell says so. No SKU has this as its key.
-std::string claim_key_for(std::string_view prefix, std::string_view sku);
+/// The prefix, "~#" and the roll's id in hex. No SKU has this as its key.
+std::string roll_key_for(std::string_view prefix, std::uint64_t id);
 
 /// FNV-1a, finished by SplitMix64.
 std::uint64_t stable_hash(std::string_view text);

@@ -2,15 +2,12 @@
 #include <cstdlib>
 
 #include "counter/cell.hpp"
-#include "counter/fairness.hpp"
 
 using namespace stockcas::detail;
 
-// Whatever is read as a cell or a claim can be written again, and then reads the same.
+// Whatever is read as a cell can be written again, and then reads the same.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string text(data, data + size);
-  const std::optional<Claim> claim = parse_claim(text);
-  if (claim && parse_claim(to_text(*claim)) != claim) std::abort();
   std::optional<Cell> cell = examine(text).cell;
   if (!cell) return 0;
   if (cell->quantity < 0 || parse_cell(to_text(*cell)) != cell) std::abort();

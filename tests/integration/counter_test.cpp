@@ -12,10 +12,19 @@ using namespace stockcas;
 using namespace support;
 using namespace std::chrono_literals;
 
-TEST_SUITE_BEGIN("counter");
+namespace {
+
+CounterOptions contract_options() {
+  return cache_kind() == "memory" ? cache_options("memory:") : cache_options();
+}
+
+}  // namespace
+
+// These need only one counter, so they run on the store in memory too.
+TEST_SUITE_BEGIN("counter_contract");
 
 TEST_CASE("the last unit can be bought, and no more") {
-  Counter counter(cache_options());
+  Counter counter(contract_options());
   REQUIRE(counter.load("A", 5).applied());
   CHECK(counter.take("A", 6).reason() == Reason::insufficient);
   CHECK(counter.take("A", 5).available() == 0);
@@ -26,13 +35,13 @@ TEST_CASE("the last unit can be bought, and no more") {
 
   const Stats stats = counter.stats();
   CHECK(stats.applied == 2);
-  CHECK(stats.insufficient == 2);
+  CHECK(stats.count(Reason::insufficient) == 2);
   CHECK(stats.attempts == 4);
   CHECK(stats.pending == 0);
 }
 
 TEST_CASE("a miss is not zero, and only load creates a cell") {
-  Counter counter(cache_options());
+  Counter counter(contract_options());
   CHECK(counter.take("A", 1).reason() == Reason::not_seeded);
   CHECK(counter.restock("A", 1).reason() == Reason::not_seeded);
   CHECK(counter.raise_to("A", 1).reason() == Reason::not_seeded);
@@ -46,7 +55,7 @@ TEST_CASE("a miss is not zero, and only load creates a cell") {
 }
 
 TEST_CASE("a cell moves to at least, or at most, a quantity") {
-  Counter counter(cache_options());
+  Counter counter(contract_options());
   REQUIRE(counter.load("A", 5).applied());
   CHECK(counter.raise_to("A", 3).available() == 5);
   CHECK(counter.raise_to("A", 8).available() == 8);
@@ -57,7 +66,7 @@ TEST_CASE("a cell moves to at least, or at most, a quantity") {
 }
 
 TEST_CASE("a receipt puts units back only into the cell that they came from") {
-  Counter counter(cache_options());
+  Counter counter(contract_options());
   REQUIRE(counter.load("A", 5).applied());
   const TakeResult first = counter.take("A", 2);
   const TakeResult second = counter.take("A", 1);
@@ -73,7 +82,7 @@ TEST_CASE("every valid SKU has a cell of its own") {
   for (int i = 0; i < 42; ++i) chinese += "茶";
   const std::vector<std::string> skus{
       "abc", "ABC", "01234", "1234", "a b", "~YSBi", chinese, "%s %n", std::string(128, '~')};
-  Counter counter(cache_options());
+  Counter counter(contract_options());
   Quantity quantity = 0;
   for (const std::string& sku : skus) CHECK(counter.load(sku, ++quantity).applied());
   quantity = 0;
@@ -81,7 +90,7 @@ TEST_CASE("every valid SKU has a cell of its own") {
 }
 
 TEST_CASE("a bad argument throws, and changes nothing") {
-  Counter counter(cache_options());
+  Counter counter(contract_options());
   REQUIRE(counter.load("A", 5).applied());
   CHECK_THROWS_AS((void)counter.take("A", 0), std::invalid_argument);
   CHECK_THROWS_AS((void)counter.take("A", -5), std::invalid_argument);
@@ -98,7 +107,7 @@ TEST_CASE("a bad argument throws, and changes nothing") {
 }
 
 TEST_CASE("many cells are read and loaded at once") {
-  Counter counter(cache_options());
+  Counter counter(contract_options());
   REQUIRE(counter.load("7", 100).applied());
   std::vector<Line> stock;
   std::vector<std::string> skus{"absent"};
@@ -114,6 +123,44 @@ TEST_CASE("many cells are read and loaded at once") {
   CHECK(read[1501].available() == 100);
   CHECK(counter.take("1499", 1499).applied());
 }
+
+TEST_CASE("a receipt and its copies return their units once") {
+  Counter counter(contract_options());
+  REQUIRE(counter.load("A", 5).applied());
+  const TakeResult taken = counter.take("A", 2);
+  const Receipt copy = taken.receipt();  // NOLINT(performance-unnecessary-copy-initialization)
+  CHECK(counter.put_back(copy, {.timeout = 0ms}).reason() == Reason::timed_out);
+  std::atomic<int> returned = 0;
+  in_threads(4, [&](int i) {
+    const StockResult result = counter.put_back(i % 2 == 0 ? copy : taken.receipt());
+    returned += result.applied();
+    CHECK((result.applied() || result.reason() == Reason::stale_receipt));
+  });
+  CHECK(returned == 1);
+  CHECK(counter.peek("A").available() == 5);
+}
+
+TEST_CASE("each SKU of a batch counts in the statistics") {
+  Counter counter(contract_options());
+  CHECK(counter.load_many({{"A", 1}, {"B", 2}}).size() == 2);
+  CHECK(counter.peek_many({"A", "B", "C"}).size() == 3);
+  CHECK(counter.stats().applied == 4);
+  CHECK(counter.stats().count(Reason::not_seeded) == 1);
+}
+
+TEST_CASE("threads on many SKUs take exactly the stock") {
+  Counter counter(contract_options());
+  REQUIRE(counter.ping().applied());
+  for (int sku = 0; sku < 8; ++sku) REQUIRE(counter.load(std::to_string(sku), 300).applied());
+  std::atomic<int> taken = 0;
+  in_threads(16, [&](int i) {
+    while (counter.take(std::to_string(i % 8), 1).applied()) ++taken;
+  });
+  CHECK(taken == 2400);
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("counter");
 
 TEST_CASE(
     "asynchronous calls share writes, are decided in order, and are answered before destruction "

@@ -51,7 +51,7 @@ TEST_CASE_FIXTURE(Shop, "a crowd shares transactions, and first attempts that lo
   crowd(shop, 20'000, [](const std::string& id) { return Order{id, {{"A", 1}}, "", true}; });
   const InventoryStats stats = shop.stats();
   CHECK(stats.calls.applied == 1000);
-  CHECK(stats.calls.insufficient == 19'000);
+  CHECK(stats.calls.count(Reason::insufficient) == 19'000);
   CHECK(stats.commits.attempts < 200);
   CHECK(stats.sql_statements < 2000);
   CHECK(db.number("SELECT COUNT(*) FROM stockcas_orders") == 1000);

@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "counter/cell.hpp"
 #include "support/checks.hpp"
 #include "support/proxy.hpp"
+#include "support/raw_cache.hpp"
 
 using namespace stockcas;
 using namespace support;
@@ -102,8 +102,8 @@ TEST_CASE_FIXTURE(BehindProxy, "a write is in doubt once the evidence is gone") 
     });
   }
   SUBCASE("with the stamp") {
-    take_by_other_writers(3);  // or the cell would be quiet, and our stamp would be kept
-    lose_write(Fate::cut_reply, [&] { take_by_other_writers(detail::Cell::max_stamps); });
+    lose_write(Fate::cut_reply,
+               [&] { RawCache(options.servers[0]).push_off_stamps(options.key_prefix + "A"); });
   }
   Counter counter(proxied(10s));
   CHECK(counter.take("A", 10).effect() == Effect::in_doubt);
@@ -153,18 +153,17 @@ TEST_CASE_FIXTURE(BehindProxy, "a distant writer is heard beside a near one that
   const std::jthread near([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) CHECK(direct.take("A", 1).applied());
   });
-  // A network delays a claim and the read behind it together, where the proxy would add them up.
-  std::atomic<bool> behind_claim = false;
-  proxy.script([&](std::string_view request) {
-    const bool reads = contains(request, "gets") || contains(request, "GET");
-    const bool only_claims = !reads && contains(request, "~!");
-    if (!behind_claim.exchange(only_claims)) std::this_thread::sleep_for(40ms);
+  proxy.script([&](auto) {
+    std::this_thread::sleep_for(40ms);
     return Fate::pass;
   });
   CounterOptions distant = proxied(10s);
   distant.backoff.max_attempts = 20;
   Counter counter(distant);
-  for (int i = 0; i < 3; ++i) CHECK(counter.take("A", 1).applied());
+  TakeResult taken;
+  for (int i = 0; i < 3; ++i) REQUIRE((taken = counter.take("A", 1)).applied());
+  CHECK(counter.put_back(taken.receipt()).applied());
+  CHECK(counter.lower_to("A", 900'000'000).available() == 900'000'000);
   proxy.script(nullptr);
 }
 

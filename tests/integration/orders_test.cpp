@@ -23,7 +23,7 @@ TEST_CASE_FIXTURE(Shop, "of ten buyers for one unit, exactly one wins") {
   Inventory shop = open({{"A", 1}});
   in_threads(10, [&](int i) { (void)shop.sell({std::to_string(i), {{"A", 1}}}); });
   CHECK(shop.stats().calls.applied == 1);
-  CHECK(shop.stats().calls.insufficient == 9);
+  CHECK(shop.stats().calls.count(Reason::insufficient) == 9);
   CHECK(both_have("A", 0));
 }
 

@@ -116,6 +116,59 @@ TEST_CASE("memcached is reached over IPv6") {
   CHECK(counter.take("A", 2).available() == 0);
 }
 
+TEST_CASE("memcached takes a login, and says when it wants one") {
+  const TempDir dir;
+  write_file(dir / "users", "shop:p@ss\n");
+  const Server server("memcached", {"--auth-file=" + dir / "users"});
+  const auto open = [&](const std::string& login) {
+    return Counter(cache_options("memcached://" + login + server.address()));
+  };
+  Counter counter = open("shop:p%40ss@");
+  CHECK(counter.load("A", 2).applied());
+  CHECK(counter.take("A", 2).available() == 0);
+
+  const Outcome wrong = open("shop:secret@").ping();
+  CHECK(wrong.reason() == Reason::misconfigured);
+  CHECK(contains(wrong.detail(), "login was refused"));
+  CHECK(!contains(wrong.detail(), "secret"));
+  const Outcome without = open("").take("A", 1);
+  CHECK(without.reason() == Reason::misconfigured);
+  CHECK(contains(without.detail(), "memcached://user:password@"));
+}
+
+TEST_CASE("a memcached that wants no login does not keep the password") {
+  const Server server("memcached");
+  CHECK(Counter(cache_options("memcached://shop:secret@" + server.address())).ping().applied());
+  CHECK(ask(server.address(), "get login\r\n") == "END\r\n");
+}
+
+TEST_CASE("a server that wants TLS is named as such, and is reached through stunnel") {
+  const TempDir dir;
+  const std::string cert = dir / "cert.pem";
+  const std::string key = dir / "key.pem";
+  REQUIRE(run({"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+               "-nodes", "-subj", "/CN=cache", "-keyout", key, "-out", cert})
+              .code == 0);
+  const Server server("memcached",
+                      {"--enable-ssl", "-o", "ssl_chain_cert=" + cert + ",ssl_key=" + key});
+  CHECK(contains(Counter(cache_options(server.address())).ping().detail(), "TLS"));
+  const std::string tls_port = std::to_string(free_port());
+  const Server redis("redis", {"--tls-port", tls_port, "--tls-cert-file", cert, "--tls-key-file",
+                               key, "--tls-ca-cert-file", cert});
+  CHECK(eventually([&] {
+    return contains(Counter(cache_options("redis://127.0.0.1:" + tls_port)).ping().detail(), "TLS");
+  }));
+
+  write_file(dir / "stunnel.conf",
+             "foreground = yes\n[memcached]\nclient = yes\naccept = " + dir / "socket" +
+                 "\nconnect = " + server.address() + "\nCAfile = " + cert +
+                 "\nverifyChain = yes\ncheckHost = cache\n");
+  const Process stunnel({"stunnel", dir / "stunnel.conf"}, {});
+  Counter counter(cache_options(dir / "socket"));
+  REQUIRE(eventually([&] { return counter.load("A", 2).applied(); }));
+  CHECK(counter.take("A", 2).available() == 0);
+}
+
 TEST_CASE("Redis takes a password and a database, and the password is never repeated") {
   const Server server("redis", {"--requirepass", "p@ss"});
   const std::string place = "127.0.0.1:" + std::to_string(server.port());

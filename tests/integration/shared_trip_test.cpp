@@ -5,10 +5,10 @@
 #include <random>
 
 #include "core/text.hpp"
-#include "counter/cell.hpp"
-#include "counter/cell_memory.hpp"
+#include "counter/known_cells.hpp"
 #include "support/checks.hpp"
 #include "support/proxy.hpp"
+#include "support/raw_cache.hpp"
 
 using namespace stockcas;
 using namespace support;
@@ -119,37 +119,13 @@ struct SharedTrip {
     for (std::size_t i = 0; i < count; ++i) CHECK(Counter(options).take(sku, 1).applied());
   }
 
-  /// Takes a unit each as `count` processes of release 1.0 would: they always drop the oldest
-  /// stamp.
-  void take_as_release_1_0(const std::string& sku, std::size_t count) const {
-    const auto [host, port] = host_and_port(options.servers[0]);
-    const Socket socket = Socket::connect(host, port);
-    socket.send("get " + options.key_prefix + sku + "\r\n");
-    const std::string reply = socket.receive();
-    const std::size_t start = reply.find("stockcas/");
-    detail::Cell cell = detail::parse_cell(reply.substr(start, reply.find('\r', start) - start))
-                            .value_or(detail::Cell());
-    for (std::uint64_t i = 1; i <= count; ++i) {
-      if (cell.stamps.size() == detail::Cell::max_stamps) {
-        cell.dropped = std::max(cell.dropped, cell.stamps.front().version);
-        cell.stamps.erase(cell.stamps.begin());
-      }
-      cell.stamps.push_back({i << 32 | 1, ++cell.version});
-      --cell.quantity;
-    }
-    const std::string text = to_text(cell);
-    socket.send("set " + options.key_prefix + sku + " 0 0 " + std::to_string(text.size()) + "\r\n" +
-                text + "\r\n");
-    CHECK(socket.receive() == "STORED\r\n");
-  }
-
   /// Gives each clause of the lost-reply rule a SKU.
   void change_the_evidence() {
     take_by_other_writers("overtaken", 3);
     CHECK(direct.erase("erased").applied());
     CHECK(direct.erase("reloaded").applied());
     CHECK(direct.load("reloaded", 50).applied());
-    take_as_release_1_0("crowded", detail::Cell::max_stamps + 1);
+    RawCache(server.address()).push_off_stamps(options.key_prefix + "crowded", 17);
   }
 
   void check_each_clause(const std::function<void()>& arrange_loss) {
@@ -326,6 +302,52 @@ TEST_CASE("stock sells exactly through a nutcracker that reorders requests over 
   CHECK(counter.stats().applied == 8 + 1600);
 }
 
+TEST_CASE("many cells load through a nutcracker that lets reads overtake writes") {
+  const Server server("memcached");
+  const Nutcracker nutcracker(server.address(), 4);
+  Counter counter(cache_options(nutcracker.address()));
+  for (int round = 0; round < 20; ++round) {
+    std::vector<Line> stock;
+    for (int i = 0; i < 500; ++i) stock.push_back({std::to_string(round * 500 + i), 5});
+    CHECK(std::ranges::all_of(counter.load_many(stock), &Outcome::applied));
+  }
+}
+
+TEST_CASE("takes that have won are answered while another SKU of their round trip is recovered") {
+  SharedTrip trip;
+  trip.load({"won", "unsure"});
+  const std::string unsure = trip.options.key_prefix + "unsure";
+  std::atomic<bool> posted = false;
+  auto results = trip.take_together({{"won", 1}, {"unsure", 1}}, [&] {
+    trip.proxy->script([&](std::string_view request) {
+      if (contains(request, "noreply") && !posted.exchange(true)) {
+        // Only the token changes, so this write neither lands nor is known to have lost.
+        CHECK(RawCache(trip.server.address()).ask("append " + unsure + " 0 0 0\r\n") ==
+              "STORED\r\n");
+      } else if (contains(request, "cas " + unsure) && !contains(request, "noreply")) {
+        CHECK(eventually([&] { return trip.counter->stats().applied == 1; }, 5s));
+      }
+      return Fate::pass;
+    });
+  });
+  CHECK(results["won"].available() == 99);
+  CHECK(results["unsure"].available() == 99);
+  trip.proxy->script(nullptr);
+}
+
+TEST_CASE("a SKU that many processes have written lately is still taken in one round trip") {
+  SharedTrip trip;
+  trip.load({"A"});
+  CHECK(eventually([&] {
+    CHECK(trip.direct.raise_to("A", 100).applied());
+    trip.take_by_other_writers("A", 8);
+    std::this_thread::sleep_for(detail::KnownCell::race_gap);
+    for (int i = 0; i < 2; ++i) CHECK(trip.counter->take("A", 1).applied());
+    return trip.commands_of([&] { CHECK(trip.counter->take("A", 1).applied()); }) ==
+           std::vector<std::string>{"cas", "gets"};
+  }));
+}
+
 TEST_CASE("a remembered cell justifies no refusal and no peek") {
   SharedTrip trip;
   trip.load({"A"});
@@ -339,13 +361,9 @@ TEST_CASE("a write on a remembered cell is answered exactly, whatever has happen
   SharedTrip trip;
   trip.load({"A"});
   const Quantity left = trip.warm_up("A");
-  SUBCASE("more writers than it has stamps") {
+  SUBCASE("more writers than it usually has stamps") {
     trip.take_by_other_writers("A", 20);
     CHECK(trip.counter->take("A", 1).available() == left - 21);
-  }
-  SUBCASE("writers of release 1.0") {
-    trip.take_as_release_1_0("A", 5);
-    CHECK(trip.counter->take("A", 1).available() == left - 6);
   }
   SUBCASE("erased") {
     REQUIRE(trip.direct.erase("A").applied());

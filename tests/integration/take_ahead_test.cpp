@@ -151,8 +151,8 @@ TEST_CASE_FIXTURE(TakingAhead, "32 processes that take ahead sell exactly the st
           },
           120s);
       const Stats stats = counter.stats();
-      totals->writes +=
-          static_cast<Quantity>(stats.attempts - stats.conflicts - stats.insufficient);
+      totals->writes += static_cast<Quantity>(stats.attempts - stats.conflicts -
+                                              stats.count(Reason::insufficient));
       return sold_out ? 0 : 1;
     });
   }

@@ -213,7 +213,7 @@ TEST_CASE("statistics count every reason, and bound each percentile of the waits
   add(twice, stats);
   CHECK(twice.count(Reason::none) == 196);
   CHECK(twice.count(Reason::over_limit) == 2);
-  CHECK(twice.timed_out == 2);
+  CHECK(twice.count(Reason::timed_out) == 2);
   CHECK(twice.latency.percentile(50) == 128us);
   CHECK(twice.latency.percentile(99) == 4096us);
   CHECK(twice.latency.percentile(100) > limits::timeout);

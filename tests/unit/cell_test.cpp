@@ -29,28 +29,64 @@ Cell after_other_writers(Cell cell, std::size_t count, std::optional<WallTime> a
 }  // namespace
 
 TEST_CASE("the stored form of a cell is fixed") {
-  const std::string text = "stockcas/1 gen=9f3c5a ver=7 qty=493 dropped=2 stamps=c41d:5,7be2:7";
-  const Cell cell{0x9f3c5a, 7, 493, 2, {{0xc41d, 5}, {0x7be2, 7}}};
+  Cell cell{0x9f3c5a, 7, 493, 2, {{0xc41d, 5}, {0x7be2, 7}}};
+  CHECK(parse_cell("stockcas/1 gen=9f3c5a ver=7 qty=493 dropped=2 stamps=c41d:5,7be2:7") == cell);
+  CHECK(to_text(cell) == "stockcas/2 gen=9f3c5a ver=7 qty=493 dropped=2 stamps=c41d:5,7be2:7");
+  cell.roll = {0x51e0, 40};
+  const std::string text =
+      "stockcas/2 gen=9f3c5a ver=7 qty=493 roll=51e0:40 dropped=2 stamps=c41d:5,7be2:7";
   CHECK(to_text(cell) == text);
   CHECK(parse_cell(text) == cell);
   CHECK(parse_cell("stockcas/1 gen=1 ver=1 qty=0 dropped=0 stamps=") == Cell{1, 1, 0});
 }
 
 TEST_CASE("anything else is corrupt, and never read as a quantity") {
-  for (const char* text : {"", "5", "stockcas/1", "stockcas/1 gen=1 ver=1 qty=-1 dropped=0 stamps=",
-                           "stockcas/1 gen=1 ver=1 qty=9223372036854775808 dropped=0 stamps=",
-                           "stockcas/1 gen=1 ver=1 qty=1 dropped=2 stamps=",
-                           "stockcas/1 gen=1 ver=1 qty=1 dropped=0 stamps=a:2",
-                           "stockcas/1 gen=1 ver=1 qty=1 dropped=0 stamps=a:1,",
-                           "stockcas/1 gen=1 ver=18446744073709551615 qty=1 dropped=0 stamps="}) {
+  for (const char* text :
+       {"", "5", "stockcas/2 gen=1 ver=1 qty=1 roll=a:-1 dropped=0 stamps=",
+        "stockcas/2 gen=1 ver=1 qty=9223372036854775807 roll=a:1 dropped=0 stamps=", "stockcas/1",
+        "stockcas/1 gen=1 ver=1 qty=-1 dropped=0 stamps=",
+        "stockcas/1 gen=1 ver=1 qty=9223372036854775808 dropped=0 stamps=",
+        "stockcas/1 gen=1 ver=1 qty=1 dropped=2 stamps=",
+        "stockcas/1 gen=1 ver=1 qty=1 dropped=0 stamps=a:2",
+        "stockcas/1 gen=1 ver=1 qty=1 dropped=0 stamps=a:1,",
+        "stockcas/1 gen=1 ver=18446744073709551615 qty=1 dropped=0 stamps="}) {
     CAPTURE(text);
     CHECK(examine(text).problem == Reason::corrupt);
   }
   CHECK(examine(std::nullopt).problem == Reason::not_seeded);
 }
 
+TEST_CASE("the stored form of a roll is fixed") {
+  const Cell cell{.quantity = 3, .roll = {1, 10}};
+  const auto with = [&](const std::optional<std::string>& roll) {
+    return examine(to_text(cell), cell.roll, roll);
+  };
+  CHECK(with("1000000000000000004").stock() == 9);
+  CHECK(with("1000002000000000004").tickets.state == Tickets::State::open);
+  CHECK(with("1000000000000000004!").stock() == 9);
+  CHECK(with("1000000000000000004!").tickets.state == Tickets::State::ending);
+  CHECK(with("1000000000000000011").tickets.state == Tickets::State::spent);
+  CHECK(with("1000001000000000011").tickets.state == Tickets::State::ending);
+  CHECK(with("1000001000000000011").stock() == 3);
+  for (const char* recreated : {"4", "!", ""}) CHECK(with(recreated).problem == Reason::not_seeded);
+  CHECK(with(std::nullopt).problem == Reason::not_seeded);
+  CHECK(examine(to_text(cell) + "?!?").problem == Reason::not_seeded);
+  CHECK(examine(to_text(cell) + "??").cell == cell);
+  CHECK(examine(to_text(cell) + "??").asked_for_roll);
+}
+
+TEST_CASE("a renewal voids receipts, and leaves the stamps their meaning") {
+  Found found{written_by({.generation = 0x7ffff, .quantity = 5}, us)};
+  const Cell sent = found.cell.value_or(Cell());
+  CHECK(decide(found, {Op::renew, -9, 0x7ffff}, 0).changed);
+  CHECK(found.stock() == 0);
+  CHECK(decide(found, {Op::renew, 1, 0x7ffff}, 0).reason == Reason::stale_receipt);
+  CHECK(decide(found, {Op::put_back, 1, 0x7ffff}, 0).reason == Reason::stale_receipt);
+  CHECK(judge(sent, found.cell) == Verdict::applied);
+}
+
 TEST_CASE("a cell in a later format is never replaced") {
-  Found found = examine("stockcas/2 something new");
+  Found found = examine("stockcas/3 something new");
   CHECK(decide(found, {Op::load, 5}, 1).reason == Reason::misconfigured);
   CHECK(!found.cell);
 }
@@ -63,40 +99,27 @@ TEST_CASE("a quantity never overflows") {
 }
 
 TEST_CASE("the list of stamps is bounded, and remembers the highest version pushed off") {
-  const Cell cell = after_other_writers({}, Cell::max_stamps + 3);
-  CHECK(cell.stamps.size() == Cell::max_stamps);
+  const Cell cell = after_other_writers({}, Cell::usual_stamps + 3);
+  CHECK(cell.stamps.size() == Cell::usual_stamps);
   CHECK(cell.dropped == 3);
   const Cell again = written_by(cell, new_writer(100 + 2 * 7));
-  CHECK(again.stamps.size() == Cell::max_stamps);
+  CHECK(again.stamps.size() == Cell::usual_stamps);
   CHECK(again.dropped == 3);
 }
 
-TEST_CASE("a stamp written to a quiet cell outlasts a crowd, for a few seconds") {
+TEST_CASE("a recent stamp outlasts a crowd, for a few seconds") {
   const Cell read = written_by({.generation = 1}, us);
-  REQUIRE(keeps_stamp(read, us, noon));
   const Cell sent = written_by(read, us);
-  CHECK(judge(sent, after_other_writers(read, 100, noon)) == Verdict::not_applied);
-  CHECK(judge(sent, after_other_writers(sent, 100, noon)) == Verdict::applied);
+  CHECK(judge(sent, after_other_writers(read, 200, noon)) == Verdict::not_applied);
+  CHECK(judge(sent, after_other_writers(sent, 200, noon)) == Verdict::applied);
   CHECK(find_stamp(after_other_writers(sent, 100, much_later), us) == nullptr);
-  CHECK(!keeps_stamp(read, us, much_later));
-  CHECK(!keeps_stamp(read, new_writer(0xc), noon));
 }
 
-TEST_CASE("in a crowd no new stamp is kept, so the lost-reply rule has the whole list") {
-  const Cell crowded = written_by(after_other_writers({}, 20, noon), us);
-  CHECK(is_crowded(crowded, noon));
-  CHECK(!keeps_stamp(crowded, us, noon));
-  CHECK(!is_crowded(crowded, much_later));
-}
-
-TEST_CASE("the stamps of release 1.0 are a crowd only while that release writes last") {
-  Cell cell;
-  for (std::uint64_t i = 0; i < Cell::max_stamps; ++i)
-    cell.stamps.push_back({i << 32 | 3, ++cell.version});
-  CHECK(is_crowded(cell, noon));
-  const Cell ours = written_by(cell, us);
-  CHECK(ours.dropped == 1);
-  CHECK(!is_crowded(ours, noon));
+TEST_CASE("a crowd's stamps are bounded, and go once they are old") {
+  const Cell crowded = after_other_writers({}, 300, noon);
+  CHECK(crowded.stamps.size() == Cell::max_stamps);
+  CHECK(is_crowded(crowded));
+  CHECK(!is_crowded(written_by(crowded, us, much_later)));
 }
 
 TEST_CASE("the lost-reply rule") {
@@ -106,12 +129,12 @@ TEST_CASE("the lost-reply rule") {
   SUBCASE("a miss is in doubt") { CHECK(judge(sent, std::nullopt) == Verdict::in_doubt); }
   SUBCASE("another generation is in doubt, whatever its stamps say") {
     Cell other = sent;
-    other.generation = 2;
+    other.generation = 2 << 16;
     CHECK(judge(sent, other) == Verdict::in_doubt);
   }
   SUBCASE("our stamp at our version is applied") {
     CHECK(judge(sent, sent) == Verdict::applied);
-    CHECK(judge(sent, after_other_writers(sent, Cell::max_stamps - 1)) == Verdict::applied);
+    CHECK(judge(sent, after_other_writers(sent, Cell::usual_stamps - 1)) == Verdict::applied);
   }
   SUBCASE("an unchanged version means that the write may still land") {
     CHECK(judge(sent, read) == Verdict::send_again);
@@ -119,14 +142,14 @@ TEST_CASE("the lost-reply rule") {
   }
   SUBCASE("no stamp, where none that recent was dropped, is not applied") {
     CHECK(judge(sent, after_other_writers(read, 1)) == Verdict::not_applied);
-    CHECK(judge(sent, after_other_writers(read, Cell::max_stamps)) == Verdict::not_applied);
+    CHECK(judge(sent, after_other_writers(read, Cell::usual_stamps)) == Verdict::not_applied);
   }
   SUBCASE("an older stamp of ours is not applied, whatever was dropped") {
     const Cell now{.generation = 1, .version = 30, .dropped = 20, .stamps = {{us, 9}}};
     CHECK(judge(sent, now) == Verdict::not_applied);
   }
   SUBCASE("once our version was dropped, either history is in doubt") {
-    CHECK(judge(sent, after_other_writers(sent, Cell::max_stamps)) == Verdict::in_doubt);
-    CHECK(judge(sent, after_other_writers(read, Cell::max_stamps + 1)) == Verdict::in_doubt);
+    CHECK(judge(sent, after_other_writers(sent, Cell::usual_stamps)) == Verdict::in_doubt);
+    CHECK(judge(sent, after_other_writers(read, Cell::usual_stamps + 1)) == Verdict::in_doubt);
   }
 }

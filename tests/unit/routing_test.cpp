@@ -50,6 +50,9 @@ TEST_CASE("an address has one canonical name") {
   CHECK(parse_address("[::1]").name == "[::1]:11211");
   CHECK(parse_address("[::1]:5").host == "::1");
   CHECK(parse_address("/run/memcached.sock").kind == Address::Kind::memcached_socket);
+  const Address login = parse_address("memcached://me:p%40ss@Cache-1");
+  CHECK(login.name == "cache-1:11211");
+  CHECK(login.password == "p@ss");
   const Address redis = parse_address("redis://me:p%40ss@[::1]:7/2");
   CHECK(redis.name == "redis://[::1]:7/2");
   CHECK(redis.user == "me");
@@ -57,10 +60,28 @@ TEST_CASE("an address has one canonical name") {
 }
 
 TEST_CASE("a bad address is refused, and its password is not repeated") {
-  for (const char* text :
-       {"", ":1", "a:", "a:0", "a:65536", "a:-1", "a b:1", "::1", "[::1", "[::1]x", "a:1:2",
-        "redis://", "redis://a:0", "redis://a/x", "me:secret@a:1", "rediss://:secret@a",
-        "redis://:secret@b@a", "redis://me:1/secret@a", "redis://:secret@a?x=1"}) {
+  for (const char* text : {"",
+                           ":1",
+                           "a:",
+                           "a:0",
+                           "a:65536",
+                           "a:-1",
+                           "a b:1",
+                           "::1",
+                           "[::1",
+                           "[::1]x",
+                           "a:1:2",
+                           "redis://",
+                           "memcached://:secret@a",
+                           "memcached://secret@a",
+                           "memcached://me:secret@a/1",
+                           "redis://a:0",
+                           "redis://a/x",
+                           "me:secret@a:1",
+                           "rediss://:secret@a",
+                           "redis://:secret@b@a",
+                           "redis://me:1/secret@a",
+                           "redis://:secret@a?x=1"}) {
     CAPTURE(text);
     CHECK(!support::contains(support::thrown<ConfigError>([&] { parse_address(text); }), "secret"));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -26,8 +27,9 @@ Cache& cache_of(Counter& counter);
 }  // namespace detail
 
 struct CounterOptions {
-  /// "host", "host:port", "[::1]:port", a socket path, or "redis://[user:password@]host:port[/db]".
-  /// The order is free, but every client must spell each server the same way.
+  /// "host", "host:port", "[::1]:port", a socket path, "memcached://user:password@host:port" or
+  /// "redis://[user:password@]host:port[/db]". The order is free, but every client must spell each
+  /// host the same way. "memory:" is a store inside this object, for tests and first tries.
   std::vector<std::string> servers{};
   std::string key_prefix = "stock:";
   /// For calls that give no timeout of their own.
@@ -39,8 +41,8 @@ struct CounterOptions {
   std::size_t connections = 8;                      ///< For selling, per server. Opened on demand.
   std::size_t max_pending = limits::pending_calls;  ///< Per server.
   Log log{};
-  /// The most spare units of one SKU that this process may hold. A write for a busy SKU then takes
-  /// some along, and later takes are answered from them with no round trip. They shrink to nothing
+  /// The most spare units of one SKU that this process may hold. A take of a busy SKU then fetches
+  /// some more, and later takes are answered from them with no round trip. They shrink to nothing
   /// as stock runs out, and go back within about 100 ms, or at destruction.
   ///
   /// The price: `available()` is approximate, another process may briefly hear `insufficient`, and
@@ -48,7 +50,7 @@ struct CounterOptions {
   Quantity take_ahead = 0;
 };
 
-/// Proof of an applied take. Put it back at most once.
+/// Proof of an applied take. A receipt and its copies return their units only once.
 class Receipt {
  public:
   [[nodiscard]] const std::string& sku() const { return sku_; }
@@ -60,6 +62,7 @@ class Receipt {
   std::string sku_;
   Quantity quantity_ = 0;
   std::uint64_t generation_ = 0;
+  std::shared_ptr<std::atomic<bool>> used_;
 };
 
 class [[nodiscard]] TakeResult : public StockResult {
@@ -91,7 +94,8 @@ class Counter {
   /// Takes all of `quantity`, or none. If the result is in doubt, do not sell: at worst the units
   /// stay hidden until the cell is raised again.
   TakeResult take(std::string_view sku, Quantity quantity, CallOptions call = {});
-  /// Undoes a take. A cell that was reloaded since is left alone (`stale_receipt`).
+  /// Undoes a take. It is a `stale_receipt` if the cell has been reloaded or corrected since, or
+  /// if the receipt has been put back already. A put-back that was not applied can be repeated.
   StockResult put_back(const Receipt& receipt, CallOptions call = {});
 
   /// `done` runs exactly once: on one of the counter's threads or, for a call refused at once or
@@ -125,7 +129,7 @@ class Counter {
   /// Checks that every server answers, has room for a cell, and supports cas.
   Outcome ping(CallOptions call = {});
 
-  /// Counts the calls on single SKUs, but for `erase`.
+  /// Each SKU of a `peek_many` or `load_many` counts as one call.
   [[nodiscard]] Stats stats() const;
 
  private:

@@ -24,7 +24,7 @@ enum class Reason {
   insufficient,    ///< Too few units are left. The only reason that means "sold out".
   not_seeded,      ///< No quantity is stored for the SKU. This is not zero.
   already_seeded,  ///< `load` found a cell and left it alone.
-  stale_receipt,   ///< The cell was reloaded after the take, so there is nothing to put back.
+  stale_receipt,   ///< Nothing is left to put back: that was done, or the cell has been reloaded.
   overflow,        ///< The new quantity would not fit.
   corrupt,         ///< The cache holds something under the SKU's key that is not a cell.
 

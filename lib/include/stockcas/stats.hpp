@@ -34,14 +34,6 @@ struct Stats {
   std::uint64_t applied = 0;
   std::uint64_t not_applied = 0;
   std::uint64_t in_doubt = 0;
-
-  // The commonest reasons behind `not_applied` and `in_doubt`. `count` has them all.
-  std::uint64_t insufficient = 0;
-  std::uint64_t contended = 0;
-  std::uint64_t overloaded = 0;
-  std::uint64_t timed_out = 0;
-  std::uint64_t unavailable = 0;
-
   std::uint64_t pending = 0;  ///< Calls not yet answered, now.
 
   /// Answers, indexed by Reason. It has room for reasons to come, whose `to_string` is empty.

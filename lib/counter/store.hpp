@@ -24,6 +24,8 @@ struct StoreError : std::runtime_error {
 };
 
 inline constexpr const char* no_room_message = "it is out of memory, or refuses writes";
+inline constexpr const char* hung_up_message =
+    "it closed a new connection without an answer. If it wants TLS, reach it through stunnel";
 
 /// What a read found under one key.
 struct Stored {
@@ -34,7 +36,8 @@ struct Stored {
 
 enum class Write {
   stored,
-  conflict,  // the key changed since it was read; for `add`, it exists
+  conflict,  // the key changed since it was read, or is absent; for `add`, it exists
+  refused,   // the server has no room, or takes no writes
   unknown,   // no answer: the write may have landed, or may yet
 };
 
@@ -46,27 +49,36 @@ class CasStore {
 
   virtual ~CasStore() = default;
 
-  /// Reads `keys` for a later `swap`, in one round trip. The first `hints` of them are only hints,
-  /// which a failure may turn into misses; the server has confirmed every other miss.
-  virtual std::vector<Stored> read(Keys keys, std::size_t hints) = 0;
-  /// Reads keys that will not be swapped.
-  virtual std::vector<Stored> peek(Keys keys) { return read(keys, 0); }
+  /// Reads `keys` in order, in one round trip. The server has confirmed each miss. On Redis, which
+  /// watches keys for a whole connection, only the last key of a read `for_swap` can be swapped.
+  virtual std::vector<Stored> read(Keys keys, bool for_swap) = 0;
 
-  /// These two throw StoreError only if it is certain that nothing was stored.
+  /// These three throw StoreError only if it is certain that nothing was stored.
   virtual Write swap(std::string_view key, std::string_view value, std::uint64_t token) = 0;
   virtual Write add(std::string_view key, std::string_view value) = 0;
+  /// Sets `counter` to the sum. A value that is not a number is a `conflict`.
+  virtual Write increment(std::string_view key, std::uint64_t step, std::uint64_t& counter) = 0;
+
+  /// These two are safe to repeat, so they throw if there is no answer. Redis creates an absent key
+  /// to append to, as it does to increment.
+  virtual Write append(std::string_view key, std::string_view text) = 0;
   virtual void erase(std::string_view key) = 0;
 
-  // A `post` does not wait for an answer. Only a later read can tell what became of it.
+  // A `post` need not wait for an answer. Only a later read can tell what became of it.
 
-  /// REQUIRES: the server is memcached. Redis watches keys for a whole connection, not one by one.
-  virtual void post_swap(std::string_view key, std::string_view value, std::uint64_t token) = 0;
-  virtual void post_add(std::string_view key, std::string_view value) = 0;
-  /// Sets a key that expires in a second or two.
-  virtual void post_hint(std::string_view key, std::string_view value) = 0;
+  virtual void post_swap(std::string_view key, std::string_view value, std::uint64_t token) {
+    swap(key, value, token);
+  }
+  virtual void post_add(std::string_view key, std::string_view value) { add(key, value); }
+  virtual void post_erase(std::string_view key) { erase(key); }
 };
 
 std::unique_ptr<CasStore> open_memcached(const Address& address, std::chrono::milliseconds timeout);
 std::unique_ptr<CasStore> open_redis(const Address& address, std::chrono::milliseconds timeout);
+
+/// The items of one `memory:` store, which its connections share.
+struct Memory;
+std::shared_ptr<Memory> new_memory();
+std::unique_ptr<CasStore> open_memory(Memory& memory);
 
 }  // namespace stockcas::detail

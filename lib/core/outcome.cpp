@@ -44,6 +44,7 @@ std::string_view to_string(Reason reason) {
     case Reason::over_limit: return "over_limit";
     case Reason::buyer_required: return "buyer_required";
     case Reason::too_old: return "too_old";
+    case Reason::partly_applied: return "partly_applied";
   }
   return {};
 }
@@ -55,6 +56,7 @@ bool Outcome::retryable() const {
     case Reason::timed_out:
     case Reason::unavailable:
     case Reason::shutting_down: return true;
+    case Reason::partly_applied: return false;
     default: return effect_ == Effect::in_doubt;
   }
 }

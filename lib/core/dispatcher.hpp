@@ -82,8 +82,14 @@ class Dispatcher {
       const std::lock_guard lock(mutex_);
       queue_.intake().answered_at_once(outcome);
     }
-    answer_inline(restate(outcome.effect(), outcome.reason(), &outcome), std::move(done),
+    answer_inline(Result(restate(outcome.effect(), outcome.reason(), &outcome)), std::move(done),
                   recipient);
+  }
+
+  /// The same, for a call that is not to be counted.
+  void answer_inline(Result result, Callback done, Recipient recipient = Recipient::library) {
+    run_inline([log = log_, result = std::move(result), done = std::move(done),
+                recipient]() mutable { answer(done, std::move(result), recipient, *log); });
   }
 
   /// Refuses new calls, and gives the pending ones `shutdown_grace`.
@@ -127,7 +133,7 @@ class Dispatcher {
     if (!refusal) refusal = queue_.push(key, call);
     if (refusal) {
       lock.unlock();
-      return answer_inline(std::move(*refusal), std::move(call.done), call.recipient);
+      return answer_inline(Result(std::move(*refusal)), std::move(call.done), call.recipient);
     }
     watch(deadline);
     if (queue_.lanes() > lanes && wide_deliveries_ == 0 && recruit()) {
@@ -136,14 +142,9 @@ class Dispatcher {
     }
   }
 
-  static void answer(const Callback& done, Outcome outcome, Recipient recipient, const Log& sink) {
-    if (recipient == Recipient::user) return deliver(done, Result(std::move(outcome)), sink);
-    call_guarded(done, Result(std::move(outcome)), sink);
-  }
-
-  void answer_inline(Outcome outcome, Callback done, Recipient recipient) {
-    run_inline([log = log_, outcome = std::move(outcome), done = std::move(done),
-                recipient]() mutable { answer(done, std::move(outcome), recipient, *log); });
+  static void answer(const Callback& done, Result result, Recipient recipient, const Log& sink) {
+    if (recipient == Recipient::user) return deliver(done, std::move(result), sink);
+    call_guarded(done, std::move(result), sink);
   }
 
   /// Visits the attempts that their worker has not ended early.
@@ -317,7 +318,8 @@ class Dispatcher {
       next_expiry_ = std::max(next, Clock::now() + std::chrono::milliseconds(2));
       lock.unlock();
       Callbacks held = holding_callbacks([&] {
-        for (auto& late : late_) answer(late.done, std::move(late.outcome), late.recipient, *log_);
+        for (auto& late : late_)
+          answer(late.done, Result(std::move(late.outcome)), late.recipient, *log_);
         late_.clear();
       });
       lock.lock();

@@ -68,7 +68,10 @@ Cache::Cache(CounterOptions options) : options_(std::move(options)) {
 Cache::~Cache() { stop(); }
 
 void Cache::close() {
-  for (const auto& node : nodes_) node->cells.close();
+  for (const auto& node : nodes_) {
+    node->server.close();
+    node->cells.close();
+  }
 }
 
 void Cache::stop() {

@@ -40,6 +40,10 @@ class Server {
   void mark_up();
   void mark_down(const Outcome& failure);
 
+  /// The owner is being destroyed, and must not wait for a frozen server twice.
+  void close() { closing_ = true; }
+  [[nodiscard]] bool closing() const { return closing_; }
+
   /// The id that this process stamps cells with. A SKU has one attempt at a time, so one id does.
   std::uint64_t writer();
   /// After a doubt: the write may still land, and must not be taken for a later one.
@@ -63,6 +67,7 @@ class Server {
   std::atomic<std::uint64_t> epoch_{1};
   std::atomic<std::uint64_t> revoked_before_{1};
 
+  std::atomic<bool> closing_{false};
   std::atomic<bool> down_{false};
   std::mutex mutex_;
   Outcome failure_;
@@ -86,8 +91,9 @@ class Link {
   template <class Exchange>
   std::optional<Outcome> run(Exchange exchange) {
     // A reused connection may be stale. Reconnect once before marking the server down.
-    if (open() && !run_once(exchange)) return std::nullopt;
+    const bool reused = open();
     std::optional<Outcome> failure = run_once(exchange);
+    if (failure && reused && !server_.closing()) failure = run_once(exchange);
     if (failure) server_.mark_down(*failure);
     return failure;
   }

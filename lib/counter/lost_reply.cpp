@@ -38,7 +38,9 @@ void CasWorker::recover(Jobs jobs, const std::function<void(Job&, Verdict)>& jud
     });
   };
   while (true) {
-    const bool was_read = !link_.run([&](CasStore& store) { exchange(store, {}, jobs); });
+    const bool wanted = !server_.closing() ||
+                        !std::ranges::all_of(jobs, [](Job* job) { return job->calls.abandoned(); });
+    const bool was_read = wanted && !link_.run([&](CasStore& store) { exchange(store, {}, jobs); });
     settle_by([&](Job& job) {
       const Verdict verdict =
           was_read ? judge(job.change.cell(), job.known.found.cell) : Verdict::send_again;

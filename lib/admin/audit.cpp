@@ -1,23 +1,43 @@
 #include <stockcas/audit.hpp>
 
 #include <algorithm>
+#include <functional>
+#include <iterator>
 #include <thread>
 
-#include "admin/survey.hpp"
+#include "core/require.hpp"
 #include "core/threads.hpp"
 #include "counter/cache.hpp"
 #include "counter/receipts.hpp"
 #include "gate/drift.hpp"
+#include "ledger/survey.hpp"
 
 namespace stockcas {
 namespace {
 
+using detail::CellRequest;
+using detail::Op;
 using detail::Survey;
 using enum AuditStatus;
+
+void read_cache(Counter& counter, Survey::Page& page) {
+  std::vector<StockResult> cells = counter.peek_many(detail::skus_of(page));
+  for (std::size_t i = 0; i < page.size(); ++i) {
+    if (cells[i].reason() == Reason::misconfigured) {
+      throw ConfigError(detail::in_quotes(page[i].sku) + ": " + cells[i].detail());
+    }
+    page[i].cache = std::move(cells[i]);
+  }
+}
 
 /// What the cell should hold. A row that is oversold has nothing to sell.
 std::optional<Quantity> target(const StockLevel& level) {
   return level.sql ? std::optional(std::max<Quantity>(*level.sql, 0)) : std::nullopt;
+}
+
+/// Whether orders still have units of a SKU, or have given some back, that has no stock in SQL.
+bool is_orphaned(const StockLevel& level) {
+  return !level.sql && level.ledger && (level.ledger->held > 0 || level.ledger->stranded > 0);
 }
 
 /// The status of the cell, by one sample.
@@ -28,7 +48,7 @@ AuditStatus compare(const StockLevel& level) {
   return level.cache.reason() == Reason::corrupt ? corrupt : unavailable;
 }
 
-bool differs(AuditStatus status) { return status == low || status == high; }
+bool differs(const AuditItem& item) { return item.status == low || item.status == high; }
 
 Quantity gap(const StockLevel& level) {
   return std::abs(level.cache.available().value_or(0) - target(level).value_or(0));
@@ -40,16 +60,16 @@ struct Case : AuditItem {
   std::optional<std::uint64_t> generation{};  // of the cell, in the window's first sample
   bool disturbed = false;  // the cell was replaced or corrected since, or the row came or went
 
-  void resample(std::optional<Quantity> in_sql, const TakeResult& cell) {
-    const StockLevel sample{.sql = in_sql, .cache = cell};
+  void resample(const StockLevel& row, const TakeResult& cell) {
+    const StockLevel sample{.sql = row.sql, .cache = cell};
     status = compare(sample);
-    if (differs(status)) {
+    if (differs(*this)) {
       if (!generation) generation = detail::Receipts::generation(cell);
-      disturbed |= generation != detail::Receipts::generation(cell) || !in_sql != !sql;
-      window.see(in_sql.value_or(0), cell.available().value_or(0));
+      disturbed |= generation != detail::Receipts::generation(cell) || !row.sql != !sql;
+      window.see(row.sql.value_or(0), cell.available().value_or(0));
       if (gap(sample) >= gap(*this)) return;
     }
-    sql = in_sql;
+    sql = row.sql;
     cache = sample.cache;
   }
 
@@ -63,13 +83,22 @@ struct Case : AuditItem {
 class Auditor {
  public:
   Auditor(const TableOptions& sql, Counter& counter, const AuditOptions& options)
-      : counter_(counter), options_(options), survey_(sql, counter) {}
+      : counter_(counter), options_(options), survey_(sql) {}
 
   AuditReport run() && {
-    const auto visit = [this](Survey::Page page) { add(std::move(page)); };
-    survey_.scan(Survey::Purpose::audit, options_.skus, visit,
-                 [this](const auto&) { ++report_.skipped; });
-    if (options_.skus.empty()) survey_.scan_orphans(visit);
+    const bool all = options_.skus.empty();
+    const auto add_rows = [&](Survey::Page page) {
+      survey_.read_ledger(page, detail::CheckOrders::yes);
+      if (all) std::erase_if(page, is_orphaned);  // they come last, with those that have no row
+      add(std::move(page));
+    };
+    const auto add_orphans = [&](Survey::Page page) {
+      survey_.read_ledger(page, detail::CheckOrders::no);
+      std::erase_if(page, std::not_fn(is_orphaned));
+      add(std::move(page));
+    };
+    survey_.scan(options_.skus, add_rows, [this](const auto&) { ++report_.skipped; });
+    if (all) survey_.scan_rowless(add_orphans);
     flush();
     return std::move(report_);
   }
@@ -80,57 +109,38 @@ class Auditor {
   static constexpr std::size_t max_waiting = 100'000;
 
   void add(Survey::Page page) {
+    read_cache(counter_, page);
     for (StockLevel& level : page) {
       const AuditStatus status = compare(level);
-      unsettled_ |= differs(status);
       items_.push_back({{std::move(level), status}});
     }
-    if (!unsettled_ || items_.size() >= max_waiting) flush();
+    if (std::ranges::none_of(items_, differs) || items_.size() >= max_waiting) flush();
   }
 
-  template <class Predicate>
-  std::vector<Case*> select(Predicate wanted) {
-    std::vector<Case*> selected;
-    for (Case& item : items_) {
-      if (wanted(item)) selected.push_back(&item);
-    }
-    return selected;
-  }
-
-  Survey::Page read_sql(std::span<Case*> items) {
-    std::vector<std::string> skus;
-    for (const Case* item : items) skus.push_back(item->sku);
-    return survey_.read_sql(skus);
-  }
-
-  /// Makes a request of each item's cell, all at once. Unlike a bulk read, this gives generations.
-  template <class RequestFor>
-  std::vector<TakeResult> ask_cells(std::span<Case*> items, RequestFor request_for) {
+  /// Reads the rows of the items that `wanted` picks, and then sends each one's cell the request
+  /// that `request_for(item, row)` gives. Unlike a bulk call, that tells the cell's generation.
+  /// False if there were none.
+  bool ask_cells(auto wanted, auto request_for, auto on_answer) {
+    std::vector<std::reference_wrapper<Case>> picked;
+    std::ranges::copy_if(items_, std::back_inserter(picked), wanted);
     detail::Cache& cache = detail::cache_of(counter_);
-    const detail::Deadline deadline = detail::deadline_for({}, cache.options().timeout);
-    return detail::wait_for_all<TakeResult>(items.size(), [&](std::size_t i, auto done) {
-      cache.submit(items[i]->sku, request_for(*items[i]), deadline, std::move(done));
+    detail::in_pages(std::span(picked), [&](std::span<std::reference_wrapper<Case>> page) {
+      std::vector<std::string> skus;
+      for (const Case& item : page) skus.push_back(item.sku);
+      const Survey::Page rows = survey_.read_sql(skus);
+      const detail::Deadline deadline = detail::deadline_for({}, cache.options().timeout);
+      const auto cells = detail::wait_for_all<TakeResult>(page.size(), [&](auto i, auto done) {
+        cache.submit(skus[i], request_for(page[i], rows[i]), deadline, std::move(done));
+      });
+      for (std::size_t i = 0; i < page.size(); ++i) on_answer(page[i], rows[i], cells[i]);
     });
-  }
-
-  std::vector<Case*> suspects() {
-    return select([](const Case& item) { return differs(item.status); });
-  }
-
-  /// Samples each difference again. False if there was none left.
-  bool sample() {
-    std::vector<Case*> watched = suspects();
-    detail::in_pages(std::span(watched), [&](std::span<Case*> items) {
-      const Survey::Page rows = read_sql(items);
-      const auto cells =
-          ask_cells(items, [](const Case&) { return detail::CellRequest{detail::Op::peek}; });
-      for (std::size_t i = 0; i < items.size(); ++i) items[i]->resample(rows[i].sql, cells[i]);
-    });
-    return !watched.empty();
+    return !picked.empty();
   }
 
   /// Watches each difference until it vanishes, or its samples span the settle time.
   void settle() {
+    const auto peek = [](const Case&, const StockLevel&) { return CellRequest{Op::peek}; };
+    const auto sample = [&] { return ask_cells(differs, peek, std::mem_fn(&Case::resample)); };
     if (!sample()) return;
     const detail::Deadline end = detail::Clock::now() + options_.settle;
     for (bool last = false; !last;) {
@@ -138,7 +148,6 @@ class Auditor {
       last = detail::Clock::now() >= end;
       if (!sample()) return;
     }
-    for (Case* item : suspects()) item->judge();
   }
 
   [[nodiscard]] bool can_repair(const AuditItem& item) const {
@@ -147,60 +156,38 @@ class Auditor {
            (!options_.lower_only && (status == low || status == missing || status == corrupt));
   }
 
-  /// A correction is relative, so it keeps the sales since the samples. It names their generation,
-  /// so it is not made if somebody else has corrected the cell meanwhile, which is as good.
-  void correct(std::span<Case*> items) {
-    const auto results = ask_cells(items, [](const Case& item) {
-      return detail::CellRequest{detail::Op::renew, item.drift, item.generation.value_or(0)};
+  void repair() {
+    const auto has_row = [](const Case& item) { return item.repairable && item.sql; };
+    // A load takes the row as it is now, because the audit's own reading may be seconds old. A
+    // correction is relative, so it keeps the sales since the samples. It names their generation,
+    // so it is not made if somebody else has corrected the cell meanwhile, which is as good.
+    const auto mend = [](const Case& item, const StockLevel& row) {
+      return item.drift == 0 ? CellRequest{Op::load, target(row).value_or(0)}
+                             : CellRequest{Op::renew, item.drift, item.generation.value_or(0)};
+    };
+    ask_cells(has_row, mend, [](Case& item, const StockLevel&, const TakeResult& cell) {
+      item.repaired = cell.applied() || cell.reason() == Reason::already_seeded ||
+                      cell.reason() == Reason::stale_receipt;
     });
-    for (std::size_t i = 0; i < items.size(); ++i) {
-      items[i]->repaired = results[i].applied() || results[i].reason() == Reason::stale_receipt;
+    for (Case& item : items_) {
+      if (item.repairable && !item.sql) item.repaired = counter_.erase(item.sku).applied();
     }
   }
-
-  /// Loads cells that are missing or corrupt, and erases those that have no row.
-  void replace(std::span<Case*> items) {
-    const Survey::Page current = read_sql(items);  // the audit's own reading may be seconds old
-    std::vector<Line> absent;
-    std::vector<Case*> loading;
-    for (std::size_t i = 0; i < items.size(); ++i) {
-      Case& item = *items[i];
-      const auto quantity = target(current[i]);
-      if (!quantity) {
-        item.repaired = counter_.erase(item.sku).applied();
-      } else if (item.status == missing) {
-        absent.push_back({item.sku, *quantity});
-        loading.push_back(&item);
-      } else {
-        item.repaired = has_cell(counter_.load(item.sku, *quantity));
-      }
-    }
-    const std::vector<StockResult> loaded = counter_.load_many(absent);
-    for (std::size_t i = 0; i < loading.size(); ++i) loading[i]->repaired = has_cell(loaded[i]);
-  }
-
-  static bool has_cell(const StockResult& result) { return result.available().has_value(); }
 
   void flush() {
     settle();
     for (Case& item : items_) {
+      if (differs(item)) item.judge();
       if (options_.cached_only && item.status == missing) item.status = ok;
       item.repairable = can_repair(item);
     }
-    if (options_.repair) {
-      const auto has_drifted = [](const Case& item) { return item.sql && item.drift != 0; };
-      auto drifted = select([&](const Case& item) { return item.repairable && has_drifted(item); });
-      auto broken = select([&](const Case& item) { return item.repairable && !has_drifted(item); });
-      detail::in_pages(std::span(drifted), [this](auto items) { correct(items); });
-      detail::in_pages(std::span(broken), [this](auto items) { replace(items); });
-    }
+    if (options_.repair) repair();
     for (Case& item : items_) report(item);
     items_.clear();
-    unsettled_ = false;
   }
 
   [[nodiscard]] std::optional<AuditStatus> trouble_in_sql(const AuditItem& item) const {
-    if (detail::is_orphaned(item)) return orphaned;
+    if (is_orphaned(item)) return orphaned;
     if (!options_.skus.empty() && !item.sql && item.status == ok) return missing;
     if (item.ledger && item.ledger->unbalanced_orders > 0) return corrupt;
     if (item.sql.value_or(0) < 0) return negative;
@@ -223,7 +210,6 @@ class Auditor {
   const AuditOptions& options_;
   Survey survey_;
   std::vector<Case> items_;
-  bool unsettled_ = false;
   AuditReport report_;
 };
 
@@ -250,10 +236,14 @@ AuditReport audit(const TableOptions& sql, Counter& counter, const AuditOptions&
 
 void show(const TableOptions& sql, Counter& counter, const std::vector<std::string>& skus,
           const std::function<void(const StockLevel&)>& on_item) {
-  const auto visit = [&](const Survey::Page& page) {
+  Survey survey(sql);
+  const auto visit = [&](Survey::Page page) {
+    survey.read_ledger(page, detail::CheckOrders::no);
+    survey.read_rules(page);
+    read_cache(counter, page);
     std::ranges::for_each(page, std::cref(on_item));
   };
-  Survey(sql, counter).scan(Survey::Purpose::show, skus, visit, [](const auto&) {});
+  survey.scan(skus, visit, [](const auto&) {});
 }
 
 }  // namespace stockcas

@@ -60,32 +60,6 @@ TableOptions find_stock_table(sql::Connection& connection, const TableOptions& o
   return options;
 }
 
-enum class OtherTable : bool { refuse, allow };
-
-Layout find_layout(sql::Connection& connection, const TableOptions& options, OtherTable other) {
-  const int version = read_schema_version(connection, options);
-  if (version == 0) return {options};
-  if (version < latest_schema) throw sql::Error(sql::Fault::misconfigured, needs_upgrade);
-
-  const Layout recorded = read_settings(connection, options);
-  if (recorded.version == 0) {
-    throw sql::Error(sql::Fault::misconfigured,
-                     "table " + in_quotes(options.table_prefix + "settings") + " has lost its row");
-  }
-  TableOptions chosen = choose_table(options, recorded.options);
-  if (same_stock(connection, chosen, recorded.options)) {
-    return {std::move(chosen), version, recorded.events};
-  }
-  if (other == OtherTable::allow) return {std::move(chosen)};
-  throw sql::Error(
-      sql::Fault::misconfigured,
-      "the order tables belong to the stock table " + table_and_columns(recorded.options) +
-          ", not to " + table_and_columns(chosen) +
-          "; name no table to use theirs. If they have never been used, `stockctl init` "
-          "moves them to yours; otherwise give yours a --table-prefix and a --key-prefix of its "
-          "own");
-}
-
 }  // namespace
 
 sql::Database database_for(const TableOptions& options) {
@@ -146,8 +120,28 @@ std::string OrderTables::with_movements(const sql::Dialect& dialect, const std::
                             keep_unmatched);
 }
 
-Layout read_layout(sql::Connection& connection, const TableOptions& options) {
-  return find_layout(connection, options, OtherTable::refuse);
+Layout read_layout(sql::Connection& connection, const TableOptions& options, OtherTable other) {
+  const int version = read_schema_version(connection, options);
+  if (version == 0) return {options};
+  if (version < latest_schema) throw sql::Error(sql::Fault::misconfigured, needs_upgrade);
+
+  const Layout recorded = read_settings(connection, options);
+  if (recorded.version == 0) {
+    throw sql::Error(sql::Fault::misconfigured,
+                     "table " + in_quotes(options.table_prefix + "settings") + " has lost its row");
+  }
+  TableOptions chosen = choose_table(options, recorded.options);
+  if (same_stock(connection, chosen, recorded.options)) {
+    return {std::move(chosen), version, recorded.events};
+  }
+  if (other == OtherTable::do_without) return {std::move(chosen)};
+  throw sql::Error(
+      sql::Fault::misconfigured,
+      "the order tables belong to the stock table " + table_and_columns(recorded.options) +
+          ", not to " + table_and_columns(chosen) +
+          "; name no table to use theirs. If they have never been used, `stockctl init` "
+          "moves them to yours; otherwise give yours a --table-prefix and a --key-prefix of its "
+          "own");
 }
 
 Layout read_layout_with_orders(sql::Connection& connection, const TableOptions& options) {
@@ -156,19 +150,15 @@ Layout read_layout_with_orders(sql::Connection& connection, const TableOptions& 
   return layout;
 }
 
-Layout read_layout_if_related(sql::Connection& connection, const TableOptions& options) {
-  return find_layout(connection, options, OtherTable::allow);
-}
-
 Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& options) {
   const OrderTables tables(connection.dialect(), options.table_prefix);
   const auto has_orders = [&] {
     if (read_schema_version(connection, options) == 0) return false;
-    connection.run({"SELECT 1 FROM " + tables.movements + " WHERE 1 = 0"});
+    connection.run({"SELECT 1 FROM " + tables.movements + ", " + tables.orders + " WHERE 1 = 0"});
     return true;
   };
   if (if_allowed(connection, has_orders) == true)
-    return read_layout_if_related(connection, options);
+    return read_layout(connection, options, OtherTable::do_without);
   return {find_stock_table(connection, options)};
 }
 

@@ -60,7 +60,7 @@ struct OrderTables {
 /// What a database holds.
 struct Layout {
   TableOptions options;  ///< With the recorded stock table and columns filled in.
-  int version = 0;       ///< `latest_schema`, or 0 if there are no order tables.
+  int version = 0;       ///< `latest_schema`, or 0 if there are no order tables to use.
   bool events = false;
 };
 
@@ -78,18 +78,17 @@ auto if_allowed(sql::Connection& connection, Read read) -> std::optional<decltyp
   }
 }
 
-/// Refuses any schema but the latest, and a stock table that the order tables do not belong to. A
-/// missing grant is Fault::denied.
-Layout read_layout(sql::Connection& connection, const TableOptions& options);
+/// What to do if the order tables belong to another stock table than the one that is named.
+enum class OtherTable : bool { refuse, do_without };
+
+/// Refuses any schema but the latest. A missing grant is Fault::denied.
+Layout read_layout(sql::Connection& connection, const TableOptions& options,
+                   OtherTable other = OtherTable::refuse);
 
 /// The same, and refuses a database with no order tables.
 Layout read_layout_with_orders(sql::Connection& connection, const TableOptions& options);
 
-/// `read_layout`, for a caller that can do without the order tables. If they belong to another
-/// stock table, the version is 0.
-Layout read_layout_if_related(sql::Connection& connection, const TableOptions& options);
-
-/// The same, for a user who may have rights to the stock table alone. The version is then 0 too.
+/// Does without order tables that are another stock table's, or that the user may not read.
 Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& options);
 
 /// What is on record, whichever table `options` names. The version is 0 until `init` has finished.

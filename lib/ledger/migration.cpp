@@ -2,12 +2,12 @@
 
 #include <stockcas/schema.hpp>
 
-#include <set>
+#include <algorithm>
 #include <thread>
 
 #include "core/require.hpp"
 #include "ledger/schema.hpp"
-#include "ledger/summary.hpp"
+#include "ledger/survey.hpp"
 #include "ledger/totals.hpp"
 #include "sql/session.hpp"
 
@@ -23,45 +23,32 @@ ddl::Script short_lock_wait(const sql::Dialect& dialect) {
   return {};
 }
 
-/// Runs transactions that need a table lock, without holding sales up for long.
-class Migrator {
- public:
-  explicit Migrator(const TableOptions& options) : options_(options) {}
+/// Runs `work(Connection&)` in a transaction that needs a table lock. After a wait for that lock
+/// has timed out, the sales that queued behind it get as long again to themselves before the next
+/// attempt.
+template <class Work>
+void transact(const TableOptions& options, Work work) {
+  const sql::Database database = database_for(options);
+  sql::Session(database, sql::Access::write)
+      .run_with_retries(options.timeout, [&](auto& connection) {
+        const Deadline start = Clock::now();
+        try {
+          connection.run(connection.begin());
+          for (const auto& limit : short_lock_wait(connection.dialect())) connection.run(limit);
+          work(connection);
+          return connection.run(sql::commit());
+        } catch (const sql::Error& error) {
+          if (error.fault != sql::Fault::busy) throw;
+          connection.rollback();
+          std::this_thread::sleep_for(Clock::now() - start);
+          throw sql::Error(error.fault, std::string("a long transaction is using the order tables; "
+                                                    "try again when it has ended (") +
+                                            error.what() + ")");
+        }
+      });
+}
 
-  template <class Work>
-  auto run(Work work) {
-    return session_.run_with_retries(options_.timeout, work);
-  }
-
-  /// Runs `work(Connection&)` in a transaction. After a wait for a lock has timed out, the sales
-  /// that queued behind it get as long again to themselves before the next attempt.
-  template <class Work>
-  void transact(Work work) {
-    run([&](sql::Connection& connection) {
-      const Deadline start = Clock::now();
-      try {
-        connection.run(connection.begin());
-        for (const auto& limit : short_lock_wait(connection.dialect())) connection.run(limit);
-        work(connection);
-        return connection.run(sql::commit());
-      } catch (const sql::Error& error) {
-        if (error.fault != sql::Fault::busy) throw;
-        connection.rollback();
-        std::this_thread::sleep_for(Clock::now() - start);
-        throw sql::Error(error.fault, std::string("a long transaction is using the order tables; "
-                                                  "try again when it has ended (") +
-                                          error.what() + ")");
-      }
-    });
-  }
-
- private:
-  const TableOptions& options_;
-  const sql::Database database_ = database_for(options_);
-  sql::Session session_{database_, sql::Access::write};
-};
-
-/// A transaction as `Migrator` runs it, for a DBA.
+/// A transaction as `transact` runs it, for a DBA.
 std::string printed_transaction(const sql::Dialect& dialect, const ddl::Script& body) {
   return ddl::to_text({{std::string(dialect.begin)}}) + ddl::to_text(short_lock_wait(dialect)) +
          ddl::to_text(body) + ddl::to_text({sql::commit()});
@@ -93,10 +80,13 @@ ddl::Script new_tables(const sql::Dialect& dialect, const TableOptions& options)
   return script;
 }
 
-std::string comma_separated(const std::set<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text.append(text.empty() ? "" : ", ").append(name);
-  return text;
+/// SQLite and MySQL refuse to repeat this.
+sql::Statement add_note_column(const sql::Dialect& dialect, const TableOptions& options) {
+  sql::Statement alter{"ALTER TABLE " + OrderTables(dialect, options.table_prefix).adjustments};
+  alter.append(" ADD COLUMN ");
+  if (&dialect == &sql::postgres_dialect) alter.append("IF NOT EXISTS ");
+  if (&dialect == &sql::mysql_dialect) alter.append("/*M! IF NOT EXISTS */ ");  // MariaDB reads it
+  return alter.append("note TEXT");
 }
 
 /// A program uses the new tables as soon as the version changes. So on MySQL, each account that was
@@ -106,32 +96,27 @@ void require_grants_on_new_tables(sql::Connection& connection, const std::string
   if (&connection.dialect() != &sql::mysql_dialect) return;
   const std::size_t dot = prefix.find('.');
   const sql::Value schema = dot == prefix.npos ? sql::Value() : prefix.substr(0, dot);
-  const auto grantees = [&](const std::string& table) {
-    const sql::Statement query{
-        "SELECT DISTINCT grantee FROM information_schema.table_privileges"
-        " WHERE table_schema = COALESCE(?, DATABASE()) AND table_name = ?",
-        {schema, table}};
-    std::set<std::string> accounts;
-    for (const sql::Row& row : connection.run(query).rows) accounts.insert(row.text(0));
-    return accounts;
-  };
-  std::set<std::string> tables;
-  std::set<std::string> accounts;
-  const std::set<std::string> users = grantees(bare_prefix(prefix) + "orders");
-  for (const std::string& table : ddl::table_names(prefix, 1)) {
-    const std::set<std::string> granted = grantees(table);
-    for (const std::string& account : users) {
-      if (granted.contains(account)) continue;
-      tables.insert(table);
-      accounts.insert(account);
-    }
+  sql::Statement query{
+      "SELECT grantee FROM information_schema.table_privileges"
+      " WHERE table_schema = COALESCE(?, DATABASE()) AND table_name IN ",
+      {schema}};
+  std::vector<std::string> tables = ddl::table_names(prefix, 1);
+  std::string added;
+  for (const std::string& table : tables) added.append(added.empty() ? "" : ", ").append(table);
+  tables.push_back(bare_prefix(prefix) + "orders");
+  query.append_list(tables).append(
+      " GROUP BY grantee HAVING MAX(table_name = ?) = 1 AND COUNT(DISTINCT table_name) < " +
+          std::to_string(tables.size()),
+      {tables.back()});
+  std::string accounts;
+  for (const sql::Row& row : connection.run(query).rows) {
+    accounts.append(accounts.empty() ? "" : ", ").append(row.text(0));
   }
   if (accounts.empty()) return;
   throw sql::Error(sql::Fault::misconfigured,
                    "the new tables are made, but not yet in use; GRANT SELECT, INSERT, UPDATE, "
                    "DELETE (or to a reader, SELECT) on each of " +
-                       comma_separated(tables) + " to " + comma_separated(accounts) +
-                       ", and upgrade again");
+                       added + " to " + accounts + ", and upgrade again");
 }
 
 /// Release 1.0 let the order tables be used with our stock table and a user's alike. Recording the
@@ -183,18 +168,18 @@ void roll_long_histories(sql::Connection& connection, const OrderTables& tables)
 
 /// Each step is additive and may be repeated. Programs see none of them until the last.
 void migrate(TableOptions options) {
-  Migrator migrator(options);
-  migrator.run([&](sql::Connection& connection) {
+  transact(options, [&](sql::Connection& connection) {
     // Our table may have been named only to say that it is the right one.
-    const TableOptions ours{.table_prefix = options.table_prefix};
-    if (same_stock(connection, options, ours)) options.table.clear();
-    return true;
-  });
-  migrator.transact([&](sql::Connection& connection) {
+    if (same_stock(connection, options, {.table_prefix = options.table_prefix}))
+      options.table.clear();
     for (const auto& create : new_tables(connection.dialect(), options)) connection.run(create);
   });
-  migrator.transact([&](auto& connection) { ddl::ensure_note_column(connection, options); });
-  migrator.transact([&](sql::Connection& connection) {
+  transact(options, [&](sql::Connection& connection) {
+    const std::vector<Column> columns = describe(connection, options.table_prefix + "adjustments");
+    if (std::ranges::count(columns, "note", &Column::name) > 0) return;
+    connection.run(add_note_column(connection.dialect(), options));
+  });
+  transact(options, [&](sql::Connection& connection) {
     require_grants_on_new_tables(connection, options.table_prefix);
     connection.run(ddl::mark_complete(connection.dialect(), options, 1));
   });
@@ -230,19 +215,20 @@ std::string upgrade_sql(const TableOptions& options) {
       "/* First, grant the new tables to each account that was granted the orders table by name. "
       "*/\n";
   return step(detail::new_tables(dialect, options)) +
-         step({ddl::add_note_column(dialect, options)}) +
+         step({detail::add_note_column(dialect, options)}) +
          (&dialect == &sql::mysql_dialect ? reminder : "") +
          step(ddl::mark_complete(dialect, options, 1));
 }
 
 bool enable_events(const TableOptions& options) {
-  detail::Migrator migrator(options);
-  const bool was_on = migrator.run([&](sql::Connection& connection) {
-    return detail::read_layout_with_orders(connection, options).events;
-  });
+  const sql::Database database = detail::database_for(options);
+  const bool was_on = sql::Session(database, sql::Access::read)
+                          .run_with_retries(options.timeout, [&](auto& connection) {
+                            return detail::read_layout_with_orders(connection, options).events;
+                          });
   // The waits are repeated even if the flag was on, since an earlier call may have failed in them.
-  for (const auto& step : detail::event_steps(detail::database_for(options).dialect(), options)) {
-    migrator.transact([&](sql::Connection& connection) { connection.run(step); });
+  for (const auto& step : detail::event_steps(database.dialect(), options)) {
+    detail::transact(options, [&](sql::Connection& connection) { connection.run(step); });
   }
   return !was_on;
 }

@@ -20,18 +20,14 @@ struct OldOrder {
   struct Item {
     Quantity units = 0;              // that the order still has
     std::int64_t last_movement = 0;  // the id of the last that moved units
-
-    bool operator==(const Item&) const = default;
+    bool limited = false;            // a per-buyer limit counts those units
   };
 
-  std::string state;
-  bool has_buyer = false;
-  std::int64_t created_at = 0;
+  bool held = false;
+  bool has_events = false;
   std::int64_t changed_at = 0;
   std::size_t movements = 0;
   std::map<std::string, Item> items;  // by SKU
-
-  bool operator==(const OldOrder&) const = default;
 };
 using OldOrders = std::map<std::string, OldOrder>;
 
@@ -140,23 +136,30 @@ class Pruner {
 
   OldOrders read(sql::Connection& connection, std::span<const std::string> ids) const {
     sql::Statement query{
-        "SELECT o.id, o.state, o.buyer, o.created_at, m.id, m.sku, m.delta, m.created_at, "};
-    query.append(order_change).append(" FROM " + tables_.orders + " o");
-    query.append(tables_.with_movements(*dialect_, {}, true));
-    query.append(" WHERE o.id").add(in(ids));
+        "SELECT o.id, o.state, o.created_at, m.created_at, m.id, m.sku, m.delta, "};
+    query.append(order_change);
+    // The limit of a sale that closed before `before_` is as much in the past as its orders are.
+    query.append(", (SELECT 1 FROM " + tables_.rules +
+                     " r WHERE r.sku = m.sku AND r.per_buyer IS NOT NULL"
+                     " AND o.buyer IS NOT NULL AND COALESCE(r.opens, 0) <= o.created_at"
+                     " AND (r.closes IS NULL OR r.closes >= ?))",
+                 {before_});
+    query.append(", (SELECT COUNT(*) FROM " + tables_.events + " e WHERE e.order_id = o.id)");
+    query.append(" FROM " + tables_.orders + " o" + tables_.with_movements(*dialect_, {}, true));
     OldOrders orders;
-    for (const sql::Row& row : connection.run(query).rows) {
+    for (const sql::Row& row : connection.run(query.append(" WHERE o.id").add(in(ids))).rows) {
       OldOrder& order = orders[row.text(0)];
-      order.state = row.text(1);
-      order.has_buyer = !row.text(2).empty();
-      order.created_at = row.number(3).value_or(0);
-      order.changed_at = std::max({order.changed_at, order.created_at, row.number(7).value_or(0)});
+      order.held = row.text(1) == "held";
+      order.has_events = row.number(9) > 0;
+      order.changed_at =
+          std::max({order.changed_at, row.number(2).value_or(0), row.number(3).value_or(0)});
       const auto movement = row.number(4);
       if (!movement) continue;  // it has been pruned, or was cancelled before it arrived
 
       ++order.movements;
       OldOrder::Item& item = order.items[row.text(5)];
-      item.units += row.number(8).value_or(0);
+      item.units += row.number(7).value_or(0);
+      item.limited = row.number(8).has_value();
       // A confirm is written without the stock row's lock, so no checkpoint may be moved onto it.
       if (row.number(6) != 0) item.last_movement = std::max(item.last_movement, *movement);
     }
@@ -172,28 +175,15 @@ class Pruner {
     std::erase_if(orders, [&](const auto& entry) {
       const OldOrder& order = entry.second;
       const bool has_stub = order.items.contains("");  // of a confirm; see confirm.cpp
-      return order.state == "held" || has_stub || order.changed_at >= before_ ||
-             (order.movements == 0 && !options_.forget_ids);
-    });
-    if (orders.empty()) return {};
-
-    // The limit of a sale that closed before `before_` is as much in the past as its orders are.
-    sql::Statement limits{"SELECT sku, opens FROM " + tables_.rules};
-    limits.append(" WHERE per_buyer IS NOT NULL AND (closes IS NULL OR closes >= ?)", {before_});
-    limits.append(" AND sku").add(in(keys_in(last_movements(orders))));
-    for (const sql::Row& limit : connection.run(limits).rows) {
-      report.kept_for_limits += std::erase_if(orders, [&](const auto& entry) {
-        const OldOrder& order = entry.second;
-        const auto item = order.items.find(limit.text(0));
-        return order.has_buyer && order.created_at >= limit.number(1) &&
-               item != order.items.end() && item->second.units > 0;
+      if (order.held || has_stub || order.changed_at >= before_) return true;
+      if (order.movements == 0 && !options_.forget_ids) return true;
+      const bool limited = std::ranges::any_of(order.items, [](const auto& item) {
+        return item.second.limited && item.second.units > 0;
       });
-    }
-
-    sql::Statement events{"SELECT DISTINCT order_id FROM " + tables_.events + " WHERE order_id"};
-    for (const sql::Row& row : connection.run(events.add(in(ids))).rows) {
-      report.kept_for_events += orders.erase(row.text(0));
-    }
+      report.kept_for_limits += limited;
+      report.kept_for_events += !limited && order.has_events;
+      return limited || order.has_events;
+    });
     return orders;
   }
 
@@ -209,7 +199,7 @@ class Pruner {
     }
   }
 
-  /// Prunes the orders that are still as `seen`, and returns them.
+  /// Prunes the orders that have had no movement since they were `seen`, and returns them.
   OldOrders erase(sql::Connection& connection, const OldOrders& seen, PruneReport& report) const {
     const auto last = last_movements(seen);
     carry_totals(connection, last);
@@ -225,7 +215,9 @@ class Pruner {
     std::vector<std::string> ids;
     for (const sql::Row& row : locked.back().rows) ids.push_back(row.text(0));
     OldOrders orders = select(connection, ids, report);
-    std::erase_if(orders, [&](const auto& entry) { return entry.second != seen.at(entry.first); });
+    std::erase_if(orders, [&](const auto& entry) {
+      return entry.second.movements != seen.at(entry.first).movements;
+    });
 
     std::vector<sql::Statement> writes;
     ids = keys_in(orders);

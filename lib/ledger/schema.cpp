@@ -139,21 +139,6 @@ bool has_other_tables(sql::Connection& connection, const std::string& prefix) {
   });
 }
 
-sql::Statement add_note_column(const sql::Dialect& dialect, const TableOptions& options) {
-  sql::Statement alter{"ALTER TABLE " + OrderTables(dialect, options.table_prefix).adjustments};
-  alter.append(" ADD COLUMN ");
-  if (&dialect == &sql::postgres_dialect) alter.append("IF NOT EXISTS ");
-  if (&dialect == &sql::mysql_dialect) alter.append("/*M! IF NOT EXISTS */ ");  // MariaDB reads it
-  return alter.append("note TEXT");
-}
-
-void ensure_note_column(sql::Connection& connection, const TableOptions& options) {
-  const std::vector<Column> columns = describe(connection, options.table_prefix + "adjustments");
-  if (std::ranges::count(columns, "note", &Column::name) == 0) {
-    connection.run(add_note_column(connection.dialect(), options));
-  }
-}
-
 Script mark_complete(const sql::Dialect& dialect, const TableOptions& options, int from) {
   const OrderTables tables(dialect, options.table_prefix);
   const std::string one_row = " FROM (SELECT COALESCE(MAX(version), 0) AS version FROM " +
@@ -208,8 +193,6 @@ void create_schema(sql::Connection& connection, const TableOptions& options) {
   const sql::Dialect& dialect = connection.dialect();
   connection.run(connection.begin());
   for (const auto& statement : ddl::create_tables(dialect, options, 0)) connection.run(statement);
-  // On MySQL, an interrupted `init` of release 1.0 can have left the table without it.
-  ddl::ensure_note_column(connection, options);
   connection.run(ddl::mark_complete(dialect, options, 0));
   connection.run(sql::commit());
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 // The definitions of our tables, as the statements that `init` and `upgrade` run or print. Each may
-// be repeated unless it says otherwise.
+// be repeated.
 
 #include <string>
 #include <vector>
@@ -24,11 +24,6 @@ Script create_tables(const sql::Dialect& dialect, const TableOptions& options, i
 std::vector<std::string> table_names(const std::string& prefix, int since);
 /// Whether the database holds any table but those. One of them could be a stock table.
 bool has_other_tables(sql::Connection& connection, const std::string& prefix);
-
-/// Gives the adjustments table of schema 1 its `note`. SQLite and MySQL refuse to repeat it.
-sql::Statement add_note_column(const sql::Dialect& dialect, const TableOptions& options);
-/// Runs that, unless the column is there.
-void ensure_note_column(sql::Connection& connection, const TableOptions& options);
 
 /// Records the stock table, and then the latest version, if the database is at schema `from`. This
 /// comes last, because MySQL commits each CREATE by itself: the version says that all are there.

@@ -5,7 +5,8 @@ target_compile_definitions(test_support PUBLIC COMPAT_DIR="${CMAKE_CURRENT_SOURC
 
 add_executable(compat_tests programs_test.cpp)
 target_link_libraries(compat_tests PRIVATE test_main nlohmann_json::nlohmann_json)
-target_compile_definitions(compat_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>")
+target_compile_definitions(compat_tests PRIVATE STOCKCTL="$<TARGET_FILE:stockctl>"
+                                                COMPILER="${CMAKE_CXX_COMPILER}")
 add_dependencies(compat_tests stockctl)
 add_suite(compat compat_tests compat)
 

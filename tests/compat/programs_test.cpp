@@ -154,6 +154,17 @@ TEST_CASE("the sale in 1.1's guide goes as that guide says") {
   CHECK(db.number("SELECT stock FROM goods WHERE code = 'PHONE'") == 7501);
 }
 
+TEST_CASE("a program that ignores a report which may be a refusal still builds, with a warning") {
+  const Output output = run({COMPILER, "-std=c++20", "-fsyntax-only", "-I",
+                             COMPAT_DIR "/../../lib/include", "-xc++", "-"},
+                            "#include <stockcas/audit.hpp>\n"
+                            "#include <stockcas/seed.hpp>\n"
+                            "void load(stockcas::Counter& counter) { seed({}, counter, {}); }\n"
+                            "void check(stockcas::Counter& counter) { audit({}, counter); }\n");
+  CHECK(output.code == 0);
+  CHECK(contains(output.err, "<stdin>:3:"));
+}
+
 TEST_CASE("stockctl takes 1.1's flags, and gives its JSON fields, metrics and exit codes") {
   const TempDir dir;
   std::filesystem::copy(COMPAT_DIR "/files", dir / "session");

@@ -1,6 +1,7 @@
 // seed, audit and show, on each database.
 
 #include <stockcas/prune.hpp>
+#include <stockcas/schema.hpp>
 
 #include "support/no_threads.hpp"
 #include "support/proxy.hpp"
@@ -96,6 +97,17 @@ TEST_CASE_FIXTURE(Shop, "audit lists a SKU that has lost its row, if units are c
   items = audit();
   CHECK(items["held"].status == orphaned);
   CHECK(!items.contains("refunded"));
+}
+
+TEST_CASE_FIXTURE(Shop, "audit lists a SKU once if its row has holds but no quantity") {
+  db.run("CREATE TABLE goods (sku VARCHAR(9) PRIMARY KEY, available INT)");
+  sql.table = "goods";
+  init(sql);
+  seed({{"A", 5}}, {.create = true});
+  REQUIRE(inventory().hold({"1", {{"A", 1}}}, 1h).applied());
+  db.run("UPDATE goods SET available = NULL");
+  CHECK(stockcas::audit(sql, counter, {.settle = 1ms}).found ==
+        std::map<AuditStatus, std::size_t>{{orphaned, 1}});
 }
 
 TEST_CASE_FIXTURE(Shop, "show gives each SKU's rules, and whether it is open") {
@@ -236,7 +248,8 @@ TEST_CASE_FIXTURE(Shop, "audit finds a cell that buyers keep moving above a row 
   REQUIRE(counter.raise_to("A", 43).applied());
   const std::jthread refused_buyers([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-      if (const TakeResult taken = counter.take("A", 1); taken.applied()) (void)counter.put_back(taken.receipt());
+      if (const TakeResult taken = counter.take("A", 1); taken.applied())
+        (void)counter.put_back(taken.receipt());
     }
   });
   const AuditItem item = audit({.repair = true})["A"];
@@ -311,7 +324,8 @@ TEST_CASE_FIXTURE(Shop,
               item.ledger.value_or(LedgerTotals()).external != 0;
   };
   in_threads(10, [&](int) {
-    for (int i = 0; i < 10; ++i) CHECK_NOTHROW((void)stockcas::audit(sql, counter, {.on_item = judge}));
+    for (int i = 0; i < 10; ++i)
+      CHECK_NOTHROW((void)stockcas::audit(sql, counter, {.on_item = judge}));
   });
   selling = false;
   sale.join();

@@ -4,7 +4,7 @@
 #include <stockcas/schema.hpp>
 
 #include "compat/recorded.hpp"
-#include "ledger/summary.hpp"
+#include "ledger/survey.hpp"
 #include "ledger/totals.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
@@ -113,9 +113,9 @@ struct AgedShop : Shop {
     const auto setup = connect(database, stockcas::sql::Access::read);
     const detail::Summaries summaries(*setup, detail::read_layout(*setup, sql));
     return cost_of([&](stockcas::sql::Connection& connection) {
-      CHECK(
-          summaries.read(connection, std::vector<std::string>{sku, "new"}, detail::CheckOrders::no)
-              .size() == 1);
+      std::vector<StockLevel> page{{sku}, {"new"}};
+      summaries.read(connection, page, detail::CheckOrders::no);
+      CHECK((page[0].ledger && !page[1].ledger));
       summaries.moved_after(connection, sku);
     });
   }

@@ -193,8 +193,9 @@ TEST_CASE_FIXTURE(TwoTables,
   CHECK(!shown("A").ledger_known);
   CHECK(!shown("A").rules_read_at);
 
-  grant({"stockcas_orders", "stockcas_movements", "stockcas_schema", "stockcas_settings",
-         "stockcas_totals"});
+  grant({"stockcas_movements", "stockcas_schema", "stockcas_settings", "stockcas_totals"});
+  CHECK(!shown("A").ledger_known);
+  grant({"stockcas_orders"});
   CHECK(shown("A").ledger_known);
   CHECK(!shown("A").rules_read_at);
   grant({"stockcas_rules"});

@@ -63,11 +63,11 @@ struct SeedReport {
 /// that was interrupted. Throws std::invalid_argument for bad or repeated SKUs and negative
 /// quantities, before any change, and otherwise an Error. A refusal because of holds is in the
 /// report.
-SeedReport seed(const TableOptions& sql, Counter& counter, std::vector<Line> stock,
-                const SeedOptions& options = {});
+[[nodiscard]] SeedReport seed(const TableOptions& sql, Counter& counter, std::vector<Line> stock,
+                              const SeedOptions& options = {});
 
-/// Loads every missing or corrupt cell from SQL, which it only reads, or those of the SKUs in `only`.
-/// One of these that has no row is `skipped`. Throws an Error.
+/// Loads every missing or corrupt cell from SQL, which it only reads, or those of the SKUs in
+/// `only`. One of these that has no row is `skipped`. Throws an Error.
 SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptions& options = {},
                       const std::vector<std::string>& only = {});
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -11,7 +11,7 @@
 #include <stockcas/audit.hpp>
 
 #include "ledger/layout.hpp"
-#include "ledger/stock_rows.hpp"
+#include "sql/session.hpp"
 
 namespace stockcas::detail {
 
@@ -33,36 +33,26 @@ std::vector<std::string> skus_of(const Items& items) {
   return skus;
 }
 
-/// A SKU's row and its totals, as of one moment.
-struct SkuSummary {
-  std::optional<Quantity> quantity;
-  LedgerTotals totals;
-};
-
 enum class CheckOrders : bool { no, yes };
 
 /// The database with a long I/O timeout, for a query that adds up a whole history. The server says
 /// nothing meanwhile.
 sql::Database patient_database(const TableOptions& options);
 
-/// What `show` and `audit` ask of the order tables. Its methods only read, and throw sql::Error.
+/// Adds up the movements of SKUs. Its methods only read, and throw sql::Error.
 class Summaries {
  public:
   /// REQUIRES: the layout has order tables.
   Summaries(sql::Connection& connection, const Layout& layout);
 
-  /// Of those `skus` that have a history. A SKU with a checkpoint costs the movements since then
-  /// and at most the live holds, unless its orders are to be checked.
-  StringMap<SkuSummary> read(sql::Connection& connection, std::span<const std::string> skus,
-                             CheckOrders check) const;
+  /// Fills in the totals of each SKU that has a history, and its quantity as of the same moment.
+  /// One with a checkpoint costs the movements since then and at most the live holds, unless its
+  /// orders are to be checked.
+  void read(sql::Connection& connection, std::span<StockLevel> levels, CheckOrders check) const;
 
   /// The next SKUs that have movements, in order; none at the end. Each call reads at most a
   /// thousand index entries, however long their histories are.
   std::vector<std::string> moved_after(sql::Connection& connection, const std::string& sku) const;
-
-  /// Fills in the rules of each level, and whether they allow a sale now. False if the user may not
-  /// read them.
-  bool read_rules(sql::Connection& connection, std::span<StockLevel> levels) const;
 
  private:
   using Skus = std::span<const std::string>;
@@ -71,13 +61,49 @@ class Summaries {
   void add_since_checkpoints(sql::Statement& query, Skus skus,
                              const Checkpoints& checkpoints) const;
   void add_from_start(sql::Statement& query, Skus skus) const;
-  void add_live_holds(sql::Statement& query, Skus skus) const;
   void add_every_order(sql::Statement& query, Skus skus) const;
 
   const sql::Dialect* dialect_;
   OrderTables tables_;
   StockRows rows_;
   std::int64_t live_holds_ = 0;  // when this was constructed; it only chooses between two queries
+};
+
+/// Reads the SQL half of stock levels, a page at a time. Throws a stockcas::Error.
+class Survey {
+ public:
+  using Page = std::vector<StockLevel>;
+  using Visit = std::function<void(Page)>;
+  using Skip = std::function<void(const StockRow&)>;
+
+  explicit Survey(const TableOptions& options);
+
+  /// Visits each of `skus` once or, if there are none, every row. A row whose key is not a valid
+  /// SKU goes to `skip` instead.
+  void scan(std::span<const std::string> skus, const Visit& visit, const Skip& skip);
+  /// Visits the SKUs that have movements but no quantity.
+  void scan_rowless(const Visit& visit);
+  Page read_sql(std::span<const std::string> skus);
+
+  // Those give only the quantities in SQL. These fill in the rest, as far as the user may read it.
+
+  void read_ledger(Page& page, CheckOrders check);
+  void read_rules(Page& page);
+
+ private:
+  template <class Query>
+  auto query(Query work) {
+    return session_.run_with_retries(options_.timeout, work);
+  }
+
+  const TableOptions& options_;
+  const sql::Database database_ = database_for(options_);
+  sql::Session session_{database_, sql::Access::read};
+  const sql::Database patient_database_ = patient_database(options_);
+  sql::Session patient_session_{patient_database_, sql::Access::read};
+  const Layout layout_;
+  const StockRows rows_;
+  std::optional<Summaries> ledger_;  // if there are order tables that the user may read
 };
 
 }  // namespace stockcas::detail

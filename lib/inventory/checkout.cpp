@@ -30,6 +30,11 @@ Answer answer_of(CommitResult result) {
   return result.decided() ? Answer(std::move(result.decision)) : Answer(Outcome(result));
 }
 
+StockResult stock_in(const Decision& peeked) {
+  if (peeked.reason == Reason::not_seeded) return StockResult(refused(peeked.reason));
+  return StockResult(applied(), std::max<Quantity>(peeked.available.value_or(0), 0));
+}
+
 /// Inside a callback, the answer is delivered later, perhaps after the checkout is gone.
 void answer_inline(Log log, Answer answer, Checkout::Callback done) {
   run_inline([log = std::move(log), answer = std::move(answer), done = std::move(done)]() mutable {
@@ -72,18 +77,22 @@ Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& optio
     : cache_(cache),
       options_(options),
       intake_(options.max_pending),
-      background_(ledger.database()),
-      cells_(ledger, cache, background_, options.log),
-      holds_(ledger, background_, options.log,
+      cells_(cache, options.log),
+      holds_(ledger, options.log,
              [this](const std::string& order_id, auto done) {
                expire(order_id, Clock::now() + options_.timeout, std::move(done));
              }),
-      totals_(ledger, background_),
-      commit_context_{ledger, skus_, cells_, holds_, totals_, options.log},
+      maintenance_(ledger, cells_, holds_),
+      commit_context_{ledger, skus_, cells_, maintenance_, options.log},
       probes_(stage_options(options, 2, ProbeWorker::max_batch),
-              [this, &ledger] { return std::make_unique<ProbeWorker>(ledger, skus_, holds_); }),
-      commits_(stage_options(options, options.connections, max_commands),
-               [this] { return std::make_unique<CommitWorker>(commit_context_); }) {}
+              [this, &ledger] {
+                maintenance_.start();
+                return std::make_unique<ProbeWorker>(ledger, skus_, holds_);
+              }),
+      commits_(stage_options(options, options.connections, max_commands), [this] {
+        maintenance_.start();
+        return std::make_unique<CommitWorker>(commit_context_);
+      }) {}
 
 Checkout::~Checkout() {
   {
@@ -92,10 +101,16 @@ Checkout::~Checkout() {
   }
   // Calls pass from stage to stage, so let them finish before any stage stops.
   wait_for_pending_calls(Clock::now() + shutdown_grace);
+  // Each stage may be waiting for a server that hangs. All are closed before any is joined, so that
+  // none begins such a wait after another has ended its own.
+  maintenance_.close();
+  probes_.close();
   commits_.close();
+  cells_.stop_holding_back();
+  if (cache_ != nullptr) cache_->close();
   probes_.stop();
   commits_.stop();
-  background_.stop();
+  maintenance_.stop();
   if (cache_ != nullptr) cache_->stop();
   wait_for_pending_calls(Deadline::max());  // a caller may still be on a step of its own
 }
@@ -218,7 +233,7 @@ void Checkout::commit(const SharedCall& call) {
 }
 
 void Checkout::on_commit(const SharedCall& call, CommitResult result) {
-  if (result.effect() == Effect::not_applied) put_back(*call);
+  if (result.effect() == Effect::not_applied || result.set_aside) put_back(*call);
   if (result.effect() == Effect::in_doubt) {
     for (const Line& line : call->command->lines) cells_.watch(line.sku);
   }
@@ -254,9 +269,7 @@ void Checkout::put_back(Call& call) {
 void Checkout::mend_cell(const std::string& sku, Reason cell) {
   const SkuState state = skus_.get(sku);
   if (state.row != SkuState::Row::present) return;
-  if (cell == Reason::not_seeded || cell == Reason::corrupt) {
-    cells_.write({sku, {Op::load, std::max<Quantity>(state.available, 0)}});
-  }
+  if (cell == Reason::not_seeded || cell == Reason::corrupt) cells_.load(sku, state.available);
   cells_.watch(sku);
 }
 
@@ -290,27 +303,43 @@ void Checkout::peek(const std::string& sku, Deadline deadline,
   cells_.flush(sku);
   cache_->submit(sku, {Op::peek}, cache_share(deadline),
                  [this, command, deadline, done = std::move(done)](const TakeResult& cell) {
-                   if (cell.available() > 0) return done(cell);
+                   if (cell.available() > 0) return on_peek(command, cell, deadline, done);
                    peek_in_sql(command, deadline,
                                cell.applied() ? Reason::insufficient : cell.reason(), done);
                  });
 }
 
+/// A cell can miss a sale, or be corrected over one that is under way. This process knows what SQL
+/// had after its own last sale, so it does not believe a cell that has more until SQL agrees.
+void Checkout::on_peek(const SharedCommand& command, const StockResult& cell, Deadline deadline,
+                       std::function<void(StockResult)> done) {
+  const std::string& sku = command->lines.front().sku;
+  const SkuState known = skus_.get(sku);
+  if (known.row != SkuState::Row::present || cell.available() <= known.available) return done(cell);
+  const Deadline now = Clock::now();
+  if (now < known.compared_at + Cells::longest_delay) {
+    return done(StockResult(applied(), std::max<Quantity>(known.available, 0)));
+  }
+  submit_probe(command, cache_share(deadline).deadline,
+               [this, sku, cell, now, done = std::move(done)](const ProbeResult& result) {
+                 if (!result.answer) return done(cell);
+                 skus_.update(sku, [&](SkuState& state) { state.compared_at = now; });
+                 if (result.answer->available != cell.available()) cells_.watch(sku);
+                 done(stock_in(*result.answer));
+               });
+}
+
 void Checkout::peek_in_sql(const SharedCommand& command, Deadline deadline, Reason cell,
                            std::function<void(StockResult)> done) {
-  const auto result_of = [](const Decision& found) {
-    if (found.reason == Reason::not_seeded) return StockResult(refused(found.reason));
-    return StockResult(applied(), std::max<Quantity>(found.available.value_or(0), 0));
-  };
   const Line& line = command->lines.front();
   const auto known =
       known_short(*command, line, skus_.get(line.sku), Clock::now() - probe_lifetime);
-  if (known && known->reason == cell) return done(result_of(*known));
+  if (known && known->reason == cell) return done(stock_in(*known));
 
   submit_probe(command, deadline, [=, this, done = std::move(done)](const ProbeResult& result) {
     if (!result.answer) return done(StockResult(result));
     if (result.answer->reason != cell) mend_cell(command->lines.front().sku, cell);
-    done(result_of(*result.answer));
+    done(stock_in(*result.answer));
   });
 }
 

@@ -68,6 +68,8 @@ class Checkout {
 
   void submit_probe(const SharedCommand& command, Deadline deadline,
                     std::function<void(ProbeResult)> done);
+  void on_peek(const SharedCommand& command, const StockResult& cell, Deadline deadline,
+               std::function<void(StockResult)> done);
   void peek_in_sql(const SharedCommand& command, Deadline deadline, Reason cell,
                    std::function<void(StockResult)> done);
   /// SQL has units of a SKU whose cell was empty, missing or corrupt.
@@ -81,10 +83,9 @@ class Checkout {
   std::uint64_t replays_ = 0;
 
   SkuStates skus_;
-  BackgroundTasks background_;
-  CellKeeper cells_;
-  HoldReleaser holds_;
-  TotalsRoller totals_;
+  Cells cells_;
+  OverdueHolds holds_;
+  Maintenance maintenance_;
   CommitContext commit_context_;
   Probes probes_;
   Commits commits_;

@@ -32,6 +32,7 @@ void CommitWorker::recover(Calls& batch, const sql::Error& error) {
 /// The database has refused the transaction, and one command may be to blame.
 void CommitWorker::isolate(Calls& batch, const sql::Error& error) {
   const Members members(batch);
+  if (error.fault == sql::Fault::rejected) shared_.skus.distrust_strangers();
   if (members.indexes.size() != 1) return halve(batch, members.indexes);
 
   // Another process may have inserted the same id, and the next attempt will see it. A duplicate
@@ -98,10 +99,26 @@ void CommitWorker::poll_locked_row(Calls& batch) {
     shared_.skus.update(sku, [](SkuState& state) { state.locked = false; });
     log(shared_.log, LogLevel::info, "the row of " + in_quotes(sku) + " is free again");
   }
+  for (std::size_t i = 0; i < batch.size(); ++i) move_on(batch, i);
+}
+
+void CommitWorker::poll_locked_orders(Calls& batch) {
+  std::set<std::string> busy;
+  const auto error = session_.attempt([&](sql::Connection& connection) {
+    busy = ledger_.busy_orders(connection, scope_of(batch).order_ids);
+  });
+  if (error) return sql::report(*error, batch);
   for (std::size_t i = 0; i < batch.size(); ++i) {
-    const Command& command = *batch[i].command;
-    batch.move(i, commit_lane(command, shared_.skus.get(command.lines), Clock::now()));
+    if (!busy.contains(batch[i].command->order_id)) move_on(batch, i);
   }
+  if (busy.empty()) return;
+  batch.poll(refused(Reason::contended, "another transaction holds the order's row"),
+             std::chrono::milliseconds(10));
+}
+
+void CommitWorker::move_on(Calls& batch, std::size_t i) const {
+  const Command& command = *batch[i].command;
+  batch.move(i, commit_lane(command, shared_.skus.get(command.lines), Clock::now()));
 }
 
 }  // namespace stockcas::detail

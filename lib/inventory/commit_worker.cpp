@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "core/outcomes.hpp"
-#include "inventory/guess.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -43,18 +42,20 @@ Scope CommitWorker::scope_of(Calls& batch) {
 }
 
 void CommitWorker::serve(Calls& batch) {
-  if (batch.key().kind == Lane::Kind::blocked) return poll_locked_row(batch);
-  const bool in_shared_lane = batch.key() == Lane();
-  if (in_shared_lane) wait_for_returning_callers(batch);
+  const Lane::Kind kind = batch.key().kind;
+  if (kind == Lane::Kind::blocked) {
+    return batch.key().sku.empty() ? poll_locked_orders(batch) : poll_locked_row(batch);
+  }
+  auto* last = kind <= Lane::Kind::confirms ? &shared_.last.at(static_cast<int>(kind)) : nullptr;
+  if (last != nullptr) wait_for_returning_callers(batch, *last);
   const Deadline began = Clock::now();
   if (const auto error = transact(batch)) recover(batch, *error);
-  if (in_shared_lane) shared_.last = {Clock::now(), Clock::now() - began, batch.size()};
+  if (last != nullptr) *last = {Clock::now(), Clock::now() - began, batch.size()};
 
   for (std::size_t i = 0; i < batch.size(); ++i) {
     if (auto lane = std::exchange(batch[i].belongs_in, {})) batch.move(i, std::move(*lane));
     if (auto refusal = std::exchange(batch[i].refusal, {})) {
-      for (const CellWrite& put_back : batch[i].undo) shared_.cells.write(put_back);
-      batch.answer(i, std::move(*refusal));
+      batch.answer(i, std::move(*refusal)).set_aside = true;
     }
   }
 }
@@ -62,9 +63,10 @@ void CommitWorker::serve(Calls& batch) {
 /// In a crowd, the threads that were just answered come straight back with their next orders.
 /// Starting without them would split the process into two groups that take turns, and so double the
 /// transactions. The wait is a small share of what a transaction takes.
-void CommitWorker::wait_for_returning_callers(Calls& batch) const {
+void CommitWorker::wait_for_returning_callers(Calls& batch,
+                                              const CommitContext::LastTransaction& last) {
   using namespace std::chrono_literals;
-  const auto& [ended, took, calls] = shared_.last;
+  const auto& [ended, took, calls] = last;
   if (calls > 24) return;  // a large batch has shared its costs well enough
   const Deadline give_up = ended + std::min<Clock::duration>(took / 8, 2ms);
   while (batch.size() < max_commands && Clock::now() < give_up) {
@@ -94,8 +96,22 @@ std::optional<sql::Error> CommitWorker::transact(Calls& batch) {
       return error;
     }
   }
-  return session_.attempt(
-      [&](sql::Connection& connection) { commit_under_lock(batch, connection); });
+  return session_.attempt([&](sql::Connection& connection) {
+    if (batch[0].command->action == Action::count && !batch[0].books) read_books(batch, connection);
+    commit_under_lock(batch, connection);
+  });
+}
+
+/// This can take seconds, so it is done before any row is locked.
+void CommitWorker::read_books(Calls& batch, sql::Connection& connection) {
+  assert(batch.size() == 1);
+  const Command& count = *batch[0].command;
+  const Scope scope = scope_of(batch);
+  Snapshot stored = ledger_.read(connection, scope);
+  stored.books.moment = count.begun.value_or(stored.now);
+  // The caller's clock may be a little ahead of the database's.
+  const Time moment = std::min(counted_moment(stored, count), stored.now);
+  batch[0].books = ledger_.read_books(connection, scope.skus, moment, stored.pruned_before);
 }
 
 /// A command on an existing order does not say which rows to lock.
@@ -155,7 +171,7 @@ bool CommitWorker::commit_optimistically(Calls& batch, sql::Connection& connecti
     Snapshot likely{.now = *earliest, .settings = ledger_.settings()};
     for (const std::string& sku : scope.skus) {
       const SkuState state = shared_.skus.get(sku);
-      if (state.row != SkuState::Row::present) return std::nullopt;
+      if (state.row == SkuState::Row::absent) return std::nullopt;
       likely.stock.emplace(sku, state.available);
       if (state.rules != Rules()) likely.rules.emplace(sku, state.rules);
     }
@@ -186,7 +202,10 @@ bool CommitWorker::commit_optimistically(Calls& batch, sql::Connection& connecti
   shared_.wrong_guesses = 0;
   shared_.batches_until_next_guess = 0;
   ++shared_.optimistic_commits;
-  finish(batch, members, scope, as_committed(std::move(*guessed), *found));
+  std::vector<std::string> skus;
+  for (const auto& [sku, quantity] : found->stock) skus.push_back(sku);
+  // It has only checked some of the remembered rules, so they are no fresher than they were.
+  finish(batch, members, skus, as_committed(std::move(*guessed), *found), Deadline());
   return true;
 }
 
@@ -195,27 +214,30 @@ void CommitWorker::commit_under_lock(Calls& batch, sql::Connection& connection) 
   for (const Purchase& purchase : scope.purchases) {
     scope.likely_rules.try_emplace(purchase.sku, shared_.skus.get(purchase.sku).rules);
   }
+  const Deadline began = Clock::now();
   Snapshot snapshot = ledger_.lock_and_read(connection, scope);
-
-  bool covered = true;
-  for (const std::size_t i : Members(batch).indexes) {
-    const Command& command = *batch[i].command;
-    if (command.action == Action::count) {
-      assert(batch.size() == 1);
-      snapshot.since_count =
-          ledger_.read_since(connection, scope.skus, counted_moment(snapshot, command));
-    }
-    const auto found = snapshot.orders.find(command.order_id);
-    if (found == snapshot.orders.end()) continue;
-    const StoredOrder& order = found->second;
-    const bool may_change =
-        command.changes_order() || (order.expires_at && order.expires_at <= snapshot.now);
-    if (!may_change || covers(scope, command, order)) continue;
-    batch[i].order = order;
-    covered = false;
+  take_in_orders(batch, scope, snapshot);
+  if (batch[0].books) {
+    snapshot.books = *batch[0].books;
+    ledger_.update_books(connection, scope.skus, snapshot.books);
   }
-  if (!covered)
-    throw sql::Error(sql::Fault::race, "an order changed between the look-up and the lock");
+  if (batch[0].command->rehearsal) {
+    Plan plan = decide(std::move(snapshot), Members(batch).commands);
+    ledger_.rehearse(connection, plan.changes);
+    batch.answer(0, std::move(plan.decisions.front()));
+    return;
+  }
+  // A refund's movements and event must follow those of the order's confirm.
+  const auto lacks_confirm = [&](const Command* command) {
+    const auto order = snapshot.orders.find(command->order_id);
+    return command->action == Action::refund && order != snapshot.orders.end() &&
+           order->second.stub;
+  };
+  if (std::ranges::any_of(Members(batch).commands, lacks_confirm)) {
+    connection.rollback();
+    while (ledger_.complete_confirms(connection)) continue;
+    return;  // the calls are tried again
+  }
 
   batch.seal();
   const Members members(batch);
@@ -227,13 +249,42 @@ void CommitWorker::commit_under_lock(Calls& batch, sql::Connection& connection) 
   } else {
     connection.rollback();
   }
-  finish(batch, members, scope, std::move(plan));
+  finish(batch, members, scope.skus, std::move(plan), began);
+}
+
+/// Leaves out the calls whose order somebody else has locked. Throws if an order turns out to need
+/// more than `scope`.
+void CommitWorker::take_in_orders(Calls& batch, const Scope& scope, const Snapshot& snapshot) {
+  bool covered = true;
+  for (const std::size_t i : Members(batch).indexes) {
+    const Command& command = *batch[i].command;
+    const auto found = snapshot.orders.find(command.order_id);
+    if (found == snapshot.orders.end()) continue;
+    const StoredOrder& order = found->second;
+    const bool overdue = order.expires_at && order.expires_at <= snapshot.now;
+    if (!command.changes_order() && !overdue) continue;
+
+    if (!snapshot.busy_orders.contains(order.id)) {
+      if (covers(scope, command, order)) continue;
+      batch[i].order = order;
+      covered = false;
+    } else if (command.action == Action::expire && !batch.doubted(i)) {
+      // Buyers may be waiting for this answer.
+      batch[i].refusal = Decision{.reason = Reason::contended, .state = order.state};
+    } else {
+      batch[i].belongs_in = Lane{Lane::Kind::blocked};
+    }
+  }
+  if (!covered) {
+    throw sql::Error(sql::Fault::race, "an order changed between the look-up and the lock");
+  }
 }
 
 /// Takes in what the transaction has shown, brings the cache up to date, and answers.
-void CommitWorker::finish(Calls& batch, const Members& members, const Scope& scope, Plan plan) {
+void CommitWorker::finish(Calls& batch, const Members& members, std::span<const std::string> skus,
+                          Plan plan, Deadline read_at) {
   const Deadline now = Clock::now();
-  shared_.skus.saw(scope.skus, plan.after, now);
+  shared_.skus.saw(skus, plan.after, read_at, now);
 
   std::vector<Takes> takes;
   std::vector<bool> is_final;
@@ -246,13 +297,12 @@ void CommitWorker::finish(Calls& batch, const Members& members, const Scope& sco
     takes.push_back({members.commands[n], {}, batch.doubted(i)});
     if (is_final.back()) takes.back().undo = batch[i].undo;
     // Units that were long on their way may have been taken for a leak, and put back.
-    const bool slow =
-        !batch[i].undo.empty() && now > batch[i].asked_at + CellKeeper::sample_interval;
+    const bool slow = !batch[i].undo.empty() && now > batch[i].asked_at + Healer::interval;
     may_have_drifted |= slow || batch.doubted(i);
   }
   for (const CellWrite& write : corrections(takes, plan)) shared_.cells.write(write);
   if (may_have_drifted) {
-    for (const std::string& sku : scope.skus) shared_.cells.watch(sku);
+    for (const std::string& sku : skus) shared_.cells.watch(sku);
   }
   if (batch.key().kind == Lane::Kind::isolated) {
     for (const auto& [sku, delta] : plan.changes.stock_deltas()) {
@@ -260,8 +310,7 @@ void CommitWorker::finish(Calls& batch, const Members& members, const Scope& sco
     }
   }
   remember_holds(plan);
-  shared_.totals.saw(plan.changes.movements);
-  shared_.holds.check_backlog();
+  shared_.maintenance.saw(plan.changes.movements);
 
   for (std::size_t n = 0; n < members.indexes.size(); ++n) {
     Decision& decision = plan.decisions[n];
@@ -269,6 +318,7 @@ void CommitWorker::finish(Calls& batch, const Members& members, const Scope& sco
     if (decision.reason == Reason::closed) {
       shared_.skus.update(decision.sku, [](SkuState& state) { state.closed_under_lock = true; });
     }
+    if (decision.reason == Reason::not_seeded) shared_.skus.distrust_strangers();
     if (decision.change == OrderChange::expire) ++shared_.holds_expired;
     if (is_final[n]) {
       batch.answer(members.indexes[n], std::move(decision));
@@ -282,7 +332,7 @@ void CommitWorker::remember_holds(Plan& plan) {
   constexpr std::size_t capacity = 20'000;
   const std::lock_guard lock(shared_.own_holds_mutex);
   for (auto& [id, order] : plan.after.orders) {
-    if (order.state != OrderState::held) continue;
+    if (order.state != OrderState::held || plan.after.busy_orders.contains(id)) continue;
     if (shared_.own_holds.size() >= capacity) shared_.own_holds.clear();
     shared_.own_holds.insert_or_assign(id, std::move(order));
   }

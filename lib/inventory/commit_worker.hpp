@@ -1,24 +1,24 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <mutex>
 
 #include "core/dispatcher.hpp"
-#include "inventory/cell_keeper.hpp"
-#include "inventory/hold_releaser.hpp"
+#include "inventory/maintenance.hpp"
 #include "inventory/steps.hpp"
-#include "inventory/totals_roller.hpp"
 
 namespace stockcas::detail {
 
 struct CommitRequest {
   SharedCommand command;
   Deadline asked_at{};
-  /// The put-backs for its takes from the cache. If the call is decided, the worker sees to them.
+  /// The put-backs for its takes from the cache. The worker sees to them if it commits the call.
   std::vector<CellWrite> undo{};
 
   // The worker's notes, which last from one attempt to the next.
   std::optional<StoredOrder> order{};  // as last seen, to know which rows to lock
+  std::optional<Books> books{};        // of a count
   Deadline may_land_until{};           // an optimistic commit of it got no answer
   int duplicate_keys = 0;
 
@@ -35,6 +35,7 @@ struct CommitResult : Outcome {
   [[nodiscard]] bool decided() const { return applied(); }
 
   Decision decision;
+  bool set_aside = false;  // it was refused outside the transaction, and still has its cache units
 };
 
 using Commits = Dispatcher<Lane, CommitRequest, CommitResult>;
@@ -43,9 +44,8 @@ using Commits = Dispatcher<Lane, CommitRequest, CommitResult>;
 struct CommitContext {
   const Ledger& ledger;
   SkuStates& skus;
-  CellKeeper& cells;
-  HoldReleaser& holds;
-  TotalsRoller& totals;
+  Cells& cells;
+  Maintenance& maintenance;
   Log log;
 
   /// The live holds that this process has placed, so that their confirms need no look-up.
@@ -56,12 +56,14 @@ struct CommitContext {
   std::atomic<int> wrong_guesses{0};
   std::atomic<int> batches_until_next_guess{0};
 
-  /// The shared lane's last transaction. Only the worker that has that lane touches this.
+  /// The last transaction of the shared lane, and of the confirms'. Only the worker that has a lane
+  /// touches its entry.
   struct LastTransaction {
     Deadline ended{};
     Clock::duration took{};
     std::size_t calls = 0;
-  } last{};
+  };
+  std::array<LastTransaction, 2> last{};
 
   std::atomic<std::uint64_t> holds_expired{0};
   std::atomic<std::uint64_t> optimistic_commits{0};
@@ -90,13 +92,16 @@ class CommitWorker final : public Commits::Worker {
   static Scope scope_of(Calls& batch);
 
   // commit_worker.cpp
-  void wait_for_returning_callers(Calls& batch) const;
+  static void wait_for_returning_callers(Calls& batch, const CommitContext::LastTransaction& last);
   std::optional<sql::Error> transact(Calls& batch);
   std::optional<sql::Error> look_up_orders(Calls& batch);
+  void read_books(Calls& batch, sql::Connection& connection);
   void set_aside(Calls& batch);
   bool commit_optimistically(Calls& batch, sql::Connection& connection);
   void commit_under_lock(Calls& batch, sql::Connection& connection);
-  void finish(Calls& batch, const Members& members, const Scope& scope, Plan plan);
+  static void take_in_orders(Calls& batch, const Scope& scope, const Snapshot& snapshot);
+  void finish(Calls& batch, const Members& members, std::span<const std::string> skus, Plan plan,
+              Deadline read_at);
   void remember_holds(Plan& plan);
 
   // commit_recovery.cpp
@@ -104,6 +109,8 @@ class CommitWorker final : public Commits::Worker {
   void isolate(Calls& batch, const sql::Error& error);
   void find_locked_rows(const Scope& scope);
   void poll_locked_row(Calls& batch);
+  void poll_locked_orders(Calls& batch);
+  void move_on(Calls& batch, std::size_t i) const;
 
   CommitContext& shared_;
   const Ledger& ledger_;

@@ -26,12 +26,24 @@ std::string content_of(const Command& command, const Snapshot& snapshot) {
   return content;
 }
 
+/// `difference` takes it that other code changed the row before the moment counted. This is as much
+/// of it as also holds if that change came afterwards. If its size is unknown, that is no rise.
+Quantity certain_part(Quantity difference, const Books::Sku& book) {
+  Quantity other = 0;
+  if (!book.earlier_stock ||
+      __builtin_sub_overflow(book.stock.value_or(0), *book.earlier_stock, &other) ||
+      __builtin_add_overflow(difference, other, &other)) {
+    return std::min<Quantity>(difference, 0);
+  }
+  return std::clamp<Quantity>(0, std::min(difference, other), std::max(difference, other));
+}
+
 }  // namespace
 
 Time counted_moment(const Snapshot& snapshot, const Command& count) {
   if (count.as_of) return *count.as_of;
   const Adjustment* first = find_in(snapshot.adjustments, count.adjustment_key());
-  if (first == nullptr) return snapshot.now;
+  if (first == nullptr) return snapshot.books.moment;
   const std::string digits = first->content.substr(first->content.rfind(' ') + 1);
   return Time(std::chrono::milliseconds(parse_number<std::int64_t>(digits).value_or(0)));
 }
@@ -138,7 +150,10 @@ void Decider::move(MovementKind kind, const Command& command, std::span<const Li
   const bool is_adjustment = kind != MovementKind::expire;
   for (const auto& [sku, delta] : deltas) {
     std::optional<Quantity> balance;
-    if (Quantity* stock = find_in(stored_.stock, sku)) balance = *stock += delta;
+    // A confirm may be written without the stock row's lock, so it has no balance.
+    Quantity* stock = kind == MovementKind::confirm ? nullptr : find_in(stored_.stock, sku);
+    if (stock != nullptr && *stock < plenty && *stock + delta >= plenty) count_revival();
+    if (stock != nullptr) balance = *stock += delta;
     assert(delta >= 0 || balance >= 0 || kind == MovementKind::write_off);  // never oversold
     if (order != nullptr) order->apply(kind, sku, delta, balance.has_value());
     changes_.movements.push_back({.sku = sku,
@@ -160,6 +175,84 @@ std::vector<std::optional<Decision>> screen(Snapshot snapshot, Commands commands
   std::vector<std::optional<Decision>> decisions;
   for (const Command* command : commands) decisions.push_back(decider.screen(*command));
   return decisions;
+}
+
+// Changes to stock and rules that belong to no order.
+
+// A restock is an adjust that only adds, and a count is one whose lines are worked out first.
+Decision Decider::adjust(const Command& command) {
+  if (auto answer = check_id(command)) return *answer;
+  std::vector<Line> existing;
+  std::vector<std::string> created;
+  for (const Line& line : command.lines) {
+    if (command.create && line.quantity >= 0 && !stored_.stock.contains(line.sku)) {
+      created.push_back(line.sku);
+    } else {
+      existing.push_back(line);
+    }
+  }
+  if (auto refused = check_seeded(existing)) return *refused;
+  if (auto refused = check_stock(existing)) return *refused;
+
+  for (const std::string& sku : created) {
+    stored_.stock[sku] = 0;
+    changes_.new_skus.push_back(sku);
+  }
+  use_id(command);
+  move(command.action == Action::adjust ? MovementKind::adjust : MovementKind::restock, command,
+       command.lines);
+  return {.writes = true};
+}
+
+Decision Decider::count(const Command& command) {
+  Decision decision = check_id(command).value_or(Decision());
+  if (decision.reason != Reason::none) return decision;
+  if (auto refused = check_seeded(command.lines)) return decision.replay ? decision : *refused;
+  decision.as_of = counted_moment(stored_, command);
+  const Time moment = stored_.books.moment;
+  if (moment < stored_.pruned_before) return decision.replay ? decision : Decision{Reason::too_old};
+
+  std::vector<Line> deltas;
+  for (const auto& [sku, counted] : command.lines) {
+    const Books::Sku& book = stored_.books.skus[sku];
+    const Quantity available = stored_.stock.at(sku);
+    CountLine& line = decision.counted.emplace_back(CountLine{sku, counted});
+    Quantity difference = 0;
+    if (__builtin_add_overflow(book.stock.value_or(0), book.off_stock, &line.expected) ||
+        __builtin_sub_overflow(counted, line.expected, &difference)) {
+      return refuse(Reason::overflow, sku);
+    }
+    line.skipped = !book.stock || book.overwritten || moment < book.latest_count;
+    if (line.skipped) continue;
+    // A count that names no moment says what is there now, after whatever other code has done.
+    if (command.as_of && book.earlier_stock != book.stock) {
+      line.uncertain = book.earlier_stock || difference > 0;
+      difference = certain_part(difference, book);
+    }
+    if (!decision.replay) line.change = std::max(difference, -std::max<Quantity>(available, 0));
+    line.shortfall = std::max<Quantity>(line.change - difference, 0);
+    // Even a movement of nothing has a balance, which the next count can go by.
+    if (line.change != 0 || !book.on_record) deltas.push_back({sku, line.change});
+  }
+  if (auto refused = check_stock(deltas)) return *refused;
+  if (decision.replay || command.dry_run) return decision;
+
+  use_id(command);
+  move(MovementKind::count, command, deltas);
+  for (const CountLine& line : decision.counted) {
+    if (!line.skipped) changes_.counts[line.sku] = moment;
+  }
+  decision.writes = true;
+  return decision;
+}
+
+Decision Decider::set_rules(const Command& command) {
+  if (auto refused = check_seeded(command.lines)) return *refused;
+  const std::string& sku = command.lines.front().sku;
+  stored_.rules[sku] = command.rules;
+  changes_.rules[sku] = command.rules;
+  count_revival();
+  return {.writes = true};
 }
 
 }  // namespace stockcas::detail

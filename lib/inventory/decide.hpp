@@ -13,6 +13,10 @@ namespace stockcas::detail {
 
 using Commands = std::span<const Command* const>;
 
+/// Stock is plentiful while this many units would be left. Then no order is about to be refused, so
+/// it needs neither the cache's admission nor a look at the locked row.
+inline constexpr Quantity plenty = 64;
+
 struct Plan {
   std::vector<Decision> decisions;  // one for each command
   Changes changes;
@@ -28,7 +32,24 @@ Plan decide(Snapshot snapshot, Commands commands);
 std::vector<std::optional<Decision>> screen(Snapshot snapshot, Commands commands);
 
 /// The moment that a count is for: the one that it gives, or else the one that its id was first
-/// applied at, or else now.
+/// applied at, or else that of the snapshot's books.
 Time counted_moment(const Snapshot& snapshot, const Command& count);
+
+// Deciding without a lock, for the optimistic transaction (guess.cpp).
+
+struct Guess {
+  Plan plan;
+  Assumptions assumptions;
+};
+
+/// Decides `commands` on what was last seen, and lists what must still be true under the locks.
+/// Gives nothing unless all are sells, holds, confirms and cancels that would simply succeed.
+/// `likely.now` is the earliest that the transaction can run, and `latest` the last moment that it
+/// may.
+std::optional<Guess> guess(Snapshot likely, Time latest, Commands commands);
+
+/// The plan as it was carried out, given the clock and the stock that the transaction `found`. It
+/// keeps only the stock that was found.
+Plan as_committed(Guess guess, const Snapshot& found);
 
 }  // namespace stockcas::detail

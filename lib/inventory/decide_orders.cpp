@@ -113,8 +113,9 @@ bool Decider::over_limit(const Line& total, const std::string& buyer,
   const auto [first, last] = by_buyer_.equal_range(buyer);
   for (auto entry = first; entry != last && allowance >= 0; ++entry) {
     const StoredOrder& other = *entry->second;
-    const bool counts = other.id != order_id && how_it_ended(other) == Reason::none &&
-                        !overdue(other) && other.created_at >= rules.opens;
+    const bool lapsed = overdue(other) && !stored_.busy_orders.contains(other.id);
+    const bool counts = other.id != order_id && how_it_ended(other) == Reason::none && !lapsed &&
+                        other.created_at >= rules.opens;
     if (counts) allowance -= remaining(other, total.sku);
   }
   return allowance < 0;
@@ -177,11 +178,13 @@ Decision Decider::amend(StoredOrder& order, const Command& command) {
 
   use_id(command);
   move(MovementKind::amend, command, deltas);
+  // The row is written even if it is the same, so that a shop's confirm can tell that the lines
+  // which its snapshot shows are out of date.
+  update(order, held, order.expires_at);
   // A limit counts the orders placed since the sale opened. Without a new date, carts that were
   // started beforehand would escape it.
   if (joins_later_sale) {
     order.created_at = stored_.now;
-    update(order, held, order.expires_at);
     if (auto* row = find_in(changes_.changed_orders, order.id)) row->created_at = stored_.now;
   }
   return changed(OrderChange::amend);

@@ -28,6 +28,8 @@ class Decider {
   void use_id(const Command& command);
   /// REQUIRES: `check_stock` has passed.
   void move(MovementKind kind, const Command& command, std::span<const Line> deltas);
+  /// An order that was refused could now pass an optimistic transaction's checks.
+  void count_revival() { changes_.revivals = stored_.settings.revivals + 1; }
 
   // decide_orders.cpp
   [[nodiscard]] std::optional<Decision> screen_order(const Command& command) const;
@@ -48,7 +50,7 @@ class Decider {
   Decision refund(StoredOrder& order, const Command& command);
   void update(StoredOrder& order, OrderState state, std::optional<Time> expires_at = {});
 
-  // decide_stock.cpp
+  // decide.cpp: stock and rules.
   Decision adjust(const Command& command);
   Decision count(const Command& command);
   Decision set_rules(const Command& command);

@@ -1,4 +1,4 @@
-#include "inventory/guess.hpp"
+// Deciding without a lock, for the optimistic transaction. No I/O.
 
 #include <algorithm>
 
@@ -12,11 +12,12 @@ void finish_before(Assumptions& assumptions, std::optional<Time> time) {
   if (time) assumptions.latest = std::min(assumptions.latest, *time - std::chrono::milliseconds(1));
 }
 
-/// False if the order would leave less than `plenty`.
+/// False if the order would leave less than `plenty`. Also if it asks for more than that, because
+/// it could then be refused, and be possible again, without a revival.
 bool assume_order(Assumptions& assumptions, const Snapshot& likely, const Command& order) {
   for (const auto& [sku, quantity] : order.lines) {
     const auto stock = assumptions.stock.find(sku);
-    if (stock == assumptions.stock.end()) return false;
+    if (stock == assumptions.stock.end() || quantity > plenty) return false;
     auto& [assumed, least] = stock->second;
     least = std::max(least, plenty);
     if (assumed < least || assumed - least < quantity) return false;
@@ -39,7 +40,13 @@ bool assume_hold(Assumptions& assumptions, const Snapshot& likely, const Command
   if (!order->expires_at) return false;
   assumptions.holds[order->id] = {order->created_at, *order->expires_at, order->movements};
   if (command.action == Action::confirm) finish_before(assumptions, order->expires_at);
-  return true;
+  if (command.action != Action::cancel) return true;
+  // Units that return to a scarce SKU may make a revival, which only a locked transaction counts.
+  return std::ranges::all_of(order->lines, [&](const OrderLine& line) {
+    Assumptions::Stock* stock = find_in(assumptions.stock, line.sku);
+    if (stock != nullptr) stock->least = std::max(stock->least, plenty);
+    return stock != nullptr && stock->assumed >= plenty;
+  });
 }
 
 }  // namespace
@@ -72,6 +79,8 @@ Plan as_committed(Guess guess, const Snapshot& found) {
   const Assumptions& assumptions = guess.assumptions;
   const Time::duration later = found.now - assumptions.earliest;
   plan.after.now = found.now;
+  std::erase_if(plan.after.stock,
+                [&](const auto& row) { return !found.stock.contains(row.first); });
   for (auto& [sku, quantity] : plan.after.stock) {
     quantity = found.stock.at(sku) + (quantity - assumptions.stock.at(sku).assumed);
   }

@@ -5,9 +5,7 @@
 #include "core/outcomes.hpp"
 #include "core/require.hpp"
 #include "core/threads.hpp"
-#include "inventory/arguments.hpp"
 #include "inventory/checkout.hpp"
-#include "inventory/long_list.hpp"
 #include "sql/pool.hpp"
 
 namespace stockcas {
@@ -177,9 +175,9 @@ ExpireResult Inventory::expire(CallOptions call) {
   Impl& impl = usable(impl_);
   const Deadline deadline = impl.deadline(call);
   std::vector<std::string> released;
-  std::vector<std::string> stuck;  // the stock table will not take their units back
+  std::vector<std::string> stuck;  // being confirmed, or the stock table refuses their units
   Outcome worst = detail::applied();
-  while (!worst.retryable()) {
+  for (bool failing = false; !failing;) {
     const auto [outcome, overdue] =
         impl.lookups.read([&ledger = impl.ledger,
                            stuck](auto& connection) { return ledger.overdue(connection, stuck); },
@@ -197,6 +195,7 @@ ExpireResult Inventory::expire(CallOptions call) {
       if (answers[i].applied() && !answers[i].replay()) released.push_back(ids[i]);
       if (answers[i].applied()) continue;
       stuck.push_back(ids[i]);
+      failing |= answers[i].retryable() && !answers[i].state();
       if (worst.effect() != Effect::in_doubt) worst = answers[i];
     }
   }

@@ -37,9 +37,8 @@ void ProbeWorker::serve(Batch<Lane, ProbeRequest, ProbeResult>& batch) {
     return fail_only(batch, indexes, error->outcome());
   }
 
-  holds_.check_backlog();
   const std::set<std::string> returning = holds_.release(snapshot.overdue);
-  skus_.saw(scope.skus, snapshot, began);
+  skus_.saw(scope.skus, snapshot, began, began);
   for (const std::string& sku : scope.skus) {
     skus_.update(sku, [&](SkuState& state) {
       state.verified_at = returning.contains(sku) ? Deadline() : began;
@@ -70,20 +69,32 @@ Snapshot ProbeWorker::read(sql::Connection& connection, Scope scope) {
   for (const Purchase& purchase : scope.purchases) {
     scope.likely_rules.try_emplace(purchase.sku, skus_.get(purchase.sku).rules);
   }
-  holds_.survey_backlog(connection);
-  scope.overdue_on = scope.skus;
   scope.overdue_except = holds_.stuck();
-  std::vector<OrderSku> overdue;
-  while (true) {
-    scope.overdue_after = holds_.nothing_overdue_before(scope.overdue_on);
-    Snapshot snapshot = ledger_.read(connection, scope);
-    overdue.insert(overdue.end(), snapshot.overdue.begin(), snapshot.overdue.end());
-    // A full page may hide the holds of the SKUs that are not on it.
-    for (const OrderSku& line : snapshot.overdue) std::erase(scope.overdue_on, line.sku);
-    if (snapshot.overdue.size() < max_commands || scope.overdue_on.empty()) {
-      snapshot.overdue = std::move(overdue);
-      return snapshot;
+  // Holds are indexed only by their expiry, so a search for one SKU's would walk through the whole
+  // backlog of another's. Only the SKUs that are known to be in it make that search.
+  for (auto backlog = holds_.backlog();;) {
+    std::vector<std::string> piled;
+    std::ranges::copy_if(scope.skus, std::back_inserter(piled),
+                         [&](const std::string& sku) { return backlog->skus.contains(sku); });
+    std::vector<OrderSku> overdue;
+    while (!piled.empty()) {
+      const std::vector<OrderSku> page = ledger_.overdue(connection, scope.overdue_except, piled);
+      overdue.insert(overdue.end(), page.begin(), page.end());
+      if (!is_full(page)) break;
+      for (const OrderSku& line : page) std::erase(piled, line.sku);  // it may hide the others'
     }
+
+    scope.overdue_since = backlog->until;
+    Snapshot snapshot = ledger_.read(connection, scope);
+    if (is_full(snapshot.overdue)) {
+      backlog = holds_.survey(connection, backlog, snapshot.now);
+      continue;
+    }
+    std::erase_if(snapshot.overdue, [&](const OrderSku& line) {
+      return !std::ranges::binary_search(scope.skus, line.sku);
+    });
+    snapshot.overdue.insert(snapshot.overdue.end(), overdue.begin(), overdue.end());
+    return snapshot;
   }
 }
 
@@ -94,9 +105,9 @@ bool ProbeWorker::needs_lock(const Command& command, const Decision& answer,
   // standby is then promoted. Only a new commit can wait until the standby has it.
   if (snapshot.has_standby && answer.reports_earlier_write()) return true;
 
-  // This may be the retry of an order that was placed just before closing, and is still committing.
+  // This may be the retry of an order that was placed before closing, and is still committing. That
+  // can take any time, if the commit waits for a standby.
   return answer.reason == Reason::closed && !command.first_attempt &&
-         snapshot.rules.at(answer.sku).closes > snapshot.now - ledger_.database().io_timeout() &&
          !skus_.get(answer.sku).closed_under_lock;
 }
 

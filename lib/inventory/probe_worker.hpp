@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/dispatcher.hpp"
-#include "inventory/hold_releaser.hpp"
+#include "inventory/maintenance.hpp"
 #include "inventory/steps.hpp"
 
 namespace stockcas::detail {
@@ -30,7 +30,7 @@ class ProbeWorker final : public Probes::Worker {
  public:
   static constexpr std::size_t max_batch = 4 * max_commands;
 
-  ProbeWorker(const Ledger& ledger, SkuStates& skus, HoldReleaser& holds)
+  ProbeWorker(const Ledger& ledger, SkuStates& skus, OverdueHolds& holds)
       : ledger_(ledger),
         skus_(skus),
         holds_(holds),
@@ -46,7 +46,7 @@ class ProbeWorker final : public Probes::Worker {
 
   const Ledger& ledger_;
   SkuStates& skus_;
-  HoldReleaser& holds_;
+  OverdueHolds& holds_;
   sql::Session session_;
 };
 

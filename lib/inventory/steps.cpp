@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "inventory/guess.hpp"
+#include "inventory/decide.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -21,6 +21,72 @@ bool is_known_short(const Command& order, const Line& line, const SkuState& stat
 }
 
 }  // namespace
+
+SkuState SkuStates::get(std::string_view sku) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = states_.find(sku);
+  if (found != states_.end()) return found->second;
+  return {.available = Clock::now() < distrust_until_ ? 0 : Quantity{1} << 40};
+}
+
+void SkuStates::distrust_strangers() {
+  const std::lock_guard lock(mutex_);
+  distrust_until_ = Clock::now() + std::chrono::seconds(5);
+}
+
+std::vector<SkuState> SkuStates::get(std::span<const Line> lines) const {
+  std::vector<SkuState> states;
+  states.reserve(lines.size());
+  for (const Line& line : lines) states.push_back(get(line.sku));
+  return states;
+}
+
+void SkuStates::update(const std::string& sku, const std::function<void(SkuState&)>& change) {
+  const std::lock_guard lock(mutex_);
+  change(entry(sku));
+}
+
+SkuState& SkuStates::entry(const std::string& sku) {
+  constexpr std::size_t capacity = 50'000;
+  if (states_.size() >= capacity && !states_.contains(sku)) {
+    // Unknown SKUs go first, so that a flood of them does not push the real ones out.
+    std::erase_if(states_,
+                  [](const auto& kept) { return kept.second.row != SkuState::Row::present; });
+    if (states_.size() > capacity / 4 * 3) states_.clear();
+  }
+  return states_[sku];
+}
+
+void SkuStates::saw(std::span<const std::string> skus, const Snapshot& snapshot, Deadline read_at,
+                    Deadline true_at) {
+  const std::lock_guard lock(mutex_);
+  for (const std::string& sku : skus) {
+    SkuState& state = entry(sku);
+    if (true_at < state.true_at) continue;
+    state.true_at = true_at;
+    state.read_at = read_at;
+
+    const auto stock = snapshot.stock.find(sku);
+    state.row = stock == snapshot.stock.end() ? SkuState::Row::absent : SkuState::Row::present;
+    state.available = stock == snapshot.stock.end() ? 0 : stock->second;
+
+    const auto found = snapshot.rules.find(sku);
+    const Rules rules = found == snapshot.rules.end() ? Rules() : found->second;
+    if (std::exchange(state.rules, rules) != rules) state.closed_under_lock = false;
+    const bool early = rules.opens > snapshot.now + 2 * probe_lifetime;
+    const bool closed = rules.closes && snapshot.now >= *rules.closes;
+    state.window = early ? Reason::not_open : closed ? Reason::closed : Reason::none;
+  }
+}
+
+void SkuStates::saw(const Decision& decision) {
+  const Reason reason = decision.reason;
+  const bool by_rule = reason == Reason::not_open || reason == Reason::closed ||
+                       reason == Reason::over_limit || reason == Reason::buyer_required;
+  if (!by_rule) return;
+  const std::lock_guard lock(mutex_);
+  entry(decision.sku).refusing_until = Clock::now() + std::chrono::seconds(1);
+}
 
 Step first_step(const Command& command, std::span<const SkuState> states, bool has_cache,
                 Deadline now) {
@@ -100,9 +166,10 @@ Lane commit_lane(const Command& command, std::span<const SkuState> states, Deadl
     if (states[i].locked) return {.kind = Lane::Kind::blocked, .sku = command.lines[i].sku};
     suspect |= now < states[i].suspect_until;
   }
-  // A snapshot has the books as of only one moment, so two counts cannot share a transaction.
-  if (command.action == Action::count) return Lane::fresh();
+  // A snapshot has the books as of only one moment, and a rehearsal is rolled back.
+  if (command.action == Action::count || command.rehearsal) return Lane::fresh();
   if (suspect) return {Lane::Kind::isolated};
+  if (command.action == Action::confirm) return {Lane::Kind::confirms};
   return {command.action == Action::expire ? Lane::Kind::expiry : Lane::Kind::shared};
 }
 

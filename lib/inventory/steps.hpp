@@ -1,21 +1,81 @@
 #pragma once
 
-// Where a command goes next, and in which lane it waits there. No I/O.
-//
-// `states` always has one entry for each of the command's lines.
+// What a process remembers of each SKU, and from that, where a command goes next and in which lane
+// it waits there. No I/O. `states` always has one entry for each of the command's lines.
 
 #include <bitset>
 #include <compare>
 #include <cstdint>
+#include <functional>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <stockcas/limits.hpp>
 
-#include "inventory/sku_states.hpp"
+#include "core/clock.hpp"
+#include "inventory/command.hpp"
 
 namespace stockcas::detail {
+
+/// All that this process remembers of one SKU. It only chooses an order's way, and SQL checks it
+/// again before any sale, so forgetting it costs nothing but speed.
+struct SkuState {
+  enum class Row { unknown, absent, present };
+
+  // What SQL last showed.
+  Row row = Row::unknown;
+  Quantity available = 0;
+  Rules rules{};
+  Reason window = Reason::none;  // `not_open` or `closed`, if that will stay so for a while
+  Deadline read_at{};            // the rules were read no earlier than this
+  Deadline true_at{};            // and nothing that SQL showed before this is newer
+
+  /// When the last probe began that found no overdue hold, so that `available` is all there is.
+  Deadline verified_at{};
+  /// The SKU's rules have lately refused an order, so others are likely to be refused too.
+  Deadline refusing_until{};
+  /// The database has lately rejected a command that named this SKU.
+  Deadline suspect_until{};
+  /// When a peek last asked SQL, because the cell had more than `available`.
+  Deadline compared_at{};
+  /// Somebody else is holding the row's lock.
+  bool locked = false;
+  /// The sale was found closed under the row lock, so no sale from before is still in flight.
+  bool closed_under_lock = false;
+};
+
+/// How long a probe's word is taken for orders that cannot be retries.
+inline constexpr std::chrono::milliseconds probe_lifetime{250};
+
+/// The states of a bounded number of SKUs. Thread-safe.
+class SkuStates {
+ public:
+  /// A SKU that this process has not met is taken to be plentiful, as most are.
+  [[nodiscard]] SkuState get(std::string_view sku) const;
+  /// One for each line.
+  [[nodiscard]] std::vector<SkuState> get(std::span<const Line> lines) const;
+  void update(const std::string& sku, const std::function<void(SkuState&)>& change);
+
+  /// Takes in what SQL showed of `skus`, in a read that began at `read_at`. A transaction's figures
+  /// stay true until it ends, at `true_at`.
+  void saw(std::span<const std::string> skus, const Snapshot& snapshot, Deadline read_at,
+           Deadline true_at);
+  /// Takes in why an order was refused.
+  void saw(const Decision& decision);
+  /// A transaction was spent on a SKU that does not exist. For a while, those that have not been
+  /// met count as scarce, so that a crowd of them is turned away by probes.
+  void distrust_strangers();
+
+ private:
+  SkuState& entry(const std::string& sku);
+
+  mutable std::mutex mutex_;
+  StringMap<SkuState> states_;
+  Deadline distrust_until_{};
+};
 
 enum class Step {
   take,    // ask the cache for the scarce lines
@@ -58,10 +118,11 @@ std::optional<Decision> known_refusal(const Command& order, std::span<const SkuS
 struct Lane {
   enum class Kind {
     shared,
+    confirms,  // they lock no stock row, so they need not queue for one
     unproven,  // probes of SKUs never read before, which the key column may be unable to hold
     isolated,  // a count, commands like one that was rejected, or half of a rejected batch
     expiry,    // releases of overdue holds, and probes that wait for them
-    blocked,   // commands for a row that somebody else has locked
+    blocked,   // commands for a SKU, or else an order, whose row somebody else has locked
   };
 
   Kind kind = Kind::shared;

@@ -55,14 +55,14 @@ std::vector<std::string> Ledger::confirm_sql() const {
 
 std::string Ledger::select_stubs() const {
   return "SELECT id, order_id, created_at FROM " + tables_.movements + tables_.by_sku +
-         " WHERE sku = '' AND kind = 'confirm'";
+         " WHERE sku BETWEEN '' AND '' AND kind = 'confirm'";
 }
 
 bool Ledger::complete_confirms(sql::Connection& connection) const {
   constexpr std::size_t page = 1000;
   if (&dialect() == &sql::sqlite_dialect) return false;
   const std::vector<sql::Row> stubs =
-      connection.run({select_stubs() + " ORDER BY id LIMIT " + std::to_string(page)}).rows;
+      connection.run({select_stubs() + " ORDER BY sku, id LIMIT " + std::to_string(page)}).rows;
   if (stubs.empty()) return false;
 
   Scope scope;
@@ -92,6 +92,15 @@ bool Ledger::complete_confirms(sql::Connection& connection) const {
   }
   commit(connection, changes);
   return stubs.size() == page;
+}
+
+void Ledger::complete_confirms_if_allowed(sql::Connection& connection) const {
+  try {
+    while (!connection.read_only() && complete_confirms(connection)) continue;
+  } catch (const sql::Error& error) {
+    if (error.fault != sql::Fault::denied) throw;
+    connection.rollback();
+  }
 }
 
 }  // namespace stockcas::detail

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,9 +13,23 @@
 #include "ledger/layout.hpp"
 #include "ledger/records.hpp"
 #include "ledger/stock_rows.hpp"
-#include "sql/script.hpp"
+#include "sql/connection.hpp"
+#include "sql/lists.hpp"
 
 namespace stockcas::detail {
+
+/// New rows for one table.
+struct Insert {
+  std::string table;
+  std::span<const sql::Field> fields;
+  sql::Rows rows{};
+
+  /// "table (field, ...)"
+  [[nodiscard]] std::string into() const;
+};
+
+/// The orders, movements and events in `changes`. Tables that get no rows are left out.
+std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes);
 
 /// The most commands in one transaction or probe, and the most overdue holds read at once.
 inline constexpr std::size_t max_commands = 256;
@@ -30,34 +45,47 @@ class Ledger {
 
   // What the latest reads have shown.
 
-  [[nodiscard]] Settings settings() const { return settings_; }
+  [[nodiscard]] Settings settings() const { return {events_, revivals_}; }
   /// A time that the database's clock will have reached by `moment`. Nothing if it is too long
   /// since that clock was read.
   [[nodiscard]] std::optional<Time> clock_at(Deadline moment) const;
   /// True, once, after a read has noticed that `max_commands` holds or more are overdue.
-  bool take_backlog_notice() const;
+  bool take_backlog_notice() const { return backlog_noticed_.exchange(false); }
+  /// The same, for a confirm that has to be completed.
+  bool take_stub_notice() const { return stub_noticed_.exchange(false); }
 
   // Reads for a decision (reads.cpp).
 
   /// Reads without locking, in one round trip.
   Snapshot read(sql::Connection& connection, const Scope& scope) const;
-  /// Locks the stock rows and then reads, in one round trip. This begins a transaction, which
-  /// `commit` or a rollback must end.
+  /// Locks the stock rows, and those of the orders that are free, and then reads, in one round
+  /// trip. This begins a transaction, which `commit` or a rollback must end.
   Snapshot lock_and_read(sql::Connection& connection, const Scope& scope) const;
-  /// REQUIRES: the SKUs' rows are locked.
-  StringMap<SinceCount> read_since(sql::Connection& connection, std::span<const std::string> skus,
-                                   Time moment) const;
+  /// Those of the orders whose rows somebody else has locked. It waits for none.
+  std::set<std::string> busy_orders(sql::Connection& connection,
+                                    std::span<const std::string> ids) const;
+
+  // Reads for a count (books.cpp).
+
+  /// Takes no lock. REQUIRES: `skus` are sorted, no transaction is open, and `moment` has passed.
+  Books read_books(sql::Connection& connection, std::span<const std::string> skus, Time moment,
+                   std::optional<Time> pruned_before) const;
+  /// Adds what has been written since `read_books`. REQUIRES: the SKUs' rows are locked.
+  void update_books(sql::Connection& connection, std::span<const std::string> skus,
+                    Books& books) const;
 
   // Writes (writes.cpp and optimistic.cpp).
 
   /// REQUIRES: `changes` were decided on what `lock_and_read` returned on this connection.
   /// With no changes, it still waits until a synchronous standby has all that was read.
   void commit(sql::Connection& connection, const Changes& changes) const;
+  /// Writes the same, and rolls it back, to find out whether the database would take it.
+  void rehearse(sql::Connection& connection, const Changes& changes) const;
 
   /// False for SQLite, which has no round trips to save.
   [[nodiscard]] bool can_commit_optimistically() const;
   /// Locks, checks `assumptions`, writes and commits, all in one round trip. Returns the clock and
-  /// the stock that it found under the locks. If an assumption was wrong, it writes nothing, and
+  /// the stock of the rows that it changed. If an assumption was wrong, it writes nothing, and
   /// either returns nothing or throws.
   std::optional<Snapshot> commit_if(sql::Connection& connection, const Assumptions& assumptions,
                                     const Changes& changes) const;
@@ -71,7 +99,7 @@ class Ledger {
   /// more.
   bool complete_confirms(sql::Connection& connection) const;
 
-  // Look-ups (lookups.cpp).
+  // Look-ups (ledger.cpp).
 
   StringMap<Quantity> stock(sql::Connection& connection, std::span<const std::string> skus,
                             Lock lock = Lock::no) const;
@@ -83,19 +111,25 @@ class Ledger {
   std::vector<Movement> history(sql::Connection& connection, const std::string& sku,
                                 std::int64_t after, std::size_t limit) const;
   std::vector<Event> events(sql::Connection& connection, std::size_t limit) const;
-  /// The holds that have been overdue longest, but for the orders in `except`.
-  std::vector<OrderSku> overdue(sql::Connection& connection, std::vector<std::string> except) const;
-  /// Every SKU in a hold that had run out by `time`.
-  std::vector<std::string> overdue_skus(sql::Connection& connection, Time time) const;
+  /// The holds that have been overdue longest, but for the orders in `except`. They are on any of
+  /// `skus`, unless that is empty.
+  std::vector<OrderSku> overdue(sql::Connection& connection, std::span<const std::string> except,
+                                std::span<const std::string> skus = {}) const;
+  /// Every SKU in a hold that ran out between these times.
+  std::vector<std::string> overdue_skus(sql::Connection& connection, Time from, Time to) const;
 
  private:
   Ledger(const TableOptions& options, const Layout& layout);
 
   [[nodiscard]] const sql::Dialect& dialect() const { return database_.dialect(); }
 
-  /// Begins a transaction, and reads `stock` under its row locks.
-  void add_lock(sql::Script& script, sql::Connection& connection, std::span<const std::string> skus,
+  /// Reads `stock` under its row locks. REQUIRES: the script has begun a transaction.
+  void add_lock(sql::Script& script, std::span<const std::string> skus,
                 StringMap<Quantity>& stock) const;
+  /// Locks the orders that meet `condition`, and gives their ids. It leaves out those that are
+  /// locked already, because a shop may keep one so for seconds.
+  [[nodiscard]] sql::Statement lock_orders(std::span<const std::string> ids,
+                                           std::string_view condition = {}) const;
 
   // Each of these adds one read to a script.
   void add_stock(sql::Script& script, std::span<const std::string> skus, Lock lock,
@@ -106,9 +140,12 @@ class Ledger {
                   StringMap<StoredOrder>& orders) const;
   void add_earlier_orders(sql::Script& script, const Scope& scope, const StringMap<Rules>& rules,
                           StringMap<StoredOrder>& orders) const;
-  void add_overdue(sql::Script& script, const Scope& scope, std::vector<OrderSku>& overdue) const;
+  void add_overdue(sql::Script& script, Time since, std::span<const std::string> except,
+                   std::span<const std::string> skus, std::vector<OrderSku>& overdue) const;
+  void add_held(sql::Script& script, std::span<const std::string> skus, bool long_history,
+                Books& books) const;
   void add_settings(sql::Script& script, Snapshot& snapshot) const;
-  void add_backlog_check(sql::Script& script) const;
+  void add_notices(sql::Script& script) const;
 
   /// Runs `script`, and with it the reads of everything in `scope` but the stock.
   void read_rest(sql::Connection& connection, sql::Script& script, const Scope& scope,
@@ -116,6 +153,9 @@ class Ledger {
   /// A query for the `id`, `order_id` and `created_at` of the confirms that are not complete.
   [[nodiscard]] std::string select_stubs() const;
   [[nodiscard]] std::string schema_is_ours() const;
+  [[nodiscard]] std::string select_revivals() const;
+  /// Completes them all, unless this user or server cannot write.
+  void complete_confirms_if_allowed(sql::Connection& connection) const;
   void saw_clock(Time now) const;
 
   [[nodiscard]] sql::Statement assumptions_check(const Assumptions& assumptions) const;
@@ -124,16 +164,19 @@ class Ledger {
   void add_mysql_writes(sql::Script& script, const Assumptions& assumptions, const Changes& changes,
                         const sql::Script::ReadRow& read_clock) const;
   [[nodiscard]] std::vector<sql::Statement> updates(const Changes& changes) const;
+  [[nodiscard]] std::vector<sql::Statement> statements_for(const Changes& changes) const;
 
   sql::Database database_;
   StockRows rows_;
   OrderTables tables_;
 
-  mutable std::atomic<Settings> settings_;
+  mutable std::atomic<bool> events_;
+  mutable std::atomic<std::int64_t> revivals_{0};
   mutable std::atomic<Time::duration> clock_offset_{};  // the database's clock, less ours
   mutable std::atomic<Deadline> clock_good_until_{};
-  mutable std::atomic<Deadline> next_backlog_check_{};
+  mutable std::atomic<Deadline> next_notices_{};
   mutable std::atomic<bool> backlog_noticed_{false};
+  mutable std::atomic<bool> stub_noticed_{false};
 };
 
 }  // namespace stockcas::detail

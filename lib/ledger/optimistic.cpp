@@ -4,12 +4,15 @@
 // The changes were decided on a guess at the stock and the clock. The SQL here knows no rule of the
 // sale. It checks that the guess was good enough, and then moves each balance and time by as much
 // as the guess was off.
+//
+// Once sent, it cannot be called back, and its process may die. Another may then repeat the order,
+// and be refused. So that this refusal stands, every transaction that could let a refused order
+// succeed counts itself as a *revival*, and this one writes nothing if that count has moved.
 
 #include <algorithm>
 #include <array>
 #include <cassert>
 
-#include "ledger/inserts.hpp"
 #include "ledger/ledger.hpp"
 #include "ledger/stored.hpp"
 
@@ -78,6 +81,17 @@ sql::Statement postgres_insert(const Insert& insert, std::span<const std::string
   return statement;
 }
 
+/// A statement that fails, and so ends its script, unless `locking` gives `count` rows.
+sql::Statement require_locks(const sql::Dialect& dialect, sql::Statement locking,
+                             std::int64_t count) {
+  sql::Statement check{
+      dialect.arrays
+          ? "SELECT 1 / CAST(COUNT(*) = ? AS INT) FROM ("
+          : "SELECT (SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE ? <> (SELECT COUNT(*) FROM (",
+      {count}};
+  return check.add(std::move(locking)).append(dialect.arrays ? ") o" : ") o))");
+}
+
 }  // namespace
 
 bool Ledger::can_commit_optimistically() const { return &dialect() != &sql::sqlite_dialect; }
@@ -85,8 +99,9 @@ bool Ledger::can_commit_optimistically() const { return &dialect() != &sql::sqli
 /// The condition that all the assumptions hold, apart from the stock and the clock.
 sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
   constexpr auto integer = sql::Type::integer;
-  sql::Statement all{"(SELECT events FROM " + tables_.settings + " WHERE id = 1) = ?",
-                     {std::int64_t{assumptions.settings.events}}};
+  sql::Statement all{schema_is_ours() + " AND " + select_revivals() +
+                         " = ? AND (SELECT events FROM " + tables_.settings + " WHERE id = 1) = ?",
+                     {assumptions.settings.revivals, std::int64_t{assumptions.settings.events}}};
   const auto for_each = [&](std::span<const sql::Field> fields, const sql::Rows& rows,
                             const sql::Statement& condition) {
     if (rows.empty()) return;
@@ -100,19 +115,20 @@ sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
   for (const auto& [sku, rule] : assumptions.rules) {
     ordered.push_back(sku);
     if (rule == Rules{}) continue;
-    rules.push_back({sku, rule.per_buyer.value_or(0), stored(rule.opens.value_or(Time())),
-                     stored(rule.closes.value_or(Time()))});
+    rules.push_back({sku, sql::or_null(rule.per_buyer), stored(rule.opens), stored(rule.closes)});
   }
   if (!ordered.empty()) {
     all.append(" AND (SELECT COUNT(*) FROM " + tables_.rules + " WHERE sku");
     all.add(sql::in(dialect(), ordered)).append(") = ?", {std::ssize(rules)});
   }
+  const auto same = [&](const std::string& name) {
+    return "r." + name + (dialect().arrays ? " IS NOT DISTINCT FROM a." : " <=> a.") + name;
+  };
   for_each(std::to_array<sql::Field>(
                {{"sku"}, {"per_buyer", integer}, {"opens", integer}, {"closes", integer}}),
            rules,
-           {"SELECT COALESCE(r.per_buyer, 0) = a.per_buyer AND COALESCE(r.opens, 0) = a.opens"
-            " AND COALESCE(r.closes, 0) = a.closes FROM " +
-            tables_.rules + " r WHERE r.sku = a.sku"});
+           {"SELECT " + same("per_buyer") + " AND " + same("opens") + " AND " + same("closes") +
+            " FROM " + tables_.rules + " r WHERE r.sku = a.sku"});
 
   sql::Rows allowances;
   for (const auto& [purchase, allowance] : assumptions.allowances) {
@@ -121,10 +137,9 @@ sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
   for_each(std::to_array<sql::Field>({{"sku"}, {"buyer"}, {"since", integer}, {"units", integer}}),
            allowances,
            {"a.units >= (SELECT COALESCE(-SUM(m.delta), 0) FROM " + tables_.orders + " o" +
-                tables_.by_buyer + tables_.with_movements(dialect()) +
-                " WHERE o.buyer = a.buyer AND o.created_at >= a.since AND SUBSTR(m.sku, 1) = a.sku"
-                " AND m.kind <> 'write_off' AND (o.state = 'sold' OR o.expires_at + 0 > ?))",
-            {stored(assumptions.earliest)}});
+            tables_.by_buyer + tables_.with_movements(dialect()) +
+            " WHERE o.buyer = a.buyer AND o.created_at >= a.since AND SUBSTR(m.sku, 1) = a.sku"
+            " AND m.delta < 0)"});
 
   sql::Rows holds;
   for (const auto& [id, hold] : assumptions.holds) {
@@ -228,7 +243,8 @@ void Ledger::add_mysql_writes(sql::Script& script, const Assumptions& assumption
 std::optional<Snapshot> Ledger::commit_if(sql::Connection& connection,
                                           const Assumptions& assumptions,
                                           const Changes& changes) const {
-  assert(changes.adjustments.empty() && changes.rules.empty() && changes.new_skus.empty());
+  assert(changes.adjustments.empty() && changes.rules.empty() && changes.new_skus.empty() &&
+         !changes.revivals);
   Snapshot found;
   const auto read_clock = [&](const sql::Row& row) {
     found.now = time_at(row, 0).value_or(Time());
@@ -236,7 +252,17 @@ std::optional<Snapshot> Ledger::commit_if(sql::Connection& connection,
 
   // The checks are in a statement after the lock, so they see all that was committed before it.
   sql::Script script;
-  add_lock(script, connection, assumed_skus(assumptions), found.stock);
+  script.add(connection.begin());
+  add_notices(script);
+  if (!assumptions.holds.empty()) {
+    std::vector<std::string> ids;
+    for (const auto& [id, hold] : assumptions.holds) ids.push_back(id);
+    script.add(require_locks(dialect(), lock_orders(ids), std::ssize(ids)));
+  }
+  // A confirm changes no stock, so it needs no lock on it.
+  std::vector<std::string> changed;
+  for (const auto& [sku, delta] : changes.stock_deltas()) changed.push_back(sku);
+  add_lock(script, changed, found.stock);
   if (dialect().arrays) {
     add_postgres_writes(script, assumptions, changes, read_clock);
   } else {

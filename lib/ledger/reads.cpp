@@ -8,7 +8,6 @@
 
 #include "ledger/ledger.hpp"
 #include "ledger/stored.hpp"
-#include "ledger/totals.hpp"
 #include "sql/lists.hpp"
 
 namespace stockcas::detail {
@@ -26,6 +25,7 @@ sql::Script::ReadRow order_reader(StringMap<StoredOrder>& orders) {
     order.buyer = row.text(2);
     order.created_at = time_at(row, 3).value_or(Time());
     order.expires_at = time_at(row, 4);
+    order.stub |= row.text(5).empty() && row.text(6) == to_string(MovementKind::confirm);
     if (row.text(5).empty()) return;
     order.apply(named<MovementKind>(row.text(6)), row.text(5), row.number(7).value_or(0),
                 row.number(8).has_value());
@@ -49,10 +49,9 @@ void Ledger::add_stock(sql::Script& script, std::span<const std::string> skus, L
   });
 }
 
-void Ledger::add_lock(sql::Script& script, sql::Connection& connection,
-                      std::span<const std::string> skus, StringMap<Quantity>& stock) const {
-  script.add(connection.begin());
-  add_backlog_check(script);
+void Ledger::add_lock(sql::Script& script, std::span<const std::string> skus,
+                      StringMap<Quantity>& stock) const {
+  if (skus.empty()) return;
   if (&dialect() == &sql::postgres_dialect) {
     // When a row changes, PostgreSQL wakes every transaction that waits for it, and all but one go
     // back to sleep in no particular order. For a hot SKU, they first queue for an advisory lock,
@@ -69,6 +68,14 @@ void Ledger::add_lock(sql::Script& script, sql::Connection& connection,
         queue.append("set_config('lock_timeout', ?, true)", {std::to_string(row_wait.count())}));
   }
   add_stock(script, skus, Lock::yes, stock);
+}
+
+sql::Statement Ledger::lock_orders(std::span<const std::string> ids,
+                                   std::string_view condition) const {
+  sql::Statement query{"SELECT id FROM " + tables_.orders + tables_.by_id};
+  query.append(" WHERE id").add(sql::in(dialect(), ids)).append(condition);
+  if (!dialect().for_update.empty()) query.append(dialect().for_update).append(" SKIP LOCKED");
+  return query;
 }
 
 void Ledger::add_rules(sql::Script& script, std::span<const std::string> skus,
@@ -111,20 +118,18 @@ void Ledger::add_earlier_orders(sql::Script& script, const Scope& scope,
   }
 }
 
-void Ledger::add_overdue(sql::Script& script, const Scope& scope,
-                         std::vector<OrderSku>& overdue) const {
+void Ledger::add_overdue(sql::Script& script, Time since, std::span<const std::string> except,
+                         std::span<const std::string> skus, std::vector<OrderSku>& overdue) const {
   sql::Statement query{"SELECT o.id, m.sku FROM (SELECT h.id FROM " + tables_.orders + " h"};
-  query.append(" WHERE h.state = 'held' AND h.expires_at >= ?", {stored(scope.overdue_after)});
-  if (!scope.overdue_except.empty()) {
-    query.append(" AND NOT (h.id").add(sql::in(dialect(), scope.overdue_except)).append(")");
-  }
+  query.append(" WHERE h.state = 'held' AND h.expires_at >= ?", {stored(since)});
+  if (!except.empty()) query.append(" AND NOT (h.id").add(sql::in(dialect(), except)).append(")");
   query.append(" AND h.expires_at <= ").append(dialect().clock);
-  query.append(" AND (SELECT COUNT(*) FROM " + tables_.movements + " m" + tables_.by_order +
-               " WHERE m.order_id = h.id");
-  if (!scope.overdue_on.empty()) {
-    query.append(" AND SUBSTR(m.sku, 1)").add(sql::in(dialect(), scope.overdue_on));
+  if (!skus.empty()) {
+    query.append(" AND (SELECT COUNT(*) FROM " + tables_.movements + " m" + tables_.by_order);
+    query.append(" WHERE m.order_id = h.id AND SUBSTR(m.sku, 1)");
+    query.add(sql::in(dialect(), skus)).append(") > 0");
   }
-  query.append(") > 0 ORDER BY h.expires_at LIMIT " + std::to_string(max_commands) + ") o");
+  query.append(" ORDER BY h.expires_at LIMIT " + std::to_string(max_commands) + ") o");
   query.append(tables_.with_movements(dialect()));
   script.add(std::move(query), [&overdue](const sql::Row& row) {
     overdue.push_back({row.text(0), row.text(1)});
@@ -134,18 +139,23 @@ void Ledger::add_overdue(sql::Script& script, const Scope& scope,
 void Ledger::add_settings(sql::Script& script, Snapshot& snapshot) const {
   sql::Statement query{"SELECT "};
   query.append(dialect().clock).append(", ").append(dialect().has_standby);
-  query.append(", events, pruned_before FROM " + tables_.settings + " WHERE id = 1 AND ");
-  query.append(schema_is_ours());
+  query.append(", events, " + select_revivals() + ", pruned_before FROM " + tables_.settings);
+  query.append(" WHERE id = 1 AND " + schema_is_ours());
   script.add(std::move(query), [&snapshot](const sql::Row& row) {
     snapshot.now = time_at(row, 0).value_or(Time());
     snapshot.has_standby = row.number(1) > 0;
-    snapshot.settings = {row.number(2) > 0};
-    snapshot.pruned_before = time_at(row, 3);
+    snapshot.settings = {row.number(2) > 0, row.number(3).value_or(0)};
+    snapshot.pruned_before = time_at(row, 4);
   });
 }
 
 std::string Ledger::schema_is_ours() const {
   return "(SELECT MAX(version) FROM " + tables_.schema + ") = " + std::to_string(latest_schema);
+}
+
+// The count is kept in a row of the counts table that has no SKU.
+std::string Ledger::select_revivals() const {
+  return "COALESCE((SELECT as_of FROM " + tables_.counts + " WHERE sku = ''), 0)";
 }
 
 void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const Scope& scope,
@@ -183,7 +193,8 @@ void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const S
       throw sql::Error(sql::Fault::misconfigured,
                        "the order tables were changed by a later release of stockcas, or by hand");
     }
-    settings_ = snapshot.settings;
+    events_ = snapshot.settings.events;
+    revivals_ = snapshot.settings.revivals;
     saw_clock(snapshot.now);
     const auto was_covered = [&](const Purchase& purchase) {
       const auto since = limited_since(snapshot.rules, purchase.sku);
@@ -196,10 +207,12 @@ void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const S
 Snapshot Ledger::read(sql::Connection& connection, const Scope& scope) const {
   Snapshot snapshot;
   sql::Script script;
-  add_backlog_check(script);
+  add_notices(script);
   // Overdue holds are read before the stock. Otherwise a hold that is released between the two
   // reads is in neither, and we wrongly answer "sold out".
-  if (!scope.overdue_on.empty()) add_overdue(script, scope, snapshot.overdue);
+  if (scope.overdue_since) {
+    add_overdue(script, *scope.overdue_since, scope.overdue_except, {}, snapshot.overdue);
+  }
   add_stock(script, scope.skus, Lock::no, snapshot.stock);
   read_rest(connection, script, scope, snapshot);
   return snapshot;
@@ -208,61 +221,42 @@ Snapshot Ledger::read(sql::Connection& connection, const Scope& scope) const {
 Snapshot Ledger::lock_and_read(sql::Connection& connection, const Scope& scope) const {
   Snapshot snapshot;
   sql::Script script;
-  add_lock(script, connection, scope.skus, snapshot.stock);
+  script.add(connection.begin());
+  add_notices(script);
+  add_lock(script, scope.skus, snapshot.stock);
+  // A confirm takes no stock row's lock, so an order's state is guarded by its own row.
+  std::set<std::string> locked;
+  const auto note_lock = [&](const sql::Row& row) { locked.insert(row.text(0)); };
+  if (!scope.order_ids.empty()) script.add(lock_orders(scope.order_ids), note_lock);
   read_rest(connection, script, scope, snapshot);
 
-  // An order is guarded by the locks on its stock rows. If one of them has been deleted, the
-  // order's own row is locked instead, so that two cancels cannot both give its units back.
-  std::vector<std::string> unguarded;
-  for (const auto& [id, order] : snapshot.orders) {
-    const auto has_row = [&](const OrderLine& line) {
-      return snapshot.stock.contains(line.sku) || !std::ranges::binary_search(scope.skus, line.sku);
-    };
-    if (!std::ranges::all_of(order.lines, has_row)) unguarded.push_back(id);
+  // An overdue hold no longer counts towards its buyer's limit, unless it is being confirmed.
+  std::vector<std::string> wanted;
+  for (const auto& [id, order] : snapshot.earlier_orders) {
+    const bool overdue = order.expires_at && order.expires_at <= snapshot.now;
+    if (overdue && !snapshot.orders.contains(id)) wanted.push_back(id);
   }
-  if (unguarded.empty()) return snapshot;
-  script.add(sql::Statement{"SELECT id FROM " + tables_.orders + " WHERE id"}
-                 .add(sql::in(dialect(), unguarded))
-                 .append(" ORDER BY id")
-                 .append(dialect().for_update));
-  read_rest(connection, script, scope, snapshot);
+  if (!wanted.empty()) {
+    script.add(lock_orders(wanted, " AND state = 'held'"), note_lock);
+    script.run(connection);
+  }
+  for (const auto& [id, order] : snapshot.orders) wanted.push_back(id);
+  for (const std::string& id : wanted) {
+    if (!locked.contains(id)) snapshot.busy_orders.insert(id);
+  }
   return snapshot;
 }
 
-StringMap<SinceCount> Ledger::read_since(sql::Connection& connection,
-                                         std::span<const std::string> skus, Time moment) const {
-  StringMap<SinceCount> since;
+std::set<std::string> Ledger::busy_orders(sql::Connection& connection,
+                                          std::span<const std::string> ids) const {
+  std::set<std::string> busy;
   sql::Script script;
-  script.add(sql::Statement{"SELECT sku, as_of FROM " + tables_.counts + " WHERE sku"}.add(
-                 sql::in(dialect(), skus)),
-             [&](const sql::Row& row) { since[row.text(0)].latest_count = time_at(row, 1); });
-
-  sql::Statement held{"SELECT sku, units FROM (" + select_held_units(dialect(), tables_) + ") h"};
-  script.add(held.append(" WHERE SUBSTR(h.sku, 1)").add(sql::in(dialect(), skus)),
-             [&](const sql::Row& row) { since[row.text(0)].held_now = row.number(1).value_or(0); });
-
-  // Held units are still on hand, so holds change nothing until they are confirmed. `last_before`
-  // walks back from the SKU's newest movement to the moment, and so reads none of the older ones.
-  const std::string from = " FROM " + tables_.movements;
-  const std::string confirmed = "(SELECT SUM(h.delta)" + from + " h" + tables_.by_order +
-                                " WHERE h.order_id = m.order_id" +
-                                " AND SUBSTR(h.sku, 1) = m.sku AND h.kind IN ('hold', 'amend'))";
-  const std::string last_before =
-      "(SELECT b.id" + from + " b" + tables_.by_sku +
-      " WHERE b.sku BETWEEN ? AND ? AND b.created_at <= ? ORDER BY b.sku DESC, b.id DESC LIMIT 1)";
-  const std::string changes =
-      "SELECT m.kind, SUM(CASE m.kind WHEN 'confirm' THEN " + confirmed + " ELSE m.delta END)" +
-      from + " m" + tables_.by_sku + " WHERE m.sku = ? AND m.id > COALESCE(" + last_before +
-      ", 0)" + " AND m.kind NOT IN ('hold', 'amend', 'cancel', 'expire', 'count') GROUP BY m.kind";
-  for (const std::string& sku : skus) {
-    script.add({changes, {sku, sku, sku, stored(moment)}},
-               [&entry = since[sku]](const sql::Row& row) {
-                 entry.on_hand_change += row.number(1).value_or(0);
-                 entry.overwritten |= row.text(0) == to_string(MovementKind::seed);
-               });
-  }
+  script.add(
+      sql::Statement{"SELECT id FROM " + tables_.orders + " WHERE id"}.add(sql::in(dialect(), ids)),
+      [&](const sql::Row& row) { busy.insert(row.text(0)); });
+  script.add(lock_orders(ids), [&](const sql::Row& row) { busy.erase(row.text(0)); });
   script.run(connection);
-  return since;
+  return busy;
 }
 
 }  // namespace stockcas::detail

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct StoredOrder : OrderRecord {
   std::vector<Line> placed_lines{};  // before any amend
   std::vector<Line> stranded{};      // given back while their stock row was missing
   bool cancelled = false;            // its state stays `expired` if the cancel came after that
+  bool stub = false;                 // its confirm has yet to be completed (see confirm.cpp)
   std::int64_t refunds = 0;
   std::int64_t write_offs = 0;  // one follows each refund that did not restock
   std::int64_t movements = 0;   // any change to the lines adds to this
@@ -42,16 +44,29 @@ struct Adjustment {
 };
 
 /// What holds for the whole database. It can change under a running process.
-struct alignas(8) Settings {  // so that an atomic one needs no lock
+struct Settings {
   bool events = false;
+  /// How many transactions have let a refused order succeed again (see optimistic.cpp).
+  std::int64_t revivals = 0;
 };
 
-/// What a count needs to know of one SKU, to work out the books at the moment counted.
-struct SinceCount {
-  std::optional<Time> latest_count{};
-  Quantity held_now = 0;
-  Quantity on_hand_change = 0;  // since that moment, leaving out the corrections of earlier counts
-  bool overwritten = false;     // by `seed`, since that moment
+/// What a count needs to know, to work out the units that were on hand at `moment`.
+struct Books {
+  struct Sku {
+    /// The row's quantity just after the moment, and just before it, where those are known. They
+    /// differ if other code changed the row at some time in between.
+    std::optional<Quantity> stock{};
+    std::optional<Quantity> earlier_stock{};
+    /// The units that were on hand besides: held ones, and those that later counts have found.
+    Quantity off_stock = 0;
+    bool on_record = true;     // the SKU's history ends at the quantity that its row has
+    bool overwritten = false;  // by `seed`, since the moment
+    std::optional<Time> latest_count{};
+    std::int64_t through_id = 0;  // the last movement that was read
+  };
+
+  Time moment{};
+  StringMap<Sku> skus{};
 };
 
 /// One SKU of one order.
@@ -76,9 +91,8 @@ struct Scope {
   std::vector<Purchase> purchases{};
   /// The rules as last seen. If they are still right, buyers' orders cost no second round trip.
   StringMap<Rules> likely_rules{};
-  /// Also find holds on these SKUs that ran out after `overdue_after`.
-  std::vector<std::string> overdue_on{};
-  Time overdue_after{};
+  /// Also find the first `max_commands` holds, on any SKU, that have run out since then.
+  std::optional<Time> overdue_since{};
   std::vector<std::string> overdue_except{};  // order ids
 };
 
@@ -95,7 +109,9 @@ struct Snapshot {
   /// The other orders that count towards the buyers' limits, with only their limited lines.
   StringMap<StoredOrder> earlier_orders{};
   std::map<AdjustmentKey, Adjustment> adjustments{};
-  StringMap<SinceCount> since_count{};
+  /// The orders whose rows somebody else has locked, most likely to confirm them.
+  std::set<std::string> busy_orders{};
+  Books books{};
   std::vector<OrderSku> overdue{};
 };
 
@@ -118,6 +134,7 @@ struct Changes {
   std::vector<Event> events{};
   std::map<std::string, Rules> rules{};
   std::map<std::string, Time> counts{};
+  std::optional<std::int64_t> revivals{};  // the new count, if this is one of them
 
   /// The net change of each stock row that moves.
   [[nodiscard]] std::map<std::string, Quantity> stock_deltas() const;
@@ -129,7 +146,7 @@ struct Assumptions {
     Quantity assumed = 0;  // what the balances were counted from
     Quantity least = 0;
   };
-  /// The buyer has at most `units` from orders placed `since` then.
+  /// The buyer has taken at most `units` in orders placed `since` then, whatever came back later.
   struct Allowance {
     Time since{};
     Quantity units = 0;

@@ -13,6 +13,8 @@ void require(bool ok, const std::string& message) {
   if (!ok) throw sql::Error(sql::Fault::misconfigured, message);
 }
 
+}  // namespace
+
 const Column& find_column(const std::vector<Column>& columns, const std::string& name,
                           const std::string& table) {
   auto found = std::ranges::find(columns, name, &Column::name);
@@ -26,8 +28,6 @@ const Column& find_column(const std::vector<Column>& columns, const std::string&
           table + " has no column " + in_quotes(name) + "; it has " + names);
   return *found;
 }
-
-}  // namespace
 
 std::vector<Column> describe(sql::Connection& connection, std::string_view table) {
   const std::size_t dot = table.find('.');

@@ -25,6 +25,10 @@ struct Column {
 /// Empty if there is no such table.
 std::vector<Column> describe(sql::Connection& connection, std::string_view table);
 
+/// Prefers an exact match to one in another case. Throws sql::Error, whose message names `table`.
+const Column& find_column(const std::vector<Column>& columns, const std::string& name,
+                          const std::string& table);
+
 struct StockRow {
   std::string sku;
   std::optional<Quantity> quantity;  // nothing: the row tracks no stock
@@ -46,6 +50,8 @@ class StockRows {
   /// The name as given, for messages.
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool has_version() const { return !version_.empty(); }
+  /// The table is the user's, and not ours.
+  [[nodiscard]] bool own_table() const { return own_table_; }
   /// False for "A1" or "01" if the key is an integer.
   [[nodiscard]] bool can_hold(std::string_view sku) const;
 

@@ -4,8 +4,8 @@
 // movements add up to, through one movement id. A reader adds only the movements after that id.
 //
 // A checkpoint needs no lock. A SKU's movements are written under its stock row's lock, so once one
-// of them is visible, all with lower ids are. The exception is a movement with no balance, written
-// while the row was gone; a checkpoint is therefore not moved onto a recent one of those.
+// of them is visible, all with lower ids are. The exception is a movement with no balance: a
+// confirm, or one written while the row was gone. A checkpoint is not moved onto a recent one.
 
 #include <cstdint>
 #include <span>

@@ -1,13 +1,62 @@
 // Writing what was decided under the row locks.
 
 #include <algorithm>
+#include <array>
 
 #include "core/backoff.hpp"
-#include "ledger/inserts.hpp"
 #include "ledger/ledger.hpp"
 #include "ledger/stored.hpp"
 
 namespace stockcas::detail {
+
+std::string Insert::into() const {
+  std::string text = table;
+  for (const sql::Field& field : fields) {
+    text.append(&field == fields.data() ? " (" : ", ").append(field.name);
+  }
+  return text + ")";
+}
+
+std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes) {
+  using Unit = sql::Field::Unit;
+  constexpr auto integer = sql::Type::integer;
+  constexpr sql::Field created_at{"created_at", integer, Unit::time};
+  constexpr sql::Field expires_at{"expires_at", integer, Unit::time};
+  constexpr sql::Field balance{"balance", integer, Unit::stock};
+  static constexpr auto order_fields =
+      std::to_array<sql::Field>({{"id"}, {"state"}, {"buyer"}, created_at, expires_at});
+  static constexpr auto movement_fields = std::to_array<sql::Field>({{"sku"},
+                                                                     {"kind"},
+                                                                     {"order_id"},
+                                                                     {"adjustment_id"},
+                                                                     {"delta", integer},
+                                                                     balance,
+                                                                     created_at});
+  static constexpr auto event_fields =
+      std::to_array<sql::Field>({{"order_id"}, {"kind"}, {"state"}, {"buyer"}, created_at});
+
+  // These are plain inserts. Two orders that share an id but no SKU share no lock either, so only
+  // the primary key stops the second, which is then decided again.
+  std::vector<Insert> all{{tables.orders, order_fields},
+                          {tables.movements, movement_fields},
+                          {tables.events, event_fields}};
+  for (const OrderRecord& order : changes.new_orders) {
+    all[0].rows.push_back({order.id, stored_name(order.state), sql::or_null(order.buyer),
+                           stored(order.created_at), stored(order.expires_at)});
+  }
+  for (const Movement& movement : changes.movements) {
+    all[1].rows.push_back({movement.sku, stored_name(movement.kind),
+                           sql::or_null(movement.order_id), sql::or_null(movement.adjustment_id),
+                           movement.delta, sql::or_null(movement.balance),
+                           stored(movement.created_at)});
+  }
+  for (const Event& event : changes.events) {
+    all[2].rows.push_back({event.order_id, stored_name(event.change), stored_name(event.state),
+                           sql::or_null(event.buyer), stored(event.created_at)});
+  }
+  std::erase_if(all, [](const Insert& insert) { return insert.rows.empty(); });
+  return all;
+}
 
 std::vector<sql::Statement> Ledger::updates(const Changes& changes) const {
   std::vector<sql::Statement> statements;
@@ -27,7 +76,7 @@ std::vector<sql::Statement> Ledger::updates(const Changes& changes) const {
   return statements;
 }
 
-void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
+std::vector<sql::Statement> Ledger::statements_for(const Changes& changes) const {
   std::vector<sql::Statement> writes;
   for (const std::string& sku : changes.new_skus) {
     if (!rows_.can_hold(sku)) {
@@ -68,6 +117,23 @@ void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
   sql::insert(writes, tables_.counts + " (sku, as_of)", counts);
 
   std::ranges::move(updates(changes), std::back_inserter(writes));
+  return writes;
+}
+
+void Ledger::rehearse(sql::Connection& connection, const Changes& changes) const {
+  std::vector<sql::Statement> statements = statements_for(changes);
+  statements.push_back({"ROLLBACK"});
+  connection.run(statements);
+}
+
+void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
+  std::vector<sql::Statement> writes = statements_for(changes);
+  // This row is shared by all SKUs, so it is locked last.
+  if (changes.revivals == 1) {
+    writes.push_back({"INSERT INTO " + tables_.counts + " (sku, as_of) VALUES ('', 1)"});
+  } else if (changes.revivals) {
+    writes.push_back({"UPDATE " + tables_.counts + " SET as_of = as_of + 1 WHERE sku = ''"});
+  }
   if (writes.empty()) {
     // A row that comes and goes changes nothing, but the commit must then wait for the standby. No
     // SKU has a control character, and a key of its own waits for no other commit.
@@ -77,6 +143,7 @@ void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
   }
   writes.push_back(sql::commit());
   connection.run(writes);
+  if (changes.revivals) revivals_ = *changes.revivals;
 }
 
 void Ledger::acknowledge(sql::Connection& connection,

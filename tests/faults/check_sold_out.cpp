@@ -30,6 +30,7 @@ std::map<std::string, std::vector<Balance>> balances_by_sku(const Evidence& evid
   std::map<std::string, std::vector<Balance>> all;
   for (const auto& [sku, product] : evidence.catalogue) all[sku].push_back({product.seeded});
   for (const MovementRow& row : evidence.tables.movements) {
+    if (row.kind == "confirm") continue;  // it takes no such lock, and changes no balance
     std::vector<Balance>& balances = all[row.sku];
     if (!balances.empty()) balances.back().until = reported_at(row, evidence);
     balances.push_back({row.balance, row.created});

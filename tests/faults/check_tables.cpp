@@ -132,8 +132,12 @@ void check_counts(const Evidence& evidence, Verdict& verdict) {
   for (const MovementRow& row : evidence.tables.movements) {
     Books& books = by_sku[row.sku];
     if (row.kind != "count") {
-      const std::int64_t before = books.moved.rbegin()->second;
-      books.moved[row.created] = before + change_on_hand(row, evidence.ledger);
+      // A confirm is written without the stock row's lock, so it may be out of the order of time.
+      const std::int64_t before = std::prev(books.moved.upper_bound(row.created))->second;
+      auto later = books.moved.try_emplace(row.created, before).first;
+      for (; later != books.moved.end(); ++later) {
+        later->second += change_on_hand(row, evidence.ledger);
+      }
       continue;
     }
     const auto& calls = evidence.calls_of(row.adjustment);

@@ -133,9 +133,12 @@ Tables Stage::read_tables() {
   const std::string movements =
       "SELECT sku, kind, order_id, adjustment_id, delta, balance, created_at "
       "FROM stockcas_movements ORDER BY id";
+  Cart balances;  // a confirm stores none, and leaves it as it was
   for (const auto& row : database->run(movements).rows) {
+    std::int64_t& balance = balances[row.text(0)];
+    if (row.text(1) != "confirm") balance = row.number(5).value();
     tables.movements.push_back({row.text(0), row.text(1), row.text(2), row.text(3),
-                                row.number(4).value(), row.number(5).value(), moment(row, 6)});
+                                row.number(4).value(), balance, moment(row, 6)});
   }
   return tables;
 }

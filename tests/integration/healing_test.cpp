@@ -86,6 +86,7 @@ TEST_CASE_FIXTURE(Shop, "losers take no lock") {
   REQUIRE(shop.sell({"won", {{"A", 1}}}).applied());
   REQUIRE(shop.set_rules("later", {.opens = std::chrono::system_clock::now() + 1h}).applied());
   REQUIRE(shop.sell({"first", {{"later", 1}}}).reason() == Reason::not_open);
+  REQUIRE(shop.sell({"first typo", {{"C", 1}}}).reason() == Reason::not_seeded);
   const std::uint64_t commits = shop.stats().commits.attempts;
   CHECK(shop.sell({"early", {{"later", 1}}}).reason() == Reason::not_open);
   db.lock("A");

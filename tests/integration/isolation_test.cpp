@@ -55,6 +55,7 @@ struct Trouble : Sale {
   /// The rows and index entries that the server reads during `action`.
   template <class Action>
   std::int64_t rows_read_by(Action action) {
+    if (!mariadb()) db.run("SELECT pg_stat_force_next_flush()");
     const std::int64_t before = rows_read();
     action();
     if (!mariadb()) {
@@ -159,6 +160,41 @@ TEST_CASE_FIXTURE(Trouble, "a sold-out answer does not read another SKU's overdu
   });
   // This leaves room to release the whole backlog, but not to walk through it for each buyer.
   CHECK(rows < buyers * 3000 / 5);
+}
+
+TEST_CASE_FIXTURE(Trouble,
+                  "holds that all come due at once are read once, and not for each buyer") {
+  Inventory shop = open({{"ABANDONED", 0}, {"GONE", 0}});
+  add_history("ABANDONED", 3, OrderState::held, "x");
+  db.run("UPDATE stockcas_orders SET expires_at = expires_at + 9000000000000");
+  analyze();
+  const auto buy = [&] { return shop.sell({unique_name(), {{"GONE", 1}}}).reason(); };
+  constexpr int buyers = 40;
+  const std::int64_t rows = rows_read_by([&] {
+    REQUIRE(buy() == Reason::insufficient);  // which finds no backlog yet
+    db.run("UPDATE stockcas_orders SET expires_at = 1");
+    for (int i = 0; i < buyers; ++i) REQUIRE(buy() == Reason::insufficient);
+  });
+  CHECK(rows < buyers * 3000 / 2);
+}
+
+TEST_CASE_FIXTURE(Trouble,
+                  "a count reads neither other SKUs' holds, nor a history under its lock") {
+  seed({{"A", 0}, {"B", 5}});
+  add_history("A", 5, OrderState::held, "x");
+  db.run("UPDATE stockcas_orders SET expires_at = expires_at + 9000000000000");
+  analyze();
+  Inventory shop = inventory();
+  CHECK(rows_read_by([&] { CHECK(shop.count("b", {{"B", 5}}).applied()); }) < 5000 / 2);
+
+  // The count's last read of A's history is held up, and a restock of A goes ahead.
+  Proxy proxy(db.location());
+  proxy.once("MIN(CASE", [&] {
+    CHECK(shop.restock("meanwhile", {{"A", 7}}, {.timeout = 5s}).applied());
+    return Fate::pass;
+  });
+  CHECK(inventory_through(proxy).count("a", {{"A", 5001}}, Time(5ms)).lines().at(0).change == 1);
+  CHECK(in_sql("A") == 8);
 }
 
 TEST_CASE_FIXTURE(Trouble, "a buyer's history is not read for a SKU that has no limit") {

@@ -1,13 +1,15 @@
-// Both kinds of transaction, on each database, against the model that `decide` is held to.
+// Both kinds of transaction, and a confirm in the shop's own, on each database, against the model
+// that `decide` is held to.
 
 #include <random>
 
 #include <stockcas/schema.hpp>
 
-#include "inventory/guess.hpp"
+#include "inventory/decide.hpp"
 #include "ledger/ledger.hpp"
 #include "sql/session.hpp"
 #include "support/model.hpp"
+#include "support/own_connection.hpp"
 #include "support/shop.hpp"
 
 namespace model_test {
@@ -72,11 +74,14 @@ struct Runner {
 };
 
 TEST_CASE_FIXTURE(support::Shop,
-                  "the optimistic and the locked transaction both agree with the model" *
+                  "the optimistic, the locked and the shop's transaction agree with the model" *
                       doctest::test_suite("sql")) {
   seed({{"A", 0}, {"B", 0}});
   enable_events(sql);
   Runner runner(sql);
+  Inventory shop({.sql = sql});
+  support::OwnConnection own(db, shop);
+  std::map<bool, int> own_confirms;
   std::mt19937 random(11);
   const support::Pick pick = [&](int count) { return static_cast<int>(random() % count); };
 
@@ -121,10 +126,23 @@ TEST_CASE_FIXTURE(support::Shop,
         REQUIRE(plan.decisions[i].reason == expected[i].reason);
         REQUIRE(plan.decisions[i].state == expected[i].state);
       }
-      REQUIRE(plan.after.stock.at("A") == model.stock("A"));
+      REQUIRE(db.available("A") == model.stock("A"));
+
+      // The shop's transaction sells exactly the holds that `confirm` would sell. Where that would
+      // be a replay or a refusal, it changes nothing.
+      if (pick(3) > 0) continue;
+      const Command confirm{Action::confirm, std::to_string(pick(12))};
+      support::Model confirmed = model;
+      const bool sells = confirmed.apply(std::array{&confirm}).at(0).reason == Reason::none &&
+                         model.orders.at(confirm.order_id).state == OrderState::held;
+      const char* level = std::array{"READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"}[pick(3)];
+      REQUIRE(own.confirm_and_commit(confirm.order_id, level) == sells);
+      ++own_confirms[sells];
+      if (!sells) continue;
+      model = confirmed;
+      REQUIRE(shop.events().size() == model.events.size());
     }
 
-    Inventory shop({.sql = sql});
     for (const auto& [id, placed] : model.orders) {
       const OrderRecord order = shop.order(id).value_or(OrderRecord());
       CHECK(order.state == placed.state);
@@ -140,6 +158,7 @@ TEST_CASE_FIXTURE(support::Shop,
     for (const Event& event : shop.events()) events.emplace_back(event.order_id, event.state);
     CHECK(events == model.events);
   }
+  CHECK(std::min(own_confirms[true], own_confirms[false]) > 10);
   if (db.kind() == "sqlite") return;
   CHECK(runner.right_guesses > 10);
   CHECK(runner.guesses > runner.right_guesses + 10);

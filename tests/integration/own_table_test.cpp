@@ -182,14 +182,26 @@ TEST_CASE_FIXTURE(Goods, "a whole page of holds that cannot be released hides no
 }
 
 TEST_CASE_FIXTURE(Goods, "a long restock that stops part of the way never says not applied") {
-  create("VARCHAR(20)", "INT CHECK (account <= 10)", "('last', 10)");
+  create("VARCHAR(20)", "INT CHECK (account <= 10)", "('last', 0)");
   init(sql);
   std::vector<Line> lines;
   for (std::size_t i = 0; i < limits::cart_lines; ++i) lines.push_back({std::to_string(i), 1});
   seed(lines, {.create = true});
   lines.push_back({"last", 1});
+
+  // The last line passes its trial, and is refused only once the first part has been applied.
+  const std::string fill = "UPDATE goods SET account = 10 WHERE code = 'last';";
+  if (db.kind() == "postgres") {
+    db.run("CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN " + fill +
+           " RETURN NULL; END$$");
+  }
+  db.run("CREATE TRIGGER fill AFTER INSERT ON stockcas_adjustments FOR EACH ROW " +
+         (db.kind() == "postgres" ? "WHEN (NEW.kind = 'restock') EXECUTE FUNCTION fill()"
+          : db.kind() == "sqlite" ? "WHEN NEW.kind = 'restock' BEGIN " + fill + " END"
+                                  : fill.substr(0, fill.size() - 1) + " AND NEW.kind = 'restock'"));
   const OrderResult stopped = inventory().restock_many("delivery", lines);
   CHECK(stopped.effect() == Effect::in_doubt);
+  CHECK(!stopped.retryable());
   CHECK(contains(stopped.detail(), "before 'last'"));
   db.run("UPDATE goods SET account = 0 WHERE code = 'last'");
   CHECK(inventory().restock_many("delivery", lines).applied());
@@ -224,11 +236,11 @@ TEST_CASE_FIXTURE(Goods, "a call that waits for a locked row is not told of anot
   }
   db.run("BEGIN");
   db.run("UPDATE goods SET version = 0 WHERE code = 'HOT'");
-  shop.async_confirm("0", {}, ignore);
+  shop.async_cancel("0", {}, ignore);
   REQUIRE(eventually([&] { return shop.stats().lock_timeouts > 0; }));
   for (int i = 1; i < 10; ++i) {
-    shop.async_confirm(std::to_string(i), {}, ignore);
-    // A restock goes straight to the same lane as the confirm.
+    shop.async_cancel(std::to_string(i), {}, ignore);
+    // A restock goes straight to the same lane as the cancel.
     CHECK(shop.restock("r", {{"bad", INT32_MAX}}).reason() == Reason::overflow);
   }
   db.run("ROLLBACK");

@@ -61,6 +61,25 @@ TEST_CASE_FIXTURE(Sale, "a sale, a hold, its confirm and a limited sale take one
   CHECK(audit()["A"].ledger.value_or(LedgerTotals()).sold == 64);
 }
 
+TEST_CASE_FIXTURE(Sale, "a cart of SKUs that the process has never met takes one round trip") {
+  on_either_table();
+  std::vector<Line> catalogue;
+  for (int i = 0; i <= 20; ++i) {
+    for (const char* shelf : {"A", "B", "C"}) catalogue.push_back({shelf + std::to_string(i), 100});
+  }
+  seed(catalogue, {.create = true});
+  sql.connections = 1;
+  Proxy proxy(db.location());
+  Inventory shop = inventory_through(proxy);
+  REQUIRE(shop.ping().applied());
+  CHECK(fewest_round_trips(proxy, [&](const std::string& id) {
+          return shop.sell({id, {{"A" + id, 1}, {"B" + id, 2}, {"C" + id, 3}}});
+        }) == 1);
+  CHECK(shop.stats().optimistic_commits > 15);
+  CHECK(shop.history("C20").at(0).balance == 97);
+  CHECK(both_have("C20", 97));
+}
+
 TEST_CASE_FIXTURE(Sale, "a request that is delayed until after its call is answered never lands") {
   Inventory direct = open({{"A", 1000}});
   sql.connections = 1;
@@ -151,7 +170,7 @@ TEST_CASE_FIXTURE(Sale, "a sale from plenty does not wait for a frozen cache, an
   // Had they waited, the cache's calls would have run out of time.
   const Stats cache_calls = shop.stats().cache;
   CHECK(cache_calls.not_applied + cache_calls.in_doubt == 0);
-  CHECK(cache_calls.pending > 0);
+  CHECK(frozen.begun());
 
   std::promise<std::vector<StockResult>> page;
   shop.async_peek_many({"A"}, {}, [&](auto results) { page.set_value(std::move(results)); });

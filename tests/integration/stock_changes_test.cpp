@@ -257,6 +257,60 @@ TEST_CASE_FIXTURE(Sale, "a delivery of 250 SKUs is restocked once, however often
   CHECK(both_have("SKU 1249", 6));
 }
 
+TEST_CASE_FIXTURE(Sale, "a count does not put back on sale what other code has taken") {
+  use_own_table();
+  Inventory shop = open({{"A", 9}});
+  const auto take_four = [&] { db.run("UPDATE goods SET units = units - 4 WHERE units >= 4"); };
+  const auto sell_and_refund = [&](const char* id) {
+    REQUIRE(shop.sell({id, {{"A", 1}}}).applied());
+    REQUIRE(shop.refund(id).applied());
+  };
+  bool time_is_known = false;
+  SUBCASE("from a SKU with no history") {}
+  SUBCASE("since the SKU's last movement") { sell_and_refund("before"); }
+  SUBCASE("between two later movements") {
+    sell_and_refund("before");
+    time_is_known = true;
+  }
+  const Time counted = moment();
+  if (time_is_known) sell_and_refund("after");
+  take_four();
+  const CountLine line = shop.count("c", {{"A", 9}}, counted).lines().at(0);
+  CHECK(line.change == 0);
+  CHECK(line.uncertain == !time_is_known);
+  CHECK(in_sql("A") == 5);
+
+  // From here on the balance is known, so a count can raise the stock again.
+  CHECK(shop.count("later", {{"A", 7}}, moment()).lines() ==
+        CountLines{{.sku = "A", .counted = 7, .expected = 5, .change = 2}});
+
+  // Only what is wrong whenever the other code wrote is corrected.
+  take_four();
+  CHECK(shop.count("either", {{"A", 3}}, moment()).lines().at(0).change == 0);
+  db.run("UPDATE goods SET units = units + 10");
+  CHECK(shop.count("more", {{"A", 15}}, moment()).lines().at(0).change == 2);
+  take_four();
+  CHECK(shop.count("now", {{"A", 15}}).lines().at(0).change == 4);
+}
+
+TEST_CASE_FIXTURE(Sale, "a long list with a line that breaks a constraint changes nothing") {
+  db.run("CREATE TABLE goods (code VARCHAR(40) PRIMARY KEY, units INT CHECK (units < 100))");
+  sql.table = "goods";
+  sql.sku_column = "code";
+  sql.quantity_column = "units";
+  init(sql);
+  Inventory shop = open(long_list(1));
+  std::vector<Line> lines = long_list(5);
+  lines[120].quantity = 500;
+  for (const Outcome& refusal :
+       {Outcome(shop.restock_many("truck", lines)), Outcome(shop.count("c", lines))}) {
+    CHECK(refusal.reason() == Reason::rejected);
+    CHECK(!refusal.retryable());
+  }
+  CHECK(db.number("SELECT SUM(units) FROM goods") == 250);
+  CHECK(shop.restock_many("truck", long_list(5)).applied());
+}
+
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("sql server");
 
@@ -264,8 +318,9 @@ TEST_CASE_FIXTURE(Sale, "a delivery that stops part of the way is in doubt, and 
   Inventory shop = open(long_list(1));
   Proxy proxy(db.location());
   Inventory cut_off = inventory_through(proxy);
-  proxy.script([](std::string_view request) {
-    const bool last_part = contains(request, "truck") && contains(request, "SKU 1249");
+  proxy.script([&](std::string_view request) {
+    // The trial run of the whole list gets through.
+    const bool last_part = contains(request, "SKU 1249") && !shop.history("SKU 1000").empty();
     return last_part ? Fate::cut_request : Fate::pass;
   });
   OrderResult stopped;

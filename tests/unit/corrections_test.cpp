@@ -1,4 +1,4 @@
-#include "inventory/corrections.hpp"
+#include "inventory/cells.hpp"
 
 #include <doctest/doctest.h>
 
@@ -53,17 +53,4 @@ TEST_CASE_FIXTURE(OneOrder, "a cell that admitted too much is lowered after the 
   stored.stock["A"] = 2;
   take_from_cache();
   CHECK(writes() == Writes{{Op::put_back, 3}, {Op::lower_to, 2}});
-}
-
-TEST_CASE("a cell is mended once it is missing, at rest, or stays empty") {
-  const auto mend = [](const std::optional<Sample>& before, const Sample& now) {
-    const auto request = repair(before, now);
-    return request ? Writes{{request->op, request->quantity}} : Writes();
-  };
-  CHECK(mend({}, {5, {}}) == Writes{{Op::load, 5}});
-  CHECK(mend({}, {5, 3}).empty());
-  CHECK(mend(Sample{6, 4}, {5, 3}).empty());
-  CHECK(mend(Sample{5, 3}, {5, 3}) == Writes{{Op::raise_to, 5}});
-  CHECK(mend(Sample{-1, 3}, {-1, 3}) == Writes{{Op::lower_to, 0}});
-  CHECK(mend(Sample{6, 0}, {5, 0}) == Writes{{Op::raise_to, 5}});
 }

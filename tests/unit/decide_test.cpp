@@ -27,7 +27,9 @@ Snapshot written(Snapshot stored, const Changes& changes) {
     order.created_at = update.created_at.value_or(order.created_at);
   }
   for (const Movement& movement : changes.movements) {
-    RC_ASSERT((stored.stock[movement.sku] += movement.delta) == movement.balance.value_or(-1));
+    const Quantity balance = stored.stock[movement.sku] += movement.delta;
+    const bool has_balance = movement.kind != MovementKind::confirm;
+    RC_ASSERT(movement.balance.value_or(-1) == (has_balance ? balance : -1));
     RC_ASSERT(stored.stock[movement.sku] >= 0);
     if (movement.order_id.empty()) continue;
     stored.orders.at(movement.order_id).apply(movement.kind, movement.sku, movement.delta, true);
@@ -88,17 +90,24 @@ TEST_CASE("decide agrees with the model, however commands fall into batches") {
 }
 
 TEST_CASE("a count corrects the books as they stood, and reports what it cannot take") {
-  const auto count = [](Quantity available, SinceCount since, Quantity counted) {
+  const auto count = [](Quantity available, Books::Sku book, Quantity counted) {
     const Command command{.action = Action::count,
                           .adjustment_id = "c",
                           .lines = {{"A", counted}},
                           .as_of = Time(milliseconds(5))};
-    const Snapshot stored{
-        .now = Time(milliseconds(9)), .stock = {{"A", available}}, .since_count = {{"A", since}}};
+    const Snapshot stored{.now = Time(milliseconds(9)),
+                          .stock = {{"A", available}},
+                          .books = {Time(milliseconds(5)), {{"A", book}}}};
     return decide(stored, std::array{&command}).decisions[0].counted.at(0);
   };
-  CHECK(count(5, {.held_now = 2, .on_hand_change = -3}, 9) == CountLine{"A", 9, 10, -1});
-  CHECK(count(1, {.held_now = 4}, 2) == CountLine{"A", 2, 5, -1, 2});
-  CHECK(count(-2, {}, 3) == CountLine{"A", 3, -2, 5});
-  CHECK(count(5, {.latest_count = Time(milliseconds(6))}, 9) == CountLine{"A", 9, 5, 0, 0, true});
+  CHECK(count(5, {8, 8, 2}, 9) == CountLine{"A", 9, 10, -1});
+  CHECK(count(1, {1, 1, 4}, 2) == CountLine{"A", 2, 5, -1, 2});
+  CHECK(count(-2, {-2, -2}, 3) == CountLine{"A", 3, -2, 5});
+  CHECK(count(5, {.stock = 5, .latest_count = Time(milliseconds(6))}, 9) ==
+        CountLine{"A", 9, 5, 0, 0, true});
+
+  // Other code has taken four, either before the moment or after it.
+  CHECK(count(5, {5, 9}, 7) == CountLine{"A", 7, 5, 0, 0, false, true});
+  CHECK(count(5, {5, 9}, 10) == CountLine{"A", 10, 5, 1, 0, false, true});
+  CHECK(count(5, {5, 9}, 3) == CountLine{"A", 3, 5, -2, 0, false, true});
 }

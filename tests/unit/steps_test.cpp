@@ -2,7 +2,7 @@
 
 #include <doctest/doctest.h>
 
-#include "inventory/guess.hpp"
+#include "inventory/decide.hpp"
 
 using namespace stockcas;
 using namespace stockcas::detail;

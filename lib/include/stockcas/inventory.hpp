@@ -126,24 +126,24 @@ class Inventory {
                      std::string_view note = {}, CallOptions call = {}, Create create = Create::no);
   /// Adds units to seeded SKUs, all or nothing.
   OrderResult restock(std::string_view restock_id, std::vector<Line> lines, CallOptions call = {});
-  /// `restock` for a list of any length. It checks that every SKU is seeded, and then applies the
-  /// list in parts, each with the whole timeout. If it stops part of the way, the answer is
-  /// `in_doubt`, and repeating the call finishes it.
+  /// `restock` for a list of any length. It tries the whole list without committing, and then
+  /// applies it in parts, each with the whole timeout. If it still stops part of the way,
+  /// the answer is `in_doubt`, and repeating the call finishes it. The reason `partly_applied` says
+  /// that the cause in `detail()` has to be removed first.
   OrderResult restock_many(std::string_view restock_id, std::vector<Line> lines,
                            CallOptions call = {});
   /// A stocktake: `on_hand` gives the units that there were at `as_of`, held ones included. Only
-  /// the difference from the books at that moment is applied, so later sales stay sold. The books
-  /// do not know of changes made straight in the table, or of when a SKU was first seeded. Without
-  /// `as_of`, the moment is when this id is first applied. A long list is applied in parts, as by
-  /// `restock_many`.
+  /// the difference from the books at that moment is applied, so later sales stay sold, even those
+  /// made straight in the table. Without `as_of`, the moment is when this id is first applied. A
+  /// long list is applied in parts, as by `restock_many`.
   CountResult count(std::string_view count_id, std::vector<Line> on_hand,
                     std::optional<Time> as_of = {}, CallOptions call = {},
                     DryRun dry_run = DryRun::no);
   /// Replaces all the rules of a seeded SKU.
   Outcome set_rules(std::string_view sku, const Rules& rules, CallOptions call = {});
 
-  /// The units on sale, for a product page. They come from the cache if it has any. Zero always
-  /// comes from SQL, at most a quarter of a second ago.
+  /// The units on sale, for a product page. They come from the cache if it has any, and leave out
+  /// all that this process has sold. Zero always comes from SQL, at most a quarter of a second ago.
   StockResult peek(std::string_view sku, CallOptions call = {});
   /// `peek` for a listing page: one result for each SKU, in order.
   [[nodiscard]] std::vector<StockResult> peek_many(const std::vector<std::string>& skus,

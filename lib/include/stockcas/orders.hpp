@@ -178,6 +178,9 @@ struct CountLine {
   Quantity shortfall = 0;
   /// The SKU has a later count, or a later `seed --overwrite`, so it was left alone.
   bool skipped = false;
+  /// Other code may have changed the row either before or after the moment counted. So only what
+  /// is wrong in both cases was corrected. A count of a later moment settles it.
+  bool uncertain = false;
 
   bool operator==(const CountLine&) const = default;
 };

@@ -1,0 +1,183 @@
+#include "inventory/maintenance.hpp"
+
+#include <algorithm>
+
+#include "core/backoff.hpp"
+#include "core/log.hpp"
+#include "core/require.hpp"
+#include "core/threads.hpp"
+#include "ledger/totals.hpp"
+
+namespace stockcas::detail {
+
+/// Also the pause between two pages of a backlog, which leaves most of SQL's time for sales.
+constexpr std::chrono::milliseconds tick_length{50};
+
+void Maintenance::tick(sql::Session& session, unsigned number) {
+  const auto every = [&](Clock::duration period) {
+    return number % (period / tick_length) == 0 && !closed_;
+  };
+  if (every(Cells::longest_delay)) cells_.flush_all();
+  if (every(Healer::interval) && cells_.healer() != nullptr) heal(session, *cells_.healer());
+  if (every(tick_length)) holds_.sweep(session);
+  if (every(tick_length) && (ledger_.take_stub_notice() || std::exchange(has_stubs_, false))) {
+    session.attempt([&](sql::Connection& db) { has_stubs_ = ledger_.complete_confirms(db); });
+  }
+  if (every(tick_length) && Clock::now() >= next_roll_) roll_due_totals();
+}
+
+void Maintenance::heal(sql::Session& session, Healer& healer) {
+  const Healer::Round round = healer.next_round();
+  if (round.skus.empty()) return;
+  StringMap<Quantity> rows;
+  const auto read = [&](std::span<const std::string> skus) {
+    return session.attempt([&](sql::Connection& db) { rows.merge(ledger_.stock(db, skus)); });
+  };
+  if (const auto error = read(round.skus)) {
+    // The key column may be unable to hold one of the SKUs, which then has no row.
+    if (error->fault != sql::Fault::rejected) return;
+    for (const std::string& sku : round.skus) {
+      const auto again = read({&sku, 1});
+      if (again && again->fault != sql::Fault::rejected) return;
+    }
+  }
+  std::vector<std::optional<Quantity>> stock;
+  for (const std::string& sku : round.skus) {
+    cells_.flush(sku);
+    stock.push_back(rows.contains(sku) ? std::optional(rows.at(sku)) : std::nullopt);
+  }
+  healer.compare(round, stock);
+}
+
+void Maintenance::saw(std::span<const Movement> committed) {
+  // One movement in so many is picked at random, which works however short each process's life is.
+  constexpr std::size_t movements_per_roll = 4096;
+  for (auto i = random_bits() % movements_per_roll; i < committed.size(); i += movements_per_roll) {
+    const std::lock_guard lock(mutex_);
+    due_totals_.insert(committed[i].sku);
+  }
+}
+
+void Maintenance::roll_due_totals() {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::string> skus(due_totals_.begin(), due_totals_.end());
+  due_totals_.clear();
+  lock.unlock();
+  if (skus.empty()) return;
+  next_roll_ = Clock::now() + std::chrono::seconds(5);
+  // This connection is closed again, so that a fleet does not keep one more open for each process.
+  sql::Session(ledger_.database(), sql::Access::write).attempt([&](sql::Connection& connection) {
+    roll_totals(connection, ledger_.tables(), skus);
+  });
+}
+
+void Maintenance::start() {
+  const std::lock_guard lock(mutex_);
+  if (!closed_ && !thread_.joinable()) thread_ = start_thread([this] { run(); });
+}
+
+void Maintenance::run() {
+  sql::Session session(ledger_.database(), sql::Access::read);
+  for (unsigned number = 1;; ++number) {
+    std::unique_lock lock(mutex_);
+    if (closing_.wait_for(lock, tick_length, [this] { return closed_.load(); })) return;
+    lock.unlock();
+    try {
+      tick(session, number);
+    } catch (const std::exception&) {
+      // Memory has run out, or a driver refuses to start. The calls report that, and we go on.
+      continue;
+    }
+  }
+}
+
+void Maintenance::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  closing_.notify_one();
+}
+
+void Maintenance::stop() {
+  close();
+  if (thread_.joinable()) thread_.join();
+}
+
+bool is_full(std::span<const OrderSku> page) {
+  if (page.size() < max_commands) return false;
+  std::set<std::string_view> ids;
+  for (const OrderSku& line : page) ids.insert(line.order_id);
+  return ids.size() >= max_commands;
+}
+
+std::set<std::string> OverdueHolds::release(std::span<const OrderSku> overdue) {
+  std::set<std::string> returning;
+  std::vector<std::string> fresh;
+  for (const auto& [order_id, sku] : overdue) {
+    returning.insert(sku);
+    const std::lock_guard lock(mutex_);
+    if (stuck_until_.contains(order_id)) continue;
+    if (releasing_.insert(order_id).second) fresh.push_back(order_id);
+  }
+  for (const std::string& id : fresh) {
+    expire_(id, [this, id](const Answer& answer) { released(id, answer); });
+  }
+  return returning;
+}
+
+std::vector<std::string> OverdueHolds::stuck() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(stuck_until_,
+                [now = Clock::now()](const auto& entry) { return entry.second < now; });
+  std::vector<std::string> ids;
+  for (const auto& [id, until] : stuck_until_) ids.push_back(id);
+  return ids;
+}
+
+void OverdueHolds::released(const std::string& order_id, const Answer& answer) {
+  using namespace std::chrono_literals;
+  // A shop is confirming the hold, or else the stock table will not take its units back.
+  const bool confirming = answer.reason() == Reason::contended && answer.state();
+  const bool refused = !answer.applied() && !answer.retryable();
+  {
+    const std::lock_guard lock(mutex_);
+    releasing_.erase(order_id);
+    if (confirming || refused) stuck_until_[order_id] = Clock::now() + (refused ? 10s : 250ms);
+  }
+  if (!refused) return;
+  log(log_, LogLevel::warning,
+      "cannot release the hold " + in_quotes(order_id) + ": " +
+          std::string(to_string(answer.reason())) + " " + answer.detail());
+}
+
+OverdueHolds::SharedBacklog OverdueHolds::backlog() const {
+  const std::lock_guard lock(mutex_);
+  return backlog_;
+}
+
+OverdueHolds::SharedBacklog OverdueHolds::survey(sql::Connection& connection,
+                                                 const SharedBacklog& known, Time now) {
+  Backlog more{now + std::chrono::milliseconds(1), known->skus};
+  for (std::string& sku : ledger_.overdue_skus(connection, known->until, now)) {
+    more.skus.insert(std::move(sku));
+  }
+  const std::lock_guard lock(mutex_);
+  sweeping_ = true;
+  return backlog_ = std::make_shared<Backlog>(std::move(more));
+}
+
+void OverdueHolds::sweep(sql::Session& session) {
+  std::unique_lock lock(mutex_);
+  sweeping_ |= ledger_.take_backlog_notice();
+  if (!sweeping_ || releasing_.size() > max_commands / 2) return;  // the last page is pending
+  lock.unlock();
+  std::vector<OrderSku> page;
+  session.attempt(
+      [&](sql::Connection& connection) { page = ledger_.overdue(connection, stuck()); });
+  release(page);
+  if (is_full(page)) return;
+  lock.lock();
+  sweeping_ = false;
+  backlog_ = std::make_shared<Backlog>();
+}
+
+}  // namespace stockcas::detail

@@ -59,14 +59,6 @@ bool Health::record_failure(const Error& error) {
   return true;
 }
 
-bool RepeatedDuplicate::is_permanent(const Error& error) {
-  if (error.fault != Fault::duplicate) return false;
-  count_ = message_ == error.what() ? count_ + 1 : 1;
-  message_ = error.what();
-  // Not the second: PostgreSQL leaves the key out of the message for a user who may not read it.
-  return count_ >= 4;
-}
-
 Connection& Session::usable_connection() {
   const Health& health = database_.health();
   // Checked before the work, because a write to a dead socket would needlessly be in doubt.

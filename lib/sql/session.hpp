@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <thread>
 
 #include "core/backoff.hpp"
@@ -10,18 +11,6 @@
 #include "sql/connection.hpp"
 
 namespace stockcas::sql {
-
-/// Tells a trigger's unique violation from a lost race. The loser of a race sees the winner's row
-/// on its next try, so it does not keep failing on the same key.
-class RepeatedDuplicate {
- public:
-  /// Call with each error of one piece of work, in turn.
-  bool is_permanent(const Error& error);
-
- private:
-  std::string message_;
-  int count_ = 0;
-};
 
 /// One thread's connection: opened when first needed, cleaned up after an error, and replaced when
 /// it breaks or its server is demoted.
@@ -46,9 +35,13 @@ class Session {
   auto run_with_retries(std::chrono::milliseconds patience, Work work) {
     std::optional<std::invoke_result_t<Work, Connection&>> value;
     const detail::Deadline deadline = detail::Clock::now() + patience;
-    RepeatedDuplicate duplicates;
+    std::multiset<std::string> duplicates;
     while (auto error = attempt([&](Connection& connection) { value = work(connection); })) {
-      if (duplicates.is_permanent(*error)) error->fault = Fault::rejected;
+      // The loser of a race sees the winner's row on its next try, so a key that keeps clashing is
+      // a trigger's. Twice is too few: PostgreSQL does not name the key to a user who may not read
+      // it.
+      if (error->fault == Fault::duplicate) duplicates.insert(error->what());
+      if (duplicates.count(error->what()) >= 4) error->fault = Fault::rejected;
       if (!error->transient() || detail::Clock::now() >= deadline) {
         detail::throw_error(error->outcome());
       }

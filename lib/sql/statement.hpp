@@ -50,11 +50,11 @@ struct Statement {
 
   /// Appends "(?,?,?)", or "(NULL)", which matches nothing, if there are no items.
   template <class Range>
-  Statement& append_list(const Range& items, std::string_view placeholder = "?") {
+  Statement& append_list(const Range& items) {
     char separator = '(';
     for (const auto& item : items) {
       text += std::exchange(separator, ',');
-      text += placeholder;
+      text += '?';
       values.emplace_back(item);
     }
     return append(separator == '(' ? "(NULL)" : ")");

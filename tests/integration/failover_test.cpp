@@ -1,5 +1,6 @@
 // A running process follows the primary, and never confirms what a failover can take back.
 
+#include <stockcas/schema.hpp>
 #include <stockcas/stock_table.hpp>
 
 #include "support/log_book.hpp"
@@ -34,6 +35,7 @@ class TwoServers {
     for (const auto& [server, quantity] : {std::pair(&next, on_next), std::pair(&old, on_old)}) {
       set_read_only(*server, false);
       REQUIRE(counter.erase("A").effect() != Effect::in_doubt);
+      init(options(place_of(*server)));
       (void)seed(options(place_of(*server)), counter, std::vector<Line>{{"A", quantity}});
     }
     set_read_only(next, true);

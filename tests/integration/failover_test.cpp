@@ -201,7 +201,7 @@ TEST_CASE("a replica can be read and audited, and a write to it says why it fail
   std::vector<std::string> audited;
   AuditOptions options;
   options.on_item = [&](const AuditItem& item) { audited.push_back(item.sku); };
-  audit(replica, servers.counter, options);
+  (void)audit(replica, servers.counter, options);
   CHECK(audited == std::vector<std::string>{"A"});
 
   StockTable table(replica);

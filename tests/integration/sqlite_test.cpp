@@ -148,7 +148,7 @@ TEST_CASE_FIXTURE(SqliteFile, "show and audit need only the right to read a SQLi
              int audited = 0;
              AuditOptions options;
              options.on_item = [&](const AuditItem&) { ++audited; };
-             audit(sql, own, options);
+             (void)audit(sql, own, options);
              return audited == 1 ? static_cast<int>(shown) : 101;
            })
         .wait();

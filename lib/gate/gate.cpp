@@ -51,6 +51,12 @@ void Admission::put_back() noexcept {
 struct Gate::Impl {
   ~Impl() { keeper->stop(); }
 
+  void admit(std::vector<Line> cart, std::string_view order_id, const CallOptions& call,
+             std::function<void(Admission)> done, detail::Recipient recipient) const {
+    if (!order_id.empty()) detail::require_id("order id", order_id);
+    keeper->admit(detail::merged(std::move(cart)), order_id, call, std::move(done), recipient);
+  }
+
   const std::shared_ptr<detail::Gatekeeper> keeper;
   detail::ForkGuard& fork = keeper->fork;
 };
@@ -64,8 +70,9 @@ Gate::Gate(GateOptions options) {
 }
 
 Admission Gate::admit(std::vector<Line> cart, std::string_view order_id, CallOptions call) {
-  return detail::wait_for<Admission>(
-      [&](auto done) { async_admit(std::move(cart), order_id, call, done); });
+  return detail::wait_for<Admission>([&](auto done) {
+    detail::usable(impl_).admit(std::move(cart), order_id, call, done, detail::Recipient::library);
+  });
 }
 
 Admission Gate::admit(std::vector<Line> cart, CallOptions call) {
@@ -74,10 +81,9 @@ Admission Gate::admit(std::vector<Line> cart, CallOptions call) {
 
 void Gate::async_admit(std::vector<Line> cart, std::string_view order_id, CallOptions call,
                        std::function<void(Admission)> done) {
-  if (!order_id.empty()) detail::require_id("order id", order_id);
   detail::require_callback(done);
-  cart = detail::merged(std::move(cart));
-  detail::usable(impl_).keeper->admit(std::move(cart), order_id, call, std::move(done));
+  detail::usable(impl_).admit(std::move(cart), order_id, call, std::move(done),
+                              detail::Recipient::user);
 }
 
 std::vector<StockResult> Gate::peek_many(const std::vector<std::string>& skus, CallOptions call) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <thread>
 
-#include "counter/bulk.hpp"
 #include "counter/receipts.hpp"
 
 namespace stockcas::detail {
@@ -34,8 +34,8 @@ CartItem::State state_after_take(const CartItem& item, Reason reason) {
 }
 
 /// Why the source could not be read, as a caller is told.
-Outcome source_failure(const Reading& reading) {
-  if (reading.reason() != Reason::timed_out) return refused(reading.reason(), reading.detail());
+Outcome source_failure(const Outcome& cause) {
+  if (cause.reason() != Reason::timed_out) return refused(cause.reason(), cause.detail());
   return refused(Reason::unavailable, "the source did not answer in time");
 }
 
@@ -46,8 +46,9 @@ struct Gatekeeper::Call {
   Call(Gatekeeper& gate, CallTimes times) : gate(gate), times(times) { ++gate.live_calls_; }
   ~Call() {
     if (done) {  // a step threw, which only a lack of memory can cause
-      gate.count(admission = Admission(out_of_memory()), *this);
-      deliver(done, std::move(admission), gate.cache_.options().log);
+      Admission failure(out_of_memory());
+      gate.count(failure, *this);
+      call_guarded(done, std::move(failure), gate.cache_.options().log);
     }
     --gate.live_calls_;
   }
@@ -62,18 +63,29 @@ struct Gatekeeper::Call {
   std::string order_id;
   std::atomic<std::size_t> takes_out{0};
   bool waited = false;
-  Admission admission;
   std::function<void(Admission)> done;
+  Recipient recipient = Recipient::library;
+};
+
+struct Gatekeeper::Beat final : Metronome::Worker {
+  void serve(Metronome::Calls& calls) override {
+    for (std::size_t i = 0; i < calls.size(); ++i) calls.answer(i, applied());
+    calls.postpone(waiting_retry);
+  }
 };
 
 Gatekeeper::Gatekeeper(GateOptions options)
     : cache_(std::move(options.cache)),
       healer_(cache_, options.patience, cache_.options().log),
       source_(std::move(options.source), cache_.options().timeout, cache_.options().log),
+      metronome_({.max_pending = std::numeric_limits<std::size_t>::max()},
+                 [] { return std::make_unique<Beat>(); }),
       intake_(cache_.options().max_pending) {}
 
 void Gatekeeper::admit(std::vector<Line> cart, std::string_view order_id,
-                       const CallOptions& options, std::function<void(Admission)> done) {
+                       const CallOptions& options, std::function<void(Admission)> done,
+                       Recipient recipient) {
+  keep_healing();
   const auto call = std::make_shared<Call>(*this, times(options));
   call->order_id = order_id;
   call->items.reserve(cart.size());
@@ -86,12 +98,11 @@ void Gatekeeper::admit(std::vector<Line> cart, std::string_view order_id,
 
   std::unique_lock lock = lock_briefly(mutex_);
   const std::optional<Reason> full = intake_.admit();
-  const std::optional<Outcome> no_thread = start_ticker();
   lock.unlock();
   call->done = std::move(done);
+  call->recipient = recipient;
   try {
     if (full) return hand_over(call, Admission(refused(*full)));
-    if (no_thread) return answer(call, Admission(*no_thread));
     call->has(CartItem::empty) ? consult(call) : take(call);
   } catch (const std::bad_alloc&) {
     // The call's destructor answers it.
@@ -130,11 +141,12 @@ void Gatekeeper::after_takes(const CallPtr& call) {
 /// Asks the source about the lines that the cache did not admit.
 void Gatekeeper::consult(const CallPtr& call) {
   const Deadline now = Clock::now();
-  if (now >= call->times.deadline) {
-    return answer(call, Admission(refused(call->waited ? Reason::contended : Reason::timed_out)));
+  if (now >= call->times.deadline && !call->waited) {
+    return answer(call, Admission(refused(Reason::timed_out)));
   }
   // A cell is loaded only from a new figure, because it goes on from there for everybody.
-  Deadline since = call->times.made - (call->has(CartItem::missing) ? 0 * freshness : freshness);
+  Deadline since = call->times.made;
+  if (!call->has(CartItem::missing)) since -= freshness;
   if (call->waited) since = std::max(since, now - waiting_freshness);
 
   Question question{{}, since, call->order_id};
@@ -152,10 +164,7 @@ void Gatekeeper::consult(const CallPtr& call) {
 
 void Gatekeeper::after_reading(const CallPtr& call, std::span<CartItem* const> items,
                                const Reading& reading) {
-  if (!reading.applied()) {
-    const bool ran_out = call->waited && reading.reason() == Reason::timed_out;
-    return answer(call, Admission(ran_out ? refused(Reason::contended) : source_failure(reading)));
-  }
+  if (!reading.applied()) return give_up(call, reading);
   if (reading.order_exists) {
     Admission replay(applied());
     replay.replay_ = true;
@@ -186,15 +195,16 @@ void Gatekeeper::after_reading(const CallPtr& call, std::span<CartItem* const> i
 /// Other buyers have the units. They will buy them or put them back, or else the healer will.
 void Gatekeeper::wait(const CallPtr& call) {
   call->waited = true;
-  std::unique_lock lock(mutex_);
-  const Deadline retry = std::min(next_retry_, Clock::now() + waiting_retry);
-  if (intake_.closed() || retry >= call->times.deadline) {
-    const Reason reason = intake_.closed() ? Reason::shutting_down : Reason::contended;
-    lock.unlock();
-    return answer(call, Admission(refused(reason)));
-  }
-  waiting_.push_back(call);
-  if (std::exchange(next_retry_, retry) != retry) ticker_wakeup_.notify_one();
+  metronome_.submit(0, {}, call->times.deadline, [call](const Outcome& beat) {
+    if (beat.applied()) return call->gate.take(call);
+    call->gate.give_up(call, beat);
+  });
+}
+
+/// Answers a call for which the source could not be read, or that cannot wait any longer.
+void Gatekeeper::give_up(const CallPtr& call, const Outcome& cause) {
+  const bool outlasted = call->waited && cause.reason() == Reason::timed_out;
+  answer(call, Admission(outlasted ? refused(Reason::contended) : source_failure(cause)));
 }
 
 void Gatekeeper::answer(const CallPtr& call, Admission admission) {
@@ -217,9 +227,12 @@ void Gatekeeper::count(const Admission& admission, const Call& call) {
 }
 
 void Gatekeeper::hand_over(const CallPtr& call, Admission admission) {
-  call->admission = std::move(admission);
-  run_inline([call] {
-    deliver(std::exchange(call->done, nullptr), std::move(call->admission),
+  auto done = std::exchange(call->done, nullptr);
+  if (call->recipient == Recipient::library) return done(std::move(admission));
+  // A user's callback may be put off. It keeps the call alive, so that `stop` waits for it.
+  const auto kept = std::make_shared<Admission>(std::move(admission));
+  run_inline([call, kept, done = std::move(done)] {
+    deliver([call, done](Admission answer) { done(std::move(answer)); }, std::move(*kept),
             call->gate.cache_.options().log);
   });
 }
@@ -249,39 +262,19 @@ void Gatekeeper::correct(CartItem& item) {
               });
 }
 
-std::optional<Outcome> Gatekeeper::start_ticker() {
-  try {
-    if (!intake_.closed() && !ticker_.joinable()) ticker_ = start_thread([this] { tick(); });
-    return std::nullopt;
-  } catch (...) {
-    return current_failure("cannot start a thread");
-  }
-}
-
-void Gatekeeper::tick() {
-  Deadline next_round = Clock::now() + Healer::interval;
-  for (std::unique_lock lock(mutex_); !intake_.closed(); lock.lock()) {
-    ticker_wakeup_.wait_until(lock, Deadline(std::min(next_round, next_retry_)));
-    const Deadline now = Clock::now();
-    std::vector<CallPtr> due;
-    if (now >= next_retry_) {
-      due.swap(waiting_);
-      next_retry_ = Deadline::max();
-    }
-    lock.unlock();
-    try {
-      for (const CallPtr& call : due) take(call);
-      if (now < next_round) continue;
-      next_round = now + Healer::interval;
-      heal();
-    } catch (const std::bad_alloc&) {
-      // The calls' destructors answer them, and the next round makes up for this one.
-    }
-  }
+void Gatekeeper::keep_healing() {
+  if (healing_ || healing_.exchange(true)) return;
+  metronome_.submit(0, {}, Clock::now() + limits::timeout, [this](const Outcome& beat) {
+    healing_ = false;
+    if (!beat.applied()) return;  // with no thread to be had, the next call tries again
+    keep_healing();
+    if (Clock::now() >= next_round_) heal();
+  });
 }
 
 void Gatekeeper::heal() {
   Healer::Round round = healer_.next_round();
+  next_round_ = round.began + Healer::interval;
   if (round.skus.empty()) return;
   Question question{{}, round.began};
   for (const std::string& sku : round.skus) question.lines.push_back({sku});
@@ -348,10 +341,7 @@ Outcome Gatekeeper::ping(const CallOptions& options) {
 }
 
 Reading Gatekeeper::read_now(Question question, Deadline deadline) {
-  {
-    const std::lock_guard lock(mutex_);
-    (void)start_ticker();  // without it, healing is only put off until the next call
-  }
+  keep_healing();
   return wait_for<Reading>([&](auto done) { source_.ask(std::move(question), deadline, done); });
 }
 
@@ -379,13 +369,8 @@ GateStats Gatekeeper::stats() const {
 void Gatekeeper::stop() {
   std::unique_lock lock(mutex_);
   intake_.close();
-  std::vector<CallPtr> waiting = std::exchange(waiting_, {});
   lock.unlock();
-  ticker_wakeup_.notify_one();
-  if (ticker_.joinable()) ticker_.join();
-  for (const CallPtr& call : std::exchange(waiting, {})) {
-    answer(call, Admission(refused(Reason::shutting_down)));
-  }
+  metronome_.stop();
   // The calls under way may still have units to put back, so the cache stays open for them.
   const Deadline cutoff = Clock::now() + shutdown_grace;
   while (live_calls_ > 0 && Clock::now() < cutoff) {

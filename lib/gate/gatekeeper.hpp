@@ -1,10 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <memory>
 #include <mutex>
-#include <thread>
+#include <variant>
 
 #include <stockcas/gate.hpp>
 
@@ -48,7 +47,7 @@ class Gatekeeper : public std::enable_shared_from_this<Gatekeeper> {
 
   /// REQUIRES: no SKU is in the cart twice.
   void admit(std::vector<Line> cart, std::string_view order_id, const CallOptions& options,
-             std::function<void(Admission)> done);
+             std::function<void(Admission)> done, Recipient recipient);
   /// Returns the units of the items that are `taken`, which become `wanted`.
   void put_back(std::span<CartItem> items);
   /// The shop's transaction has found too few for this item.
@@ -68,6 +67,9 @@ class Gatekeeper : public std::enable_shared_from_this<Gatekeeper> {
  private:
   struct Call;
   using CallPtr = std::shared_ptr<Call>;
+  /// Answers whatever is submitted to it at its next beat.
+  using Metronome = Dispatcher<int, std::monostate, Outcome>;
+  struct Beat;
 
   // The steps of a call. Each ends by starting another, or by `answer`.
   void take(const CallPtr& call);
@@ -75,14 +77,13 @@ class Gatekeeper : public std::enable_shared_from_this<Gatekeeper> {
   void consult(const CallPtr& call);
   void after_reading(const CallPtr& call, std::span<CartItem* const> items, const Reading& reading);
   void wait(const CallPtr& call);
+  void give_up(const CallPtr& call, const Outcome& cause);
   void answer(const CallPtr& call, Admission admission);
   void count(const Admission& admission, const Call& call);
   static void hand_over(const CallPtr& call, Admission admission);
 
-  /// REQUIRES: `mutex_` is held. Returns the failure, if there is no thread to be had.
-  std::optional<Outcome> start_ticker();
-  /// The ticker's thread: it lets waiting calls try again, and drives the healer.
-  void tick();
+  /// Keeps the metronome going, and gives the healer its rounds.
+  void keep_healing();
   void heal();
 
   Reading read_now(Question question, Deadline deadline);
@@ -92,16 +93,15 @@ class Gatekeeper : public std::enable_shared_from_this<Gatekeeper> {
   Cache cache_;
   Healer healer_;
   SourceReader source_;
+  Metronome metronome_;
+  std::atomic<bool> healing_{false};
+  Deadline next_round_;                     // the metronome's own
+  std::atomic<std::size_t> live_calls_{0};  // until their callbacks have returned
 
   mutable std::mutex mutex_;
   Intake intake_;
   std::uint64_t replays_ = 0;
   std::uint64_t uncached_ = 0;
-  std::vector<CallPtr> waiting_;
-  Deadline next_retry_ = Deadline::max();  // of those that are waiting
-  std::condition_variable ticker_wakeup_;
-  std::thread ticker_;
-  std::atomic<std::size_t> live_calls_{0};  // until their callbacks have returned
 };
 
 }  // namespace stockcas::detail

@@ -2,6 +2,7 @@
 
 #include "core/log.hpp"
 #include "core/require.hpp"
+#include "core/wakeup.hpp"
 #include "counter/receipts.hpp"
 
 namespace stockcas::detail {
@@ -18,7 +19,7 @@ void Healer::watch(const std::string& sku) {
 }
 
 void Healer::check(const std::string& sku, Clock::duration period, Deadline now) {
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock = lock_briefly(mutex_);
   const auto last = checked_.find(sku);
   if (last != checked_.end() && now < last->second + period) return;
   if (watches_.size() >= max_watches / 2) return;

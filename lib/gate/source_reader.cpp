@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <thread>
 
 namespace stockcas::detail {
 
@@ -9,6 +10,9 @@ constexpr std::size_t max_source_keys = 1000;
 constexpr std::size_t max_figures = 50'000;
 /// A source that has failed is left alone for this long, so that a crowd cannot hammer it.
 constexpr std::chrono::milliseconds pause_after_failure{250};
+/// Threads that have just been answered are about to ask again. Waiting a moment for them halves
+/// the number of look-ups in a process with few threads.
+constexpr std::chrono::microseconds linger{100};
 
 struct SourceReader::Worker final : Questions::Worker {
   explicit Worker(SourceReader& reader) : reader(reader) {}
@@ -35,12 +39,16 @@ void SourceReader::ask(Question question, Deadline deadline, std::function<void(
 }
 
 bool SourceReader::rules_out(const Line& line, Deadline since) const {
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock = lock_briefly(mutex_);
   const Figure* recent = figure(line.sku, since);
   return recent != nullptr && !covers(recent->stock, line);
 }
 
 void SourceReader::serve(Questions::Calls& batch) {
+  if (!batch[0].order_id.empty() && batch.size() < max_source_keys) {
+    std::this_thread::sleep_for(linger);
+    batch.gather();
+  }
   // The stock comes first. An order that took the last unit has committed by the time the stock
   // shows it, so the look-up that follows cannot miss it.
   const Outcome stock_read = read_stock(batch);

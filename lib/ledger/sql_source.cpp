@@ -74,8 +74,9 @@ class SqlSource {
     const std::string column = dialect.quoted(id.name);
     integer_ids_ = id.integer;
     // The type is named for the same reason as in StockRows.
-    orders_query_ = "SELECT DISTINCT " + (id.binary ? column : dialect.bytes_of(column)) +
-                    " FROM " + dialect.qualified(orders.table) + " /* " +
+    orders_query_ = (id.unique ? "SELECT " : "SELECT DISTINCT ") +
+                    (id.binary ? column : dialect.bytes_of(column)) + " FROM " +
+                    dialect.qualified(orders.table) + " /* " +
                     std::to_string(id.type_id.value_or(0)) + " */ WHERE " + column;
     connection.run(select_orders({}));
   }

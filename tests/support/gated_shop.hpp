@@ -12,7 +12,7 @@
 
 namespace support {
 
-/// A fixture: a shop that keeps its records in memory, and a cache for its gates.
+/// A fixture: a shop that keeps its records in memory, as its gates do their cells.
 struct GatedShop {
   using Keys = std::span<const std::string>;
   using Cart = std::vector<stockcas::Line>;
@@ -86,7 +86,7 @@ struct GatedShop {
     return exist;
   }
 
-  stockcas::CounterOptions cache = cache_options();
+  stockcas::CounterOptions cache = cache_options("memory:");
   LogBook log;
   std::function<void()> before_stock, before_orders;  // set these before opening a gate
   std::atomic<bool> miscounts{false};
@@ -96,6 +96,16 @@ struct GatedShop {
   std::map<std::string, stockcas::Quantity> stock;
   std::set<std::string> orders;
 };
+
+/// Sends `count` carts, a few thousand at a time, and waits for their answers.
+template <class Send>
+void rush(stockcas::Gate& gate, int count, Send send) {
+  for (int i = 0; i < count; ++i) {
+    send(std::to_string(i));
+    if (i % 1000 == 0) eventually([&] { return gate.stats().calls.pending < 4000; });
+  }
+  REQUIRE(eventually([&] { return gate.stats().calls.pending == 0; }));
+}
 
 /// How many times a gate may have read the source since `start`: "a few reads a second".
 inline std::uint64_t few_reads_since(std::chrono::steady_clock::time_point start) {

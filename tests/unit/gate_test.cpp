@@ -1,8 +1,6 @@
 // The Gate's contract, where one gate and its source are all that a test needs.
 
-#include <malloc.h>
-
-#include "integration/gated_shop.hpp"
+#include "support/gated_shop.hpp"
 #include "support/no_threads.hpp"
 
 using namespace stockcas;
@@ -10,16 +8,6 @@ using namespace support;
 using namespace std::chrono_literals;
 
 namespace {
-
-/// Sends `count` carts, a few thousand at a time, and waits for their answers.
-template <class Send>
-void rush(Gate& gate, int count, Send send) {
-  for (int i = 0; i < count; ++i) {
-    send(std::to_string(i));
-    if (i % 1000 == 0) eventually([&] { return gate.stats().calls.pending < 4000; });
-  }
-  REQUIRE(eventually([&] { return gate.stats().calls.pending == 0; }));
-}
 
 std::future<Admission> admit_later(Gate& gate, std::vector<Line> cart, std::string_view id = {}) {
   const auto answer = std::make_shared<std::promise<Admission>>();
@@ -37,20 +25,6 @@ bool is_kept_waiting(Gate& gate, const std::future<Admission>& call) {
 }
 
 }  // namespace
-
-TEST_SUITE_BEGIN("counter");
-
-TEST_CASE_FIXTURE(GatedShop, "a gate needs no seeding, and lets through exactly the stock") {
-  set("A", 50);
-  Gate gate = open();
-  std::atomic<int> sold = 0;
-  in_threads(8, [&](int) { sold += sell(gate, "A", 100); });
-  CHECK(sold == 50);
-  CHECK(transactions == 50);
-  CHECK(gate.stats().calls.count(Reason::insufficient) == 750);
-  CHECK(gate.stats().cells_loaded == 1);
-  CHECK(gate.ping().applied());
-}
 
 TEST_CASE_FIXTURE(GatedShop, "a gate admits a cart whole or not at all") {
   stock = {{"A", 5}, {"B", 2}, {"oversold", -3}};
@@ -95,21 +69,6 @@ TEST_CASE_FIXTURE(GatedShop, "an admission may outlive its gate") {
   CHECK(dropped.applied());
   CHECK(refused.applied());
   refused.sold_out("A");
-}
-
-TEST_CASE_FIXTURE(GatedShop, "a cell that is too high comes down at the first refusal") {
-  stock = {{"A", 1000}, {"B", 5}};
-  Gate gate = open();
-  REQUIRE(buy(gate, {{"A", 1}}));
-  Quantity left = 0;
-  SUBCASE("to nothing") {}
-  SUBCASE("to what is left") { left = 2; }
-  set("A", left);
-  CHECK_FALSE(buy(gate, {{"A", 5}, {"B", 1}}));
-  CHECK(eventually([&] { return cell(gate, "A") == left; }));
-  CHECK(cell(gate, "B") == 5);
-  CHECK(sell(gate, "A", 100) == left);
-  CHECK(transactions == 2 + left);
 }
 
 TEST_CASE_FIXTURE(GatedShop, "a buyer waits while the last unit is with another") {
@@ -223,35 +182,6 @@ TEST_CASE_FIXTURE(GatedShop, "a product that is added after the sale began loads
   std::this_thread::sleep_for(251ms);
   CHECK(sell(gate, "new", 100) == 3);
   CHECK(transactions == 3);
-}
-
-TEST_CASE_FIXTURE(GatedShop, "a cell is corrected while its SKU is busy") {
-  set("A", 1'000'000);
-  Gate gate = open(100ms);
-  REQUIRE(buy(gate, {{"A", 1}}));
-  Quantity target = 0;
-  SUBCASE("upwards") { target = 2'000'000; }
-  SUBCASE("downwards") { target = 500'000; }
-  const std::jthread buyers([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) buy(gate, {{"A", 1}});
-  });
-  set("A", target);
-  CHECK(eventually([&] {
-    return std::abs(gate.peek_many({"A"}).front().available().value_or(0) - target) < 250'000;
-  }));
-}
-
-TEST_CASE_FIXTURE(GatedShop, "a slow transaction that fails after a repair gives nothing back") {
-  set("A", 10);
-  Gate gate = open(100ms);
-  Admission slow = gate.admit({{"A", 3}});
-  SUBCASE("by the gate itself") {
-    REQUIRE(eventually([&] { return cell(gate, "A") == 10; }));
-  }
-  SUBCASE("by a refresh") { REQUIRE(gate.refresh("A").available() == 10); }
-  slow = {};
-  CHECK(cell(gate, "A") == 10);
-  CHECK(gate.stats().cache.count(Reason::stale_receipt) >= 1);
 }
 
 TEST_CASE_FIXTURE(GatedShop, "a refresh puts a changed row on sale at once") {
@@ -385,20 +315,31 @@ TEST_CASE_FIXTURE(GatedShop, "a callback that admits again after each refusal do
   CHECK(eventually([&] { return answers == 30'000; }));
 }
 
-TEST_SUITE_END();
-TEST_SUITE_BEGIN("memory");
-
-TEST_CASE_FIXTURE(GatedShop, "a gate's memory stays bounded over a million SKUs") {
+TEST_CASE_FIXTURE(GatedShop, "a callback that wants a mutex holds up no buyer who has it") {
+  set("A", 1);
+  std::timed_mutex shared;
+  std::promise<bool> got_it;
   Gate gate = open();
-  const auto heap_after = [&](const std::string& round, int count) {
-    rush(gate, count, [&](const std::string& id) {
-      gate.async_admit({{round + id, 1}}, {}, {}, [](const Admission&) {});
+  Admission holder = gate.admit({{"A", 1}});
+  std::unique_lock lock(shared);
+  const auto wait_async = [&](std::chrono::milliseconds timeout) {
+    gate.async_admit({{"A", 1}}, {}, {timeout}, [&](const Admission&) {
+      got_it.set_value(
+          std::unique_lock(shared, std::chrono::system_clock::now() + 10s).owns_lock());
     });
-    return mallinfo2().uordblks + mallinfo2().hblkhd;
   };
-  const std::size_t warm = heap_after("warm ", 50'000);
-  CHECK(heap_after("unknown ", 950'000) < warm + (std::size_t{16} << 20));
-  CHECK(gate.stats().calls.count(Reason::not_seeded) == 1'000'000);
+  SUBCASE("when both are sold out together") {
+    wait_async(1min);
+    const std::jthread seller([&] {
+      CHECK(eventually([&] { return gate.stats().calls.pending == 2; }));
+      transact(std::move(holder), {{"A", 1}});
+    });
+    CHECK(gate.admit({{"A", 1}}, {.timeout = 5s}).effect() == Effect::not_applied);
+  }
+  SUBCASE("when both run out of time") {
+    wait_async(300ms);
+    CHECK(gate.admit({{"A", 1}}, {.timeout = 1s}).effect() == Effect::not_applied);
+  }
+  lock.unlock();
+  CHECK(got_it.get_future().get());
 }
-
-TEST_SUITE_END();

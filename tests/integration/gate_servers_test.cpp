@@ -1,15 +1,17 @@
-// The Gate beside other processes, and on a cache that fails.
+// The Gate on real caches, beside other processes, and on a cache that fails.
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <csignal>
 #include <limits>
 #include <list>
+#include <set>
 
 #include <stockcas/stock_table.hpp>
 
-#include "integration/gated_shop.hpp"
 #include "support/database.hpp"
+#include "support/gated_shop.hpp"
 #include "support/proxy.hpp"
 
 using namespace stockcas;
@@ -17,6 +19,10 @@ using namespace support;
 using namespace std::chrono_literals;
 
 namespace {
+
+struct ShopOnServer : GatedShop {
+  ShopOnServer() { cache = cache_options(); }
+};
 
 /// A sale through a shop's own PostgreSQL transaction, by processes that share only a scoreboard.
 class Trial {
@@ -122,6 +128,65 @@ class Trial {
 
 }  // namespace
 
+TEST_SUITE_BEGIN("counter");
+
+TEST_CASE_FIXTURE(ShopOnServer, "a gate needs no seeding, and lets through exactly the stock") {
+  set("A", 50);
+  Gate gate = open();
+  std::atomic<int> sold = 0;
+  in_threads(8, [&](int) { sold += sell(gate, "A", 100); });
+  CHECK(sold == 50);
+  CHECK(transactions == 50);
+  CHECK(gate.stats().calls.count(Reason::insufficient) == 750);
+  CHECK(gate.stats().cells_loaded == 1);
+  CHECK(gate.ping().applied());
+}
+
+TEST_CASE_FIXTURE(ShopOnServer, "a cell that is too high comes down at the first refusal") {
+  stock = {{"A", 1000}, {"B", 5}};
+  Gate gate = open();
+  REQUIRE(buy(gate, {{"A", 1}}));
+  Quantity left = 0;
+  SUBCASE("to nothing") {}
+  SUBCASE("to what is left") { left = 2; }
+  set("A", left);
+  CHECK_FALSE(buy(gate, {{"A", 5}, {"B", 1}}));
+  CHECK(eventually([&] { return cell(gate, "A") == left; }));
+  CHECK(cell(gate, "B") == 5);
+  CHECK(sell(gate, "A", 100) == left);
+  CHECK(transactions == 2 + left);
+}
+
+TEST_CASE_FIXTURE(ShopOnServer, "a cell is corrected while its SKU is busy") {
+  set("A", 1'000'000);
+  Gate gate = open(100ms);
+  REQUIRE(buy(gate, {{"A", 1}}));
+  Quantity target = 0;
+  SUBCASE("upwards") { target = 2'000'000; }
+  SUBCASE("downwards") { target = 500'000; }
+  const std::jthread buyers([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) buy(gate, {{"A", 1}});
+  });
+  set("A", target);
+  CHECK(eventually([&] {
+    return std::abs(gate.peek_many({"A"}).front().available().value_or(0) - target) < 250'000;
+  }));
+}
+
+TEST_CASE_FIXTURE(ShopOnServer, "a slow transaction that fails after a repair gives nothing back") {
+  set("A", 10);
+  Gate gate = open(100ms);
+  Admission slow = gate.admit({{"A", 3}});
+  SUBCASE("by the gate itself") {
+    REQUIRE(eventually([&] { return cell(gate, "A") == 10; }));
+  }
+  SUBCASE("by a refresh") { REQUIRE(gate.refresh("A").available() == 10); }
+  slow = {};
+  CHECK(cell(gate, "A") == 10);
+  CHECK(gate.stats().cache.count(Reason::stale_receipt) >= 1);
+}
+
+TEST_SUITE_END();
 TEST_SUITE_BEGIN("servers");
 
 TEST_CASE_FIXTURE(Trial, "a fleet sells every unit through a restart, two deaths and two edits") {
@@ -165,7 +230,8 @@ TEST_CASE_FIXTURE(Trial, "a fleet sells every unit through a restart, two deaths
   CHECK(board.refused_by_sql <= 310);
 }
 
-TEST_CASE_FIXTURE(GatedShop, "the units of a process that dies before its transaction are sold") {
+TEST_CASE_FIXTURE(ShopOnServer,
+                  "the units of a process that dies before its transaction are sold") {
   set("A", 3);
   Process buyer([&] {
     Gate gate = open();
@@ -179,7 +245,7 @@ TEST_CASE_FIXTURE(GatedShop, "the units of a process that dies before its transa
   CHECK(gate.admit({{"A", 1}}).reason() == Reason::insufficient);
 }
 
-TEST_CASE_FIXTURE(GatedShop, "gates that all find the same drift correct it once") {
+TEST_CASE_FIXTURE(ShopOnServer, "gates that all find the same drift correct it once") {
   set("A", 1000);
   Counter counter(cache);
   REQUIRE(counter.load("A", 900).applied());
@@ -193,7 +259,7 @@ TEST_CASE_FIXTURE(GatedShop, "gates that all find the same drift correct it once
   CHECK(log.count("corrected") == 1);
 }
 
-TEST_CASE_FIXTURE(GatedShop, "a healthy sale corrects nothing") {
+TEST_CASE_FIXTURE(ShopOnServer, "a healthy sale corrects nothing") {
   set("A", 1'000'000);
   Gate gate = open(2s);
   in_threads(4, [&](int thread) {
@@ -207,7 +273,7 @@ TEST_CASE_FIXTURE(GatedShop, "a healthy sale corrects nothing") {
   CHECK(cell(gate, "A") == stock["A"]);
 }
 
-TEST_CASE_FIXTURE(GatedShop,
+TEST_CASE_FIXTURE(ShopOnServer,
                   "a SKU that is only read is compared with the source again and again") {
   set("A", 5);
   Gate gate = open(100ms);
@@ -218,7 +284,7 @@ TEST_CASE_FIXTURE(GatedShop,
   CHECK(eventually([&] { return cell(gate, "A") == 50; }));
 }
 
-TEST_CASE_FIXTURE(GatedShop, "a give-back whose reply is lost lands once") {
+TEST_CASE_FIXTURE(ShopOnServer, "a give-back whose reply is lost lands once") {
   set("A", 10);
   Proxy proxy(cache.servers[0]);
   cache.servers = {proxy.address()};
@@ -235,7 +301,8 @@ TEST_CASE_FIXTURE(GatedShop, "a give-back whose reply is lost lands once") {
   CHECK(cut);
 }
 
-TEST_CASE_FIXTURE(GatedShop, "a cell that is lost loads itself, and the losers are turned away") {
+TEST_CASE_FIXTURE(ShopOnServer,
+                  "a cell that is lost loads itself, and the losers are turned away") {
   Server memcached("memcached");
   cache.servers = {memcached.address()};
   set("A", 10);
@@ -257,7 +324,7 @@ TEST_CASE_FIXTURE(GatedShop, "a cell that is lost loads itself, and the losers a
   CHECK(transactions == 10);
 }
 
-TEST_CASE_FIXTURE(GatedShop, "with the cache down, a gate admits on the source's figure") {
+TEST_CASE_FIXTURE(ShopOnServer, "with the cache down, a gate admits on the source's figure") {
   Server memcached("memcached");
   cache.servers = {memcached.address()};
   cache.io_timeout = 200ms;
@@ -278,7 +345,8 @@ TEST_CASE_FIXTURE(GatedShop, "with the cache down, a gate admits on the source's
   CHECK_FALSE(gate.ping().applied());
 }
 
-TEST_CASE_FIXTURE(GatedShop, "a cache that hangs for longer than a call may wait costs no sale") {
+TEST_CASE_FIXTURE(ShopOnServer,
+                  "a cache that hangs for longer than a call may wait costs no sale") {
   Server memcached("memcached");
   cache.servers = {memcached.address()};
   cache.io_timeout = 3s;
@@ -289,7 +357,7 @@ TEST_CASE_FIXTURE(GatedShop, "a cache that hangs for longer than a call may wait
   memcached.thaw();
 }
 
-TEST_CASE_FIXTURE(GatedShop, "a gate that is destroyed answers every call, and loses no unit") {
+TEST_CASE_FIXTURE(ShopOnServer, "a gate that is destroyed answers every call, and loses no unit") {
   stock = {{"A", 1000}, {"B", 0}};
   std::atomic<int> answers = 0;
   {
@@ -304,7 +372,7 @@ TEST_CASE_FIXTURE(GatedShop, "a gate that is destroyed answers every call, and l
   CHECK(Counter(cache).peek("A").available() == 1000);
 }
 
-TEST_CASE_FIXTURE(GatedShop,
+TEST_CASE_FIXTURE(ShopOnServer,
                   "a forked child cannot use its parent's gate, or give its units back") {
   set("A", 10);
   Gate gate = open();
@@ -320,6 +388,22 @@ TEST_CASE_FIXTURE(GatedShop,
   });
   CHECK(child.wait() == 0);
   CHECK(cell(gate, "A") == 7);
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("memory");
+
+TEST_CASE_FIXTURE(GatedShop, "a gate's memory stays bounded over a million SKUs") {
+  Gate gate = open();
+  const auto heap_after = [&](const std::string& round, int count) {
+    rush(gate, count, [&](const std::string& id) {
+      gate.async_admit({{round + id, 1}}, {}, {}, [](const Admission&) {});
+    });
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+  };
+  const std::size_t warm = heap_after("warm ", 50'000);
+  CHECK(heap_after("unknown ", 950'000) < warm + (std::size_t{16} << 20));
+  CHECK(gate.stats().calls.count(Reason::not_seeded) == 1'000'000);
 }
 
 TEST_SUITE_END();

@@ -12,17 +12,6 @@ struct Balance {
   Moment until = Moment::max();
 };
 
-/// When a caller was first told that the row had been committed.
-Moment reported_at(const MovementRow& row, const Evidence& evidence) {
-  Moment first = Moment::max();
-  for (const Call* call : evidence.calls_of(subject(row))) {
-    if (call->applied() && call->action == row.kind && call->adjustment == row.adjustment) {
-      first = std::min(first, call->end);
-    }
-  }
-  return first;
-}
-
 /// A movement bears a time from before its commit, and until that commit readers see the balance
 /// before it. The commit had happened by the time that its caller was answered, and by the time of
 /// the SKU's next transaction, which reads the clock only once it has the row lock.
@@ -66,6 +55,16 @@ Cart needs_of(const Call& call, const Ledger& ledger) {
 }
 
 }  // namespace
+
+Moment reported_at(const MovementRow& row, const Evidence& evidence) {
+  Moment first = Moment::max();
+  for (const Call* call : evidence.calls_of(subject(row))) {
+    if (call->applied() && call->action == row.kind && call->adjustment == row.adjustment) {
+      first = std::min(first, call->end);
+    }
+  }
+  return first;
+}
 
 void check_sold_out(const Evidence& evidence, Verdict& verdict) {
   const auto balances = balances_by_sku(evidence);

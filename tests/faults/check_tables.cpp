@@ -127,11 +127,13 @@ void check_counts(const Evidence& evidence, Verdict& verdict) {
     std::map<Moment, std::int64_t> moved{{Moment::min(), 0}};
     std::int64_t corrected = 0;
     Moment last_counted = Moment::min();
+    std::vector<std::pair<const MovementRow*, Moment>> confirms;  // and when each was reported
   };
   std::map<std::string, Books> by_sku;
   for (const MovementRow& row : evidence.tables.movements) {
     Books& books = by_sku[row.sku];
     if (row.kind != "count") {
+      if (row.kind == "confirm") books.confirms.emplace_back(&row, reported_at(row, evidence));
       // A confirm is written without the stock row's lock, so it may be out of the order of time.
       const std::int64_t before = std::prev(books.moved.upper_bound(row.created))->second;
       auto later = books.moved.try_emplace(row.created, before).first;
@@ -145,12 +147,26 @@ void check_counts(const Evidence& evidence, Verdict& verdict) {
       verdict.require(false, promise::true_counts, row.adjustment, "changed a SKU not counted");
       continue;
     }
-    const Moment as_of = std::min(calls.front()->as_of, row.created);
-    const std::int64_t expected = evidence.catalogue.at(row.sku).seeded + books.corrected +
-                                  std::prev(books.moved.upper_bound(as_of))->second;
-    const std::int64_t available = row.balance - row.delta;
-    const std::int64_t due = std::max(calls.front()->cart.at(row.sku) - expected, -available);
-    verdict.require(row.delta == (as_of < books.last_counted ? 0 : due), promise::true_counts,
+    // A count that names no moment takes one while it runs.
+    const Call& call = *calls.front();
+    const Moment latest = std::min(call.as_of, row.created);
+    const Moment as_of = call.as_of == Moment::max() ? call.start - rounding : latest;
+    const auto [least, most] = std::minmax_element(
+        std::prev(books.moved.upper_bound(as_of)), books.moved.upper_bound(latest),
+        [](const auto& a, const auto& b) { return a.second < b.second; });
+    // It takes a confirm that is still committing to come after its moment.
+    std::int64_t unseen = 0;
+    for (const auto& [confirm, known_at] : books.confirms) {
+      if (confirm->created <= latest && known_at >= call.start) {
+        unseen -= change_on_hand(*confirm, evidence.ledger);
+      }
+    }
+    const auto due = [&](std::int64_t moved) {
+      const std::int64_t expected = evidence.catalogue.at(row.sku).seeded + books.corrected + moved;
+      return std::max(call.cart.at(row.sku) - expected, row.delta - row.balance);
+    };
+    const bool right = row.delta >= due(most->second + unseen) && row.delta <= due(least->second);
+    verdict.require(latest < books.last_counted ? row.delta == 0 : right, promise::true_counts,
                     row.adjustment, "the wrong correction");
     books.corrected += row.delta;
     books.last_counted = std::max(books.last_counted, as_of);

@@ -86,4 +86,7 @@ std::vector<std::string> work_missing(const History& history);
 
 Verdict check(const Catalogue& catalogue, const History& history, const Tables& tables);
 
+/// When a caller was first told that the row had been committed.
+Moment reported_at(const MovementRow& row, const Evidence& evidence);
+
 }  // namespace faults

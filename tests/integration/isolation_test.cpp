@@ -13,9 +13,9 @@ struct Trouble : Sale {
   [[nodiscard]] bool mariadb() const { return db.kind() == "mariadb"; }
 
   /// Writes `thousands` (at most ten) times 1,000 orders for one unit, as if the stock had once
-  /// been that much higher. They are all either sold or held and overdue.
+  /// been that much higher. They are all either sold, or held until about `due`.
   void add_history(const std::string& sku, int thousands, OrderState state,
-                   const std::string& buyer) {
+                   const std::string& buyer, const std::string& due = "2") {
     std::string digits = "(SELECT 0 AS d";
     for (int d = 1; d < 10; ++d) digits += " UNION ALL SELECT " + std::to_string(d);
     digits += ")";
@@ -26,7 +26,7 @@ struct Trouble : Sale {
     const bool held = state == OrderState::held;
     db.run("INSERT INTO stockcas_orders (id, state, buyer, created_at, expires_at) SELECT " + id +
            ", '" + std::string(to_string(state)) + "', '" + buyer + "', 1, " +
-           (held ? "2 + n" : "NULL") + numbers);
+           (held ? due + " + n" : "NULL") + numbers);
     db.run(
         "INSERT INTO stockcas_movements (sku, kind, order_id, delta, balance, created_at) SELECT "
         "'" +
@@ -165,8 +165,7 @@ TEST_CASE_FIXTURE(Trouble, "a sold-out answer does not read another SKU's overdu
 TEST_CASE_FIXTURE(Trouble,
                   "holds that all come due at once are read once, and not for each buyer") {
   Inventory shop = open({{"ABANDONED", 0}, {"GONE", 0}});
-  add_history("ABANDONED", 3, OrderState::held, "x");
-  db.run("UPDATE stockcas_orders SET expires_at = expires_at + 9000000000000");
+  add_history("ABANDONED", 3, OrderState::held, "x", "9000000000000");
   analyze();
   const auto buy = [&] { return shop.sell({unique_name(), {{"GONE", 1}}}).reason(); };
   constexpr int buyers = 40;
@@ -181,8 +180,7 @@ TEST_CASE_FIXTURE(Trouble,
 TEST_CASE_FIXTURE(Trouble,
                   "a count reads neither other SKUs' holds, nor a history under its lock") {
   seed({{"A", 0}, {"B", 5}});
-  add_history("A", 5, OrderState::held, "x");
-  db.run("UPDATE stockcas_orders SET expires_at = expires_at + 9000000000000");
+  add_history("A", 5, OrderState::held, "x", "9000000000000");
   analyze();
   Inventory shop = inventory();
   CHECK(rows_read_by([&] { CHECK(shop.count("b", {{"B", 5}}).applied()); }) < 5000 / 2);

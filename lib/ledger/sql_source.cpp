@@ -67,9 +67,7 @@ class SqlSource {
     const std::string table = "table " + in_quotes(orders.table);
     const std::vector<Column> columns = describe(connection, orders.table);
     require_option(!columns.empty(), "there is no " + table);
-    const auto found = std::ranges::find(columns, orders.id_column, &Column::name);
-    require_option(found != columns.end(), table + " has no column " + in_quotes(orders.id_column));
-    const Column& id = *found;
+    const Column& id = find_column(columns, orders.id_column, table);
     const sql::Dialect& dialect = connection.dialect();
     const std::string column = dialect.quoted(id.name);
     integer_ids_ = id.integer;

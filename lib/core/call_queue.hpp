@@ -126,7 +126,8 @@ class CallQueue {
   /// Queues `call`, or leaves it as it is and returns its refusal.
   template <class KeyLike>
   std::optional<Outcome> push(const KeyLike& key, Call& call) {
-    if (call.chore && intake_.closed()) return refused(Reason::shutting_down);
+    // A chore may follow from an answer, so it is let in for as long as there is a worker for it.
+    if (call.chore && intake_.closed() && lanes_.empty()) return refused(Reason::shutting_down);
     if (const auto reason = call.chore ? std::nullopt : intake_.admit()) return refused(*reason);
     const bool late = call.deadline <= call.submitted;
     if (!late && enqueue(key, call, call.submitted)) return std::nullopt;

@@ -89,11 +89,14 @@ std::vector<StockResult> load(CasStore& store, const Server& server, const BulkR
   return results;
 }
 
-/// The mark stops every cas, so the roll that the cell names then is its last.
-void erase(CasStore& store, const Server& server, std::string_view key) {
+/// The mark stops every cas, so the roll that the cell names then is its last. A load may replace
+/// the marked cell at once, so the roll from `before` is deleted too.
+void erase(CasStore& store, const Server& server, std::string_view key, const Stored& before) {
   store.append(key, closing_mark);
-  const auto cell = parse_cell(store.read({&key, 1}, false).front().value.value_or(""));
-  if (cell && cell->roll.id != 0) store.erase(server.roll_key(cell->roll.id));
+  for (const Stored& stored : {before, store.read({&key, 1}, false).front()}) {
+    const auto cell = parse_cell(stored.value.value_or(""));
+    if (cell && cell->roll.id != 0) store.erase(server.roll_key(cell->roll.id));
+  }
   store.erase(key);
 }
 
@@ -125,9 +128,10 @@ BulkResult run_bulk(const BulkRequest& request, Link& link,
       ping(store, request.keys.front());
     } else {
       const std::string_view first = request.keys.front();
-      store.read({&first, 1}, false);  // so that a dead server is no cause for doubt
+      // A read comes first, so that a dead server is no cause for doubt.
+      const Stored before = store.read({&first, 1}, false).front();
       wrote = true;
-      if (op == BulkOp::erase) erase(store, link.server(), first);
+      if (op == BulkOp::erase) erase(store, link.server(), first, before);
       if (op == BulkOp::load) result.each = load(store, link.server(), request, generation);
     }
   });

@@ -31,9 +31,11 @@ class CasWorker final : public CellDispatcher::Worker {
     std::shared_ptr<KnownCell> owner;
     KnownCell& known;
     CellChange change;
-    bool fresh = false;  // `known` was read after every one of the calls was made
-    bool racing = true;  // the write follows its read so closely that to lose is to lose a race
-    std::uint64_t offer = 0;  // an unused roll of ours, which the next cas may open
+    bool has_read = false;  // the loop can do without its next read
+    bool fresh = false;     // `known` was read after every one of the calls was made
+    bool racing = true;     // the write follows its read so closely that to lose is to lose a race
+    std::uint64_t offer = 0;     // an unused roll of ours, which the next cas may open
+    std::uint64_t old_roll = 0;  // the one that the cell named before that cas
   };
   using Jobs = std::vector<Job*>;
 
@@ -42,10 +44,11 @@ class CasWorker final : public CellDispatcher::Worker {
 
   // cas_loop.cpp
   void cas_loop(Job& job);
-  std::optional<Outcome> gets(Job& job);
+  bool gets(Job& job);
   Verdict cas(Job& job);
   void won(Job& job);
-  std::optional<Clock::duration> lost(Job& job);
+  Clock::duration lost(Job& job);
+  static bool give_up(CellCalls& calls, int max_attempts);
 
   // tickets.cpp: the roll that ends a race.
   [[nodiscard]] bool may_draw_unread(const Job& job) const;
@@ -53,7 +56,7 @@ class CasWorker final : public CellDispatcher::Worker {
   Next use_roll(Job& job);
   Next draw(Job& job);
   Next close_roll(Job& job);
-  Next wait_for_roll(Job& job);
+  void finish_roll(Job& job, std::size_t before, Quantity remainder, Clock::duration patience);
   void ask_for_roll(Job& job);
   void discard_rolls(Job& job);
 

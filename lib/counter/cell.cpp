@@ -132,7 +132,7 @@ Tickets tickets_at(const Roll& roll, std::uint64_t counter) {
   const auto drawn = static_cast<Quantity>((counter - Roll::start) % Roll::several);
   if (drawn < roll.size) return {Tickets::State::open, roll.size - drawn};
   const bool remainder = drawn > roll.size && counter - Roll::start >= Roll::several;
-  return {remainder ? Tickets::State::ending : Tickets::State::spent};
+  return {remainder ? Tickets::State::overdrawn : Tickets::State::spent};
 }
 
 Found examine(const std::optional<std::string>& stored) {
@@ -161,7 +161,9 @@ Found examine(const std::optional<std::string>& stored, const Roll& roll,
   std::uint64_t counter = 0;
   if (!read(text, "", counter) || counter < Roll::start) return {std::nullopt, Reason::not_seeded};
   found.tickets = tickets_at(roll, counter);
-  if (text.starts_with(closing_mark)) found.tickets.state = Tickets::State::ending;
+  if (text.starts_with(closing_mark) && found.tickets.on_sale()) {
+    found.tickets.state = Tickets::State::closed;
+  }
   return found;
 }
 

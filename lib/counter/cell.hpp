@@ -77,9 +77,9 @@ struct Tickets {
     unread,  // only the cell was read, so `left` is the most that there can be
     open,
     spent,
-    /// It was closed, or its last draw may have left a remainder. The process that did this is
-    /// about to write the cell.
-    ending,
+    overdrawn,  // its last draw may have left a remainder, which that process is about to return
+    closed,     // the process that closed it is about to move its tickets into the cell
+    ours,       // one of the last three, and it falls to this process to write the cell
   };
 
   State state = State::none;

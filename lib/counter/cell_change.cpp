@@ -21,7 +21,8 @@ void CellChange::start_from(const Found& found, Quantity floor) {
   floor_ = floor;
   decided_.clear();
   decided_.reserve(calls_->size());
-  changed_ = took_ = false;
+  changed_ = found.tickets.state == Tickets::State::ours;
+  took_ = false;
 }
 
 void CellChange::decide_up_to(std::size_t count) {
@@ -49,13 +50,11 @@ void CellChange::decide_up_to(std::size_t count) {
   }
 }
 
-CellChange::Plan CellChange::decide(const Found& found, bool must_end_roll) {
+bool CellChange::decide(const Found& found) {
   fresh_ = true;
-  must_end_roll_ = must_end_roll;
   start_from(found, found.tickets.on_sale() ? found.tickets.left : 0);
   decide_up_to(calls_->size());
-  if (changed_ || must_end_roll) return Plan::write;
-  return decided_.empty() && found.tickets.on_sale() ? Plan::close_roll : Plan::answer;
+  return changed_;
 }
 
 bool CellChange::seal(const Found& found, std::uint64_t writer, std::uint64_t offer) {
@@ -65,7 +64,7 @@ bool CellChange::seal(const Found& found, std::uint64_t writer, std::uint64_t of
   // The cas proves that the cell was current for late calls too. It proves nothing about a roll.
   if (!found.tickets.on_sale()) calls_->gather();
   decide_up_to(calls_->size());
-  if (!(changed_ || must_end_roll_) || !after_.cell) return false;
+  if (!changed_ || !after_.cell) return false;
 
   Cell& cell = *after_.cell;
   raises_ = !found.cell || cell.quantity > found.stock();
@@ -89,11 +88,16 @@ Quantity CellChange::plan_draw(const Found& found, bool fresh) {
   fresh_ = fresh;
   start_from(found, stock - found.tickets.left);
   decide_up_to(calls_->size());
-  // The draw ends where the stock is lowest. Put-backs behind that have no take to go to.
+  return end_at_lowest(stock);
+}
+
+/// A draw ends where the stock is lowest, since put-backs behind that have no take to go to.
+/// Returns how far below `stock` that is.
+Quantity CellChange::end_at_lowest(Quantity stock) {
   const auto lowest = std::ranges::min_element(decided_, {}, &Decided::available);
-  if (lowest == decided_.end()) return 0;
-  decided_.erase(lowest + 1, decided_.end());
-  return std::max<Quantity>(stock - decided_.back().available.value_or(stock), 0);
+  const Quantity used = lowest == decided_.end() ? 0 : stock - lowest->available.value_or(stock);
+  decided_.erase(used > 0 ? lowest + 1 : decided_.begin(), decided_.end());
+  return std::max<Quantity>(used, 0);
 }
 
 bool CellChange::wants_several() const {
@@ -108,7 +112,7 @@ Quantity CellChange::apply_draw(const Found& found, Quantity wanted, Quantity dr
   fresh_ &= drawn == wanted;  // a take is not refused while its tickets are still in our hands
   start_from(found, found.stock().value_or(0) - drawn);
   decide_up_to(planned);
-  return decided_.empty() ? drawn : decided_.back().available.value_or(floor_) - floor_;
+  return drawn - end_at_lowest(found.stock().value_or(0));
 }
 
 void CellChange::answer() {
@@ -124,7 +128,7 @@ void CellChange::answer() {
 
 void CellChange::in_doubt(const Outcome& doubt) {
   for (std::size_t i = 0; i < decided_.size(); ++i) {
-    if (decided_[i].decision.changed) calls_->answer(i, doubt);
+    if (decided_[i].decision.changed || calls_->doubted(i)) calls_->answer(i, doubt);
   }
 }
 

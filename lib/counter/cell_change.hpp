@@ -20,20 +20,14 @@ using CellCalls = CellDispatcher::Calls;
 /// that needs the other. The calls from there on are left for the next attempt.
 class CellChange {
  public:
-  enum class Plan {
-    answer,      // the calls change nothing
-    write,       // `seal`, and write `cell`
-    close_roll,  // the first call needs the tickets to be in the cell
-  };
-
   explicit CellChange(CellCalls& calls) : calls_(&calls) {}
 
-  /// Decides the calls against `found`. A write takes in a roll that is no longer on sale, and is
-  /// made for that alone if `must_end_roll`. REQUIRES: the roll has been read, if there is one.
-  Plan decide(const Found& found, bool must_end_roll = false);
+  /// Decides the calls against `found`. True if there is something to write. A write takes in a
+  /// roll that is no longer on sale. REQUIRES: the roll has been read, if there is one.
+  bool decide(const Found& found);
   /// Seals the calls, lets in those that have arrived since, and stamps the cell. If units were
   /// taken, the rest go into the roll `offer`, if any. False if the calls that changed the cell
-  /// have run out of time. REQUIRES: `decide` has just returned `write` for `found`.
+  /// have run out of time. REQUIRES: `decide` has just returned true for `found`.
   bool seal(const Found& found, std::uint64_t writer, std::uint64_t offer = 0);
   /// The cell to write, and its tickets. REQUIRES: `seal` returned true.
   [[nodiscard]] const Found& after() const { return after_; }
@@ -54,7 +48,8 @@ class CellChange {
   [[nodiscard]] std::size_t size() const { return decided_.size(); }
   /// Answers them. REQUIRES: their write has landed; or they need none, and the read was fresh.
   void answer();
-  /// Answers the calls that the write was for. The others are in no doubt, and are decided afresh.
+  /// Answers the calls that the write was for, and the doubted ones. The others are in no doubt,
+  /// and are decided afresh.
   void in_doubt(const Outcome& doubt);
 
  private:
@@ -66,13 +61,13 @@ class CellChange {
 
   void start_from(const Found& found, Quantity floor);
   void decide_up_to(std::size_t count);
+  Quantity end_at_lowest(Quantity stock);
 
   CellCalls* calls_;
   Found after_;
   std::vector<Decided> decided_;
   Quantity floor_ = 0;  // the part of the stock that this write cannot reach
   bool fresh_ = true;
-  bool must_end_roll_ = false;
   bool changed_ = false;
   bool took_ = false;
   bool raises_ = false;

@@ -27,6 +27,11 @@ struct Counter::Impl {
   explicit Impl(CounterOptions options) : cache(std::move(options)) {
     if (cache.options().take_ahead > 0) ahead.emplace(cache);
   }
+  ~Impl() {
+    if (ahead) ahead->stop();
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
 
   [[nodiscard]] detail::Deadline deadline(const CallOptions& call) const {
     return detail::deadline_for(call, cache.options().timeout);

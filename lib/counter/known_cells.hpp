@@ -42,9 +42,10 @@ struct KnownCell {
   Deadline raced_until{};  // until then it is worth a roll
 
   // The roll.
-  Deadline counted_at{};       // when `found.tickets` was last brought up to date
-  Deadline ending_since{};     // when it was first seen to be ending
-  std::uint64_t our_roll = 0;  // the last one that it fell to this process to end
+  Deadline counted_at{};           // when `found.tickets` was last brought up to date
+  Deadline ended_at{};             // when it was first seen to be off sale
+  std::uint64_t closed_roll = 0;   // the last one that this process closed
+  std::uint64_t emptied_roll = 0;  // the last one whose last ticket this process drew
 
   [[nodiscard]] bool goes_alone(Deadline now) const {
     return now < alone_until || now < raced_until || found.roll().id != 0;

@@ -184,6 +184,9 @@ class MemcachedStore final : public CasStore {
     switch (code) {
       case MEMCACHED_TIMEOUT: throw StoreError(Reason::unavailable, "no answer in time");
       case MEMCACHED_HOST_LOOKUP_FAILURE: throw StoreError(Reason::unavailable, "unknown host");
+      case MEMCACHED_UNKNOWN_READ_FAILURE:
+        throw StoreError(Reason::unavailable,
+                         "a reply that is not memcached's (Redis needs redis://)");
       case MEMCACHED_ERRNO:
       case MEMCACHED_CONNECTION_FAILURE:
       case MEMCACHED_SERVER_TEMPORARILY_DISABLED:

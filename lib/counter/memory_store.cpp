@@ -41,8 +41,11 @@ class MemoryStore final : public CasStore {
                                                                     : Write::conflict;
   }
 
-  Write increment(std::string_view, std::uint64_t, std::uint64_t&) override {
-    throw std::logic_error("a store with one writer has no races, and so no rolls");
+  Write increment(std::string_view key, std::uint64_t step, std::uint64_t& counter) override {
+    return change(key, [&](const Stored& item) {
+      const auto number = parse_number<std::uint64_t>(item.value.value_or(""));
+      return number ? Value(std::to_string(counter = *number + step)) : Value();
+    });
   }
 
   Write append(std::string_view key, std::string_view text) override {

@@ -111,7 +111,8 @@ class RedisStore final : public CasStore {
   Write append(std::string_view key, std::string_view text) override {
     end_transaction();
     send({"APPEND", key, text});
-    return result_of(*receive());
+    const Reply reply = receive();
+    return is_error(*reply, "NOPERM") ? Write::refused : result_of(*reply);
   }
 
   void erase(std::string_view key) override {
@@ -124,6 +125,14 @@ class RedisStore final : public CasStore {
     end_transaction();
     send({"SET", key, value, "NX"});
     ++ignored_replies_;
+  }
+
+  // It takes both commands to reach `start`, so an ACL that forbids either leaves us with the loop.
+  void post_counter(std::string_view key, std::uint64_t start) override {
+    end_transaction();
+    send({"APPEND", key, "1"});
+    send({"INCRBY", key, std::to_string(start - 1)});
+    ignored_replies_ += 2;
   }
 
   void post_erase(std::string_view key) override {

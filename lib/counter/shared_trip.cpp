@@ -22,7 +22,7 @@ void CasWorker::serve_many(std::span<CellCalls> batches) {
     const KnownCell& known = job.known;
     const bool just_read = known.read_for_waiting_calls;
     job.racing = just_read || now - known.read_at < KnownCell::race_gap;
-    bool writes = may_post(job) && job.change.decide(known.found) == CellChange::Plan::write &&
+    bool writes = may_post(job) && job.change.decide(known.found) &&
                   job.change.seal(known.found, server_.writer());
     // Units are never added on an old read: see `judge_posted`.
     writes = writes && (just_read || !job.change.raises());
@@ -114,7 +114,8 @@ void CasWorker::conclude(Job& job, Verdict verdict) {
   if (verdict == Verdict::applied) return won(job);
   if (verdict == Verdict::in_doubt) return in_doubt(job);
   if (job.racing) {
-    if (const auto jitter = lost(job)) job.calls.postpone(*jitter);
+    job.calls.postpone(lost(job));
+    give_up(job.calls, server_.options().backoff.max_attempts);
     return;
   }
   job.calls.unseal(false);
@@ -124,7 +125,7 @@ void CasWorker::conclude(Job& job, Verdict verdict) {
 /// Answers the calls if they change nothing. Otherwise they write in the next round trip.
 void CasWorker::answer_from_read(Job& job) {
   KnownCell& known = job.known;
-  if (known.found.roll().id == 0 && job.change.decide(known.found) == CellChange::Plan::answer) {
+  if (known.found.roll().id == 0 && !job.change.decide(known.found)) {
     return job.change.answer();
   }
   known.read_for_waiting_calls = true;

@@ -70,6 +70,10 @@ class CasStore {
     swap(key, value, token);
   }
   virtual void post_add(std::string_view key, std::string_view value) { add(key, value); }
+  /// Creates a counter, unless this user could not `increment` it and `append` to it.
+  virtual void post_counter(std::string_view key, std::uint64_t start) {
+    post_add(key, std::to_string(start));
+  }
   virtual void post_erase(std::string_view key) { erase(key); }
 };
 

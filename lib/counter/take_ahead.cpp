@@ -4,7 +4,9 @@
 #include <limits>
 #include <system_error>
 
+#include "core/dispatcher.hpp"
 #include "core/intake.hpp"
+#include "core/require.hpp"
 #include "counter/receipts.hpp"
 
 namespace stockcas::detail {
@@ -85,7 +87,7 @@ void TakeAhead::fetch(std::string sku, Quantity quantity, Quantity extra, CallTi
     const Quantity left = result.available().value_or(0);
     Lock lock(mutex_);
     Block& block = blocks_.at(sku);
-    const bool recalled = block.recalled;
+    const bool recalled = block.recalled || stopping_;
     block = {spare, generation, Clock::now(), left, result.applied() ? quantity : 0};
     if (recalled) retire(sku, block);
     --under_way_;
@@ -124,22 +126,24 @@ void TakeAhead::send_returns(Lock& lock) {
   under_way_ += due.size();
   lock.unlock();
   for (const Return& units : due) {
-    cache_.submit_chore(
-        units.sku, units.put_back, units.give_up_at, [this, units](const TakeResult& result) {
-          const std::lock_guard lock(mutex_);
-          --under_way_;
-          const bool may_pass = result.effect() == Effect::not_applied && result.retryable();
-          const bool worth_the_wait = !stopping_ || result.reason() == Reason::contended;
-          if (may_pass && worth_the_wait && Clock::now() < units.give_up_at)
-            returns_.push_back(units);
-          changed_.notify_one();
-        });
+    const auto sent = [this, units](const TakeResult& result) {
+      std::unique_lock lock(mutex_);
+      --under_way_;
+      if (!result.retryable()) return;
+      const bool again = result.effect() == Effect::not_applied && watching_;
+      if (again && Clock::now() < units.give_up_at) return returns_.push_back(units);
+      lock.unlock();
+      log(*log_, LogLevel::warning,
+          std::to_string(units.put_back.quantity) + " spare units of " + in_quotes(units.sku) +
+              " may not have gone back, and are hidden until the cell is repaired");
+    };
+    cache_.submit_chore(units.sku, units.put_back, units.give_up_at, sent);
   }
 }
 
 void TakeAhead::watch_ages() {
   // At exit, a whole fleet may be racing to return its units. Every race that we lose is one that
-  // somebody has won, so we wait for as long as there are races.
+  // somebody has won, so the grace is counted from the last race.
   std::uint64_t races = 0;
   Deadline last_race = Deadline::max();
   for (Lock lock(mutex_);; lock.lock()) {
@@ -158,14 +162,15 @@ void TakeAhead::watch_ages() {
     if (stopping_) {
       const std::uint64_t so_far = cache_.stats().conflicts;
       if (std::exchange(races, so_far) != so_far || last_race > now) last_race = now;
-      const bool silent = now - last_race > cache_.options().io_timeout;
-      if (returns_.empty() && (under_way_ == 0 || silent)) return;
+      watching_ = (!returns_.empty() || under_way_ > 0) && now - last_race < shutdown_grace;
     }
+    const bool last = !watching_;
     try_to_allocate([&] { send_returns(lock); });
+    if (last) return;
   }
 }
 
-TakeAhead::~TakeAhead() {
+void TakeAhead::stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;

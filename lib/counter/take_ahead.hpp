@@ -15,15 +15,15 @@ namespace stockcas::detail {
 class TakeAhead {
  public:
   explicit TakeAhead(Cache& cache) : cache_(cache) {}
-  /// Returns once the spare units are back, or the cache has stopped answering. Stops the cache.
-  ~TakeAhead();
-  TakeAhead(const TakeAhead&) = delete;
-  TakeAhead& operator=(const TakeAhead&) = delete;
 
   void take(std::string_view sku, Quantity quantity, CallTimes times,
             std::function<void(TakeResult)>&& done, Recipient recipient);
   /// Puts the SKU's spare units back, ahead of the caller's next call to the cache.
   void give_back(std::string_view sku);
+
+  /// Returns once the spare units are back, or the cache has failed for `shutdown_grace`, and stops
+  /// the cache. REQUIRES: it is called before destruction.
+  void stop();
 
   /// Of the takes that were answered from spare units.
   [[nodiscard]] Stats stats() const;
@@ -34,7 +34,7 @@ class TakeAhead {
     std::uint64_t generation = 0;
     Deadline taken_at{};
     Quantity left_in_cell = 0;
-    Quantity sold = 0;  // since `taken_at`, from the block or not
+    Quantity sold = 0;  // by the take that fetched the block, and from the block
     bool fetching = false;
     bool recalled = false;  // another call came during the fetch, so its units go straight back
   };
@@ -63,6 +63,7 @@ class TakeAhead {
   std::size_t under_way_ = 0;    // fetches and returns
   Stats stats_;
   bool stopping_ = false;
+  bool watching_ = true;  // somebody is still there to send `returns_`
   std::condition_variable changed_;
   std::thread watcher_;
 };

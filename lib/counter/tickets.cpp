@@ -21,7 +21,7 @@ using RollState = Tickets::State;
 
 /// How long a process draws without reading the cell, which may have been evicted meanwhile.
 constexpr auto roll_trust = 100ms;
-/// How long a roll that is ending is left to the process that ended it, which may have died.
+/// How long a roll that has ended is left to the process that ended it, which may have died.
 constexpr auto ending_patience = 250ms;
 
 /// Takes note of a new count of the same roll, before any draw of ours.
@@ -61,10 +61,10 @@ void CasWorker::read_with_rolls(CasStore& store, Job& job) {
   const std::uint64_t epoch = server_.epoch();
   if (offers) {
     dead_rolls_.push_back(offer);  // unless the read shows it
-    store.post_add(offer_key, std::to_string(Roll::start));
+    store.post_counter(offer_key, Roll::start);
   }
   const std::vector<Stored> stored = store.read(keys_, true);
-  if (offers && stored.front().value) {
+  if (offers && stored.front().value == std::to_string(Roll::start)) {
     job.offer = offer;
     dead_rolls_.pop_back();
   }
@@ -75,7 +75,7 @@ void CasWorker::read_with_rolls(CasStore& store, Job& job) {
   const Tickets& tickets = known.found.tickets;
   if (known.found.roll() == roll) {
     count_tickets(known, before, tickets, now);
-    if (before.state != RollState::ending) known.ending_since = now;
+    if (before.on_sale() || before.state == RollState::spent) known.ended_at = now;
   } else if (roll.id != 0 && stored_roll && !known.miss_unconfirmed) {
     dead_rolls_.push_back(roll.id);  // it has outlived its cell, so end it for everybody
   }
@@ -83,16 +83,27 @@ void CasWorker::read_with_rolls(CasStore& store, Job& job) {
 
 CasWorker::Next CasWorker::use_roll(Job& job) {
   KnownCell& known = job.known;
-  const Tickets& tickets = known.found.tickets;
-  if (tickets.state == RollState::ending && known.our_roll != known.found.roll().id) {
+  RollState& state = known.found.tickets.state;
+  if (state == RollState::none) return Next::decide;
+  if (!known.found.tickets.on_sale()) {
+    const std::uint64_t id = known.found.roll().id;
+    if (id == (state == RollState::closed ? known.closed_roll : known.emptied_roll)) {
+      state = RollState::ours;
+    }
+    if (state == RollState::ours || state == RollState::spent) return Next::decide;
     // Whoever ended it may have units to return, or may be too far away to win a cas otherwise.
-    if (Clock::now() - known.ending_since < ending_patience) return wait_for_roll(job);
-    known.our_roll = known.found.roll().id;
+    if (Clock::now() - known.ended_at < ending_patience) {
+      return job.calls.rest(pause(server_.options().backoff, 0)) ? Next::read_again : Next::stop;
+    }
+    state = RollState::ours;
+    known.closed_roll = known.emptied_roll = id;
+    return Next::decide;
   }
-  if (!tickets.on_sale()) return Next::decide;
 
   if (job.change.plan_draw(known.found, job.fresh) == 0) {
-    return job.fresh && tickets.state == RollState::open ? Next::decide : Next::read_again;
+    if (!job.fresh || state == RollState::unread) return Next::read_again;
+    job.change.decide(known.found);
+    return job.change.size() > 0 ? Next::decide : close_roll(job);  // it needs the whole stock
   }
   // A draw cannot share a round trip, so a SKU that has gone quiet returns to gets/cas.
   return Clock::now() < known.raced_until ? draw(job) : close_roll(job);
@@ -126,15 +137,16 @@ CasWorker::Next CasWorker::draw(Job& job) {
 
   count_tickets(known, known.found.tickets, before, Clock::now());
   known.found.tickets = before;
+  const std::size_t planned = job.change.size();
   const Quantity remainder = job.change.apply_draw(known.found, wanted, drawn);
   known.found.tickets = tickets_at(roll, counter);
   if (known.found.tickets.left == 0) {
-    // Ours was the last draw. Tickets too few for a whole take go back before anything else, with
-    // the write that ends the roll.
-    known.our_roll = roll.id;
-    calls.insert(job.change.size(),
-                 {Op::put_back, remainder, known.found.cell.value_or(Cell()).generation},
-                 Clock::now() + server_.options().timeout);
+    // Ours was the last draw. Tickets too few for a whole take go back before anything else, and
+    // the calls that they were drawn for are in doubt until then.
+    known.emptied_roll = roll.id;
+    for (std::size_t i = job.change.size(); remainder > 0 && i < planned; ++i) calls.doubt(i);
+    finish_roll(job, job.change.size(), remainder,
+                remainder > 0 ? Clock::duration(1min) : ending_patience);
     calls.resume();
   }
   job.change.answer();
@@ -150,13 +162,18 @@ CasWorker::Next CasWorker::close_roll(Job& job) {
     job.calls.fail(failure.value_or(server_.no_room()));
     return Next::stop;
   }
-  job.known.our_roll = id;
+  job.known.closed_roll = id;
+  finish_roll(job, 0, 0, ending_patience);
   job.known.read_at = {};
   return Next::read_again;
 }
 
-CasWorker::Next CasWorker::wait_for_roll(Job& job) {
-  return job.calls.rest(pause(server_.options().backoff, 0)) ? Next::read_again : Next::stop;
+/// The others now wait for us to write the cell. This put-back, placed `before` one of the calls,
+/// makes sure that we do, even if all of those run out of time.
+void CasWorker::finish_roll(Job& job, std::size_t before, Quantity remainder,
+                            Clock::duration patience) {
+  const std::uint64_t generation = job.known.found.cell.value_or(Cell()).generation;
+  job.calls.insert(before, {Op::put_back, remainder, generation}, Clock::now() + patience);
 }
 
 /// Only losers pause, so a process near the cache can beat a distant one for ever, and never notice
@@ -173,14 +190,13 @@ void CasWorker::ask_for_roll(Job& job) {
   link_.run_once([&](CasStore& store) { store.append(known.key, asking_mark); });
 }
 
-/// Deletes the rolls that no cell names, or ever will.
+/// Deletes the rolls that no cell names, or ever will. With no connection, that is left for later.
 void CasWorker::discard_rolls(Job& job) {
   if (job.offer != 0) dead_rolls_.push_back(job.offer);
-  for (const std::uint64_t id : dead_rolls_) {
-    if (id == 0 || !link_.open()) continue;
-    link_.run_once([&](CasStore& store) { store.post_erase(server_.roll_key(id)); });
+  for (; !dead_rolls_.empty() && link_.open(); dead_rolls_.pop_back()) {
+    link_.run_once(
+        [&](CasStore& store) { store.post_erase(server_.roll_key(dead_rolls_.back())); });
   }
-  dead_rolls_.clear();
 }
 
 }  // namespace stockcas::detail

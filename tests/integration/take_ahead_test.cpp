@@ -129,6 +129,29 @@ TEST_CASE_FIXTURE(TakingAhead, "spare units go back once, though replies are los
   CHECK(hidden() == 0);
 }
 
+TEST_CASE_FIXTURE(TakingAhead, "spare units go back at exit, though the cache falters just then") {
+  Proxy proxy(options.servers[0]);
+  ahead.servers = {proxy.address()};
+  {
+    Counter counter(ahead);
+    (void)sell_until_ahead(counter);
+    SUBCASE("its connections are cut") {
+      proxy.script([cuts = std::make_shared<std::atomic<int>>(0)](std::string_view request) {
+        const bool reads = contains(request, "gets") || contains(request, "GET");
+        return reads && !contains(request, "qty=") && ++*cuts <= 3 ? Fate::cut_request : Fate::pass;
+      });
+    }
+    SUBCASE("a fetch is slow") {
+      proxy.once("qty=", [] {
+        std::this_thread::sleep_for(300ms);
+        return Fate::pass;
+      });
+      for (int i = 0; i <= most; ++i, ++sold) counter.async_take("A", 1, {}, [](const auto&) {});
+    }
+  }
+  CHECK(hidden() == 0);
+}
+
 TEST_CASE_FIXTURE(TakingAhead, "32 processes that take ahead sell exactly the stock") {
   constexpr Quantity on_sale = 10'000;
   REQUIRE(Counter(options).lower_to("A", on_sale).applied());

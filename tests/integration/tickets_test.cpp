@@ -20,7 +20,9 @@ using namespace std::chrono_literals;
 namespace {
 
 bool is_draw(std::string_view request) {
-  return contains(request, "incr ") || contains(request, "INCRBY");
+  // On Redis, an APPEND and an INCRBY together create a roll.
+  return contains(request, "incr ") ||
+         (contains(request, "INCRBY") && !contains(request, "APPEND"));
 }
 
 /// One SKU on a server of its own, with a counter that reaches it directly.
@@ -130,6 +132,42 @@ TEST_CASE_FIXTURE(RacedSku, "tickets too few for a take are nobody's sold out") 
   const bool served = bystander && bystander->get().applied();
   CHECK((served || stalled));
   CHECK(direct.peek("A").available() == (served ? 0 : 2));
+}
+
+TEST_CASE_FIXTURE(RacedSku,
+                  "tickets too few for a take go back after an outage, in doubt till then") {
+  load_in_roll(1000);
+  Counter counter(proxied());
+  proxy.once(cache_kind() == "redis" ? "INCRBY" : "incr ", [&] {
+    CHECK(direct.take("A", 1).applied());
+    proxy.script([](auto) { return Fate::cut_request; });
+    return Fate::pass;
+  });
+  CHECK(counter.take("A", 1000, {.timeout = 1s}).effect() == Effect::in_doubt);
+  proxy.script(nullptr);
+  CHECK(eventually([&] { return direct.peek_many({"A"}).front().available() == 999; }));
+}
+
+TEST_CASE_FIXTURE(RacedSku, "a process that closes a roll waits for the last draw's remainder") {
+  load_in_roll(5);
+  // Another process draws six tickets just before the mark lands, and will return five.
+  const std::string roll_name = roll_key();
+  std::atomic<int> reads = 0;
+  std::atomic<bool> closed = false;
+  proxy.script([&](std::string_view request) {
+    if (contains(request, "append") || contains(request, "APPEND")) {
+      if (!closed.exchange(true)) raw.set(roll_name, "1000001000000000006");
+    } else if (closed && contains(request, roll_name) && ++reads == 2) {
+      detail::Cell cell = detail::examine(raw.get(key)).cell.value_or(detail::Cell());
+      raw.set(key, to_text(detail::Cell{cell.generation, cell.version + 1, 5}));
+    }
+    return Fate::pass;
+  });
+  const auto began = std::chrono::steady_clock::now();
+  const StockResult lowered = Counter(proxied()).lower_to("A", 2);
+  CHECK((lowered.available() == 2 || std::chrono::steady_clock::now() - began >= 250ms));
+  CHECK(reads >= 2);
+  proxy.script(nullptr);
 }
 
 TEST_CASE_FIXTURE(RacedSku, "a draw whose reply is lost is in doubt, and is not repeated") {
@@ -412,6 +450,26 @@ TEST_CASE_FIXTURE(RacedSku, "a fleet that takes ahead, and exits all at once, lo
   });
   CHECK(sold == fleet * 15);
   CHECK(direct.peek("A").available() == stock - sold);
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("servers");
+
+TEST_CASE("a Redis that forbids a command of the rolls sells by the loop alone") {
+  const Server server("redis");
+  const CounterOptions options = cache_options(server.address());
+  std::string command;
+  SUBCASE("INCRBY") { command = "incrby"; }
+  SUBCASE("APPEND") { command = "append"; }
+  REQUIRE(RawCache(server.address()).ask("ACL SETUSER default -" + command) == "+OK\r\n");
+  REQUIRE(Counter(options).load("A", 2000).applied());
+  std::atomic<int> sold = 0;
+  in_threads(4, [&](int) {
+    Counter counter(options);
+    while (counter.take("A", 1).applied()) ++sold;
+  });
+  CHECK(sold == 2000);
+  CHECK(Counter(options).erase("A").applied());
 }
 
 TEST_SUITE_END();

@@ -64,9 +64,9 @@ TEST_CASE("the stored form of a roll is fixed") {
   CHECK(with("1000000000000000004").stock() == 9);
   CHECK(with("1000002000000000004").tickets.state == Tickets::State::open);
   CHECK(with("1000000000000000004!").stock() == 9);
-  CHECK(with("1000000000000000004!").tickets.state == Tickets::State::ending);
+  CHECK(with("1000000000000000004!").tickets.state == Tickets::State::closed);
   CHECK(with("1000000000000000011").tickets.state == Tickets::State::spent);
-  CHECK(with("1000001000000000011").tickets.state == Tickets::State::ending);
+  CHECK(with("1000001000000000011!").tickets.state == Tickets::State::overdrawn);
   CHECK(with("1000001000000000011").stock() == 3);
   for (const char* recreated : {"4", "!", ""}) CHECK(with(recreated).problem == Reason::not_seeded);
   CHECK(with(std::nullopt).problem == Reason::not_seeded);

@@ -7,9 +7,6 @@
 namespace stockcas::detail {
 namespace {
 
-constexpr std::string_view needs_upgrade =
-    "the database has the tables of release 1.0 (schema 1); run `stockctl init --upgrade`";
-
 void require_name(std::string_view what, const std::string& name) {
   if (const auto problem = id_problem(name)) {
     require_option(false, std::string(what) + " " + in_quotes(name) + " " + std::string(*problem));
@@ -34,30 +31,13 @@ std::string table_identity(sql::Connection& connection, const std::string& table
   return connection.run({query, {schema, table.substr(dot + 1)}}).rows.front().text(0);
 }
 
-/// `options` as they are if they name a table, and otherwise completed from `recorded`.
-TableOptions choose_table(TableOptions options, const TableOptions& recorded) {
-  if (!options.table.empty()) return options;
-  const TableOptions defaults;
-  for (const auto name : {&TableOptions::table, &TableOptions::sku_column,
-                          &TableOptions::quantity_column, &TableOptions::version_column}) {
-    if (options.*name == defaults.*name) options.*name = recorded.*name;
-  }
-  return options;
-}
-
-/// The same, for a caller who needs only the stock table, and may have no right to any other.
+/// `options` with the recorded table filled in, for a user who may have no right to the record.
 TableOptions find_stock_table(sql::Connection& connection, const TableOptions& options) {
   if (!options.table.empty()) return options;
-  if (if_allowed(connection, [&] { return read_schema_version(connection, options); }) == 1) {
-    throw sql::Error(sql::Fault::misconfigured, needs_upgrade);
-  }
-  if (!describe(connection, options.table_prefix + "settings").empty()) {
-    const auto recorded =
-        if_allowed(connection, [&] { return read_settings(connection, options); });
-    if (recorded && recorded->version > 0) return choose_table(options, recorded->options);
-  }
-  refuse_forgotten_table(connection, options);
-  return options;
+  const auto layout = if_allowed(
+      connection, [&] { return read_layout(connection, options, OtherTable::do_without); });
+  if (!layout || layout->version == 0) refuse_forgotten_table(connection, options);
+  return layout ? layout->options : options;
 }
 
 }  // namespace
@@ -123,14 +103,18 @@ std::string OrderTables::with_movements(const sql::Dialect& dialect, const std::
 Layout read_layout(sql::Connection& connection, const TableOptions& options, OtherTable other) {
   const int version = read_schema_version(connection, options);
   if (version == 0) return {options};
-  if (version < latest_schema) throw sql::Error(sql::Fault::misconfigured, needs_upgrade);
+  if (version < latest_schema) {
+    throw sql::Error(sql::Fault::misconfigured,
+                     "the database has release 1.0's tables; run `stockctl init --upgrade`");
+  }
 
   const Layout recorded = read_settings(connection, options);
-  if (recorded.version == 0) {
-    throw sql::Error(sql::Fault::misconfigured,
-                     "table " + in_quotes(options.table_prefix + "settings") + " has lost its row");
+  TableOptions chosen = options;
+  for (const auto name : {&TableOptions::table, &TableOptions::sku_column,
+                          &TableOptions::quantity_column, &TableOptions::version_column}) {
+    if (options.table.empty() && options.*name == TableOptions().*name)
+      chosen.*name = recorded.options.*name;
   }
-  TableOptions chosen = choose_table(options, recorded.options);
   if (same_stock(connection, chosen, recorded.options)) {
     return {std::move(chosen), version, recorded.events};
   }
@@ -178,7 +162,10 @@ Layout read_settings(sql::Connection& connection, TableOptions options) {
                          "settings, " + prefix + "events, " + prefix + "counts and " + prefix +
                          "totals what it has on " + prefix + "orders");
   }
-  if (result.rows.empty()) return {options};
+  if (result.rows.empty()) {
+    throw sql::Error(sql::Fault::misconfigured,
+                     "table " + in_quotes(prefix + "settings") + " has lost its row");
+  }
   const sql::Row& row = result.rows.front();
   options.table = row.text(0);
   options.sku_column = row.text(1);

@@ -91,7 +91,7 @@ Layout read_layout_with_orders(sql::Connection& connection, const TableOptions& 
 /// Does without order tables that are another stock table's, or that the user may not read.
 Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& options);
 
-/// What is on record, whichever table `options` names. The version is 0 until `init` has finished.
+/// What is on record, whichever table `options` names.
 Layout read_settings(sql::Connection& connection, TableOptions options);
 
 /// Only the version. Refuses a later schema.

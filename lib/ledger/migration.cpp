@@ -222,10 +222,11 @@ std::string upgrade_sql(const TableOptions& options) {
 
 bool enable_events(const TableOptions& options) {
   const sql::Database database = detail::database_for(options);
-  const bool was_on = sql::Session(database, sql::Access::read)
-                          .run_with_retries(options.timeout, [&](auto& connection) {
-                            return detail::read_layout_with_orders(connection, options).events;
-                          });
+  const auto read = [&](auto& connection) {
+    return detail::read_layout_with_orders(connection, options).events;
+  };
+  const bool was_on =
+      sql::Session(database, sql::Access::read).run_with_retries(options.timeout, read);
   // The waits are repeated even if the flag was on, since an earlier call may have failed in them.
   for (const auto& step : detail::event_steps(database.dialect(), options)) {
     detail::transact(options, [&](sql::Connection& connection) { connection.run(step); });

@@ -163,6 +163,7 @@ TEST_CASE("a program that ignores a report which may be a refusal still builds, 
                             "void check(stockcas::Counter& counter) { audit({}, counter); }\n");
   CHECK(output.code == 0);
   CHECK(contains(output.err, "<stdin>:3:"));
+  CHECK(contains(output.err, "<stdin>:4:"));
 }
 
 TEST_CASE("stockctl takes 1.1's flags, and gives its JSON fields, metrics and exit codes") {

@@ -258,6 +258,21 @@ TEST_CASE_FIXTURE(Shop, "audit finds a cell that buyers keep moving above a row 
   CHECK(eventually([&] { return counter.peek("A").available() <= 1; }));
 }
 
+TEST_CASE_FIXTURE(Shop,
+                  "audit repairs nothing in a healthy sale whose cell is never level with SQL") {
+  seed({{"A", 1'000'000}});
+  REQUIRE(counter.take("A", 5).applied());  // five buyers are always between the cache and SQL
+  const std::jthread sale([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(5ms)) {
+      CHECK(counter.take("A", 5).applied());
+      db.run("UPDATE stockcas_stock SET available = available - 5");
+    }
+  });
+  const AuditReport report = stockcas::audit(sql, counter, {.repair = true, .settle = 2s});
+  CHECK(report.repairable == 0);
+  CHECK(report.found.count(moving) + report.found.count(ok) == 1);
+}
+
 TEST_CASE_FIXTURE(Shop, "only the cells that are asked for are loaded, or audited") {
   seed({{"A", 1}, {"B", 2}, {"C", 3}});
   for (const char* sku : {"A", "B"}) REQUIRE(counter.erase(sku).applied());

@@ -97,9 +97,10 @@ struct AgedShop : Shop {
           "SELECT SUM(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE "
           "'stockcas%'";
     } else if (db.kind() == "mariadb") {
-      work =
-          "SELECT SUM(variable_value) FROM information_schema.session_status WHERE variable_name "
-          "LIKE 'HANDLER_READ%' OR variable_name = 'HANDLER_ICP_ATTEMPTS'";
+      work = std::string("SELECT SUM(variable_value) FROM ") +
+             (oracle_mysql() ? "performance" : "information") +
+             "_schema.session_status WHERE variable_name LIKE 'HANDLER_READ%' OR variable_name = "
+             "'HANDLER_ICP_ATTEMPTS'";
     }
     own->run(own->begin());
     const auto before = own->run({work}).rows.front().number(0);

@@ -103,6 +103,20 @@ TEST_CASE_FIXTURE(Operator, "a count corrects the difference, and reports what i
   CHECK(contains(ok(recount), "a repeat"));
 }
 
+TEST_CASE_FIXTURE(Operator, "a count says which SKUs other code has changed at an unknown time") {
+  seed({{"A", 10}});
+  ok({"sell", "--order", "1", "A=1"});
+  db.run("UPDATE stockcas_movements SET created_at = 1");
+  db.run("UPDATE stockcas_stock SET available = available - 4");
+  Words count{"count", "--id", "c", "--as-of", "2020-01-01T00:00:00Z", "A=9", "--dry-run"};
+  CHECK(contains(ok(count), "uncertain: other code"));
+  count.back() = "--json";
+  const Output counted = stockctl(count);
+  CHECK(contains(counted.out, R"("uncertain":true)"));
+  CHECK(contains(counted.err, "count again"));
+  CHECK(db.available("A") == 5);
+}
+
 TEST_CASE_FIXTURE(Operator, "overwriting a SKU that has been selling points to count") {
   REQUIRE(open({{"A", 5}, {"B", 5}}).sell({"1", {{"A", 1}}}).applied());
   CHECK(stockctl({"seed", "B=9", "--overwrite"}).err.empty());

@@ -1,5 +1,7 @@
 // The commands that correct stock during a sale: adjust, restock and count.
 
+#include <algorithm>
+
 #include "stockctl/output.hpp"
 #include "stockctl/results.hpp"
 #include "stockctl/stock_input.hpp"
@@ -27,6 +29,7 @@ std::vector<Line> parse_changes(std::vector<std::string> pairs) {
 std::string count_note(const CountLine& line) {
   if (line.skipped) return "skipped: a later count or seed stands";
   if (line.shortfall > 0) return fmt::format("{} more missing, but held or sold", line.shortfall);
+  if (line.uncertain) return "uncertain: other code changed the row, before or after the count";
   return {};
 }
 
@@ -48,7 +51,8 @@ void print_count(const std::vector<CountLine>& lines, const Arguments& arguments
                           {"expected", expected},
                           {"change", line.change},
                           {"shortfall", line.shortfall},
-                          {"skipped", line.skipped}});
+                          {"skipped", line.skipped},
+                          {"uncertain", line.uncertain}});
     } else if (line.change != 0 || !note.empty()) {
       table.add({line.sku, line.counted, expected, line.change, note},
                 note.empty() ? Tone::plain : Tone::notable);
@@ -67,6 +71,10 @@ void print_count(const std::vector<CountLine>& lines, const Arguments& arguments
     print_line(fmt::format("{} counted, {} {}{}", count_of(lines.size(), "SKU"), corrected,
                            dry_run ? "to correct" : "corrected",
                            skipped > 0 ? fmt::format(", {} skipped", skipped) : ""));
+  }
+  if (const auto uncertain = std::ranges::count_if(lines, &CountLine::uncertain); uncertain > 0) {
+    warn("other code changed the stock of " + count_of(static_cast<std::size_t>(uncertain), "SKU") +
+         " at an unknown time, so only what is wrong either way counts; count again to settle it");
   }
   if (short_skus > 0) {
     warn("too few units are on hand for the orders of " + count_of(short_skus, "SKU") +

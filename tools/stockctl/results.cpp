@@ -90,6 +90,7 @@ std::string in_words(const OrderResult& result, const std::string& sku, const Fa
       if (const auto state = result.state())
         return fmt::format("the order was {}, and has been pruned", to_string(*state));
       return "the orders of that time have been pruned, so count again";
+    case Reason::partly_applied: return "its earlier parts stand; remove the cause first";
     case Reason::contended: return "other writers kept the rows busy";
     case Reason::timed_out: return "no answer came within --timeout";
     default: return {};

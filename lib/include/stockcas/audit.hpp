@@ -104,6 +104,7 @@ struct AuditReport {
 
 /// Compares SQL with the cache, in bounded memory. Safe during a sale, and needs only read rights.
 /// Throws an Error if SQL fails; a cache server that is down makes only its own SKUs `unavailable`.
-AuditReport audit(const TableOptions& sql, Counter& counter, const AuditOptions& options = {});
+[[nodiscard]] AuditReport audit(const TableOptions& sql, Counter& counter,
+                                const AuditOptions& options = {});
 
 }  // namespace stockcas

@@ -48,7 +48,6 @@ TEST_CASE_FIXTURE(GatedShop, "an admission gives its units back once, however it
     Admission admission = gate.admit({{"A", 3}});
     REQUIRE(cell(gate, "A") == 7);
     SUBCASE("dropped") {}
-    SUBCASE("moved") { const Admission other = std::move(admission); }
     SUBCASE("assigned over") { admission = gate.admit({{"A", 2}}); }
     SUBCASE("given back, and then settled") {
       admission = {};
@@ -58,6 +57,7 @@ TEST_CASE_FIXTURE(GatedShop, "an admission gives its units back once, however it
     SUBCASE("after naming a line that it does not have") {
       CHECK_THROWS_AS(admission.sold_out("B"), std::invalid_argument);
     }
+    SUBCASE("moved") { const Admission other = std::move(admission); }
   }
   CHECK(cell(gate, "A") == 10);
 }

@@ -80,6 +80,17 @@ struct Case : AuditItem {
   }
 };
 
+using Cases = std::span<std::reference_wrapper<Case>>;
+
+/// A cell that somebody else has just loaded or corrected counts as repaired too.
+void note_repairs(Cases items, const auto& results) {
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    items[i].get().repaired = results[i].applied() ||
+                              results[i].reason() == Reason::already_seeded ||
+                              results[i].reason() == Reason::stale_receipt;
+  }
+}
+
 class Auditor {
  public:
   Auditor(const TableOptions& sql, Counter& counter, const AuditOptions& options)
@@ -117,36 +128,41 @@ class Auditor {
     if (std::ranges::none_of(items_, differs) || items_.size() >= max_waiting) flush();
   }
 
-  /// Reads the rows of the items that `wanted` picks, and then sends each one's cell the request
-  /// that `request_for(item, row)` gives. Unlike a bulk call, that tells the cell's generation.
-  /// False if there were none.
-  bool ask_cells(auto wanted, auto request_for, auto on_answer) {
+  /// Calls `work(items, rows)` for pages of the items that `wanted` picks, with their rows as they
+  /// are now. False if there were none.
+  bool revisit(auto wanted, auto work) {
     std::vector<std::reference_wrapper<Case>> picked;
     std::ranges::copy_if(items_, std::back_inserter(picked), wanted);
-    detail::Cache& cache = detail::cache_of(counter_);
-    detail::in_pages(std::span(picked), [&](std::span<std::reference_wrapper<Case>> page) {
+    detail::in_pages(Cases(picked), [&](Cases items) {
       std::vector<std::string> skus;
-      for (const Case& item : page) skus.push_back(item.sku);
-      const Survey::Page rows = survey_.read_sql(skus);
-      const detail::Deadline deadline = detail::deadline_for({}, cache.options().timeout);
-      const auto cells = detail::wait_for_all<TakeResult>(page.size(), [&](auto i, auto done) {
-        cache.submit(skus[i], request_for(page[i], rows[i]), deadline, std::move(done));
-      });
-      for (std::size_t i = 0; i < page.size(); ++i) on_answer(page[i], rows[i], cells[i]);
+      for (const Case& item : items) skus.push_back(item.sku);
+      work(items, survey_.read_sql(skus));
     });
     return !picked.empty();
   }
 
+  /// Sends each row's cell the request `request_for(i)`. Unlike a bulk call, this tells
+  /// generations.
+  std::vector<TakeResult> ask_cells(const Survey::Page& rows, auto request_for) {
+    detail::Cache& cache = detail::cache_of(counter_);
+    const detail::Deadline deadline = detail::deadline_for({}, cache.options().timeout);
+    return detail::wait_for_all<TakeResult>(rows.size(), [&](std::size_t i, auto done) {
+      cache.submit(rows[i].sku, request_for(i), deadline, std::move(done));
+    });
+  }
+
   /// Watches each difference until it vanishes, or its samples span the settle time.
   void settle() {
-    const auto peek = [](const Case&, const StockLevel&) { return CellRequest{Op::peek}; };
-    const auto sample = [&] { return ask_cells(differs, peek, std::mem_fn(&Case::resample)); };
-    if (!sample()) return;
+    const auto sample = [this](Cases items, const Survey::Page& rows) {
+      const auto cells = ask_cells(rows, [](std::size_t) { return CellRequest{Op::peek}; });
+      for (std::size_t i = 0; i < items.size(); ++i) items[i].get().resample(rows[i], cells[i]);
+    };
+    bool watching = revisit(differs, sample);
     const detail::Deadline end = detail::Clock::now() + options_.settle;
-    for (bool last = false; !last;) {
+    while (watching) {
       std::this_thread::sleep_for(options_.settle / 20);
-      last = detail::Clock::now() >= end;
-      if (!sample()) return;
+      const bool last = detail::Clock::now() >= end;
+      watching = revisit(differs, sample) && !last;
     }
   }
 
@@ -157,17 +173,25 @@ class Auditor {
   }
 
   void repair() {
-    const auto has_row = [](const Case& item) { return item.repairable && item.sql; };
-    // A load takes the row as it is now, because the audit's own reading may be seconds old. A
-    // correction is relative, so it keeps the sales since the samples. It names their generation,
-    // so it is not made if somebody else has corrected the cell meanwhile, which is as good.
-    const auto mend = [](const Case& item, const StockLevel& row) {
-      return item.drift == 0 ? CellRequest{Op::load, target(row).value_or(0)}
-                             : CellRequest{Op::renew, item.drift, item.generation.value_or(0)};
+    // A cache that has restarted has lost many cells, so those are loaded in bulk.
+    const auto absent = [](const Case& item) { return item.repairable && item.status == missing; };
+    revisit(absent, [this](Cases items, const Survey::Page& rows) {
+      std::vector<Line> stock;
+      for (const StockLevel& row : rows) stock.push_back({row.sku, target(row).value_or(0)});
+      note_repairs(items, counter_.load_many(stock));
+    });
+    // A correction is relative, so it keeps the sales since the samples. It names their generation,
+    // so it is not made if somebody else has corrected the cell meanwhile.
+    const auto wrong = [&](const Case& item) {
+      return item.repairable && item.sql && !absent(item);
     };
-    ask_cells(has_row, mend, [](Case& item, const StockLevel&, const TakeResult& cell) {
-      item.repaired = cell.applied() || cell.reason() == Reason::already_seeded ||
-                      cell.reason() == Reason::stale_receipt;
+    revisit(wrong, [this](Cases items, const Survey::Page& rows) {
+      const auto mend = [&](std::size_t i) {
+        const Case& item = items[i];
+        if (item.status == corrupt) return CellRequest{Op::load, target(rows[i]).value_or(0)};
+        return CellRequest{Op::renew, item.drift, item.generation.value_or(0)};
+      };
+      note_repairs(items, ask_cells(rows, mend));
     });
     for (Case& item : items_) {
       if (item.repairable && !item.sql) item.repaired = counter_.erase(item.sku).applied();

@@ -202,20 +202,33 @@ Target find_target(const sql::Database& database, const TableOptions& table,
       });
 }
 
+/// Cells that are older than the database belong to another, which the caller may have meant.
+void refuse_foreign_cells(Counter& counter, std::span<const Line> page) {
+  const std::vector<StockResult> cells = counter.peek_many(skus_of(page));
+  for (std::size_t i = 0; i < page.size(); ++i) {
+    if (cells[i].available().value_or(page[i].quantity) == page[i].quantity) continue;
+    throw ConfigError("the database is new, but the cache has other stock of " +
+                      in_quotes(page[i].sku) +
+                      "; name the right database with --db, or replace the cells with --overwrite");
+  }
+}
+
 /// The SQL half of `seed`: one transaction, or under `dry_run` only reads.
 /// REQUIRES: `stock` is sorted by SKU.
-SeededRows seed_rows(const TableOptions& table, std::span<const Line> stock,
+SeededRows seed_rows(const TableOptions& table, Counter& counter, std::span<const Line> stock,
                      const SeedOptions& options) {
   assert(std::ranges::is_sorted(stock, {}, &Line::sku));
   const sql::Database database = database_for(table);
   const Target target = find_target(database, table, options);
   if (target == Target::missing) {
+    if (!options.overwrite)
+      in_pages(stock, [&](auto page) { refuse_foreign_cells(counter, page); });
     if (options.dry_run) return {std::vector<SeededRows::Change>(stock.size()), {}};
     init(table);
   }
   if (!options.dry_run && target == Target::users && &database.dialect() == &sql::sqlite_dialect) {
     // Opening the file for writing switches it to WAL, which a seed that is refused must not do.
-    seed_rows(table, stock,
+    seed_rows(table, counter, stock,
               {.overwrite = options.overwrite, .create = options.create, .dry_run = true});
   }
 
@@ -335,7 +348,7 @@ SeedReport seed(const TableOptions& sql, Counter& counter, std::vector<Line> sto
   const std::vector<Line> sorted = detail::checked_and_sorted(std::move(stock));
   detail::database_for(sql);
   detail::Loader loader(counter, options);
-  detail::SeededRows rows = detail::seed_rows(sql, sorted, options);
+  detail::SeededRows rows = detail::seed_rows(sql, counter, sorted, options);
   if (!rows.held.empty()) return {.blocked_by_holds = std::move(rows.held)};
 
   std::optional<detail::Survey> survey;

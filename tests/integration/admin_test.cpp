@@ -161,9 +161,19 @@ TEST_CASE_FIXTURE(Shop, "a dry run counts the cells that it would load") {
   CHECK(counter.peek("A").reason() == Reason::not_seeded);
 }
 
-TEST_CASE_FIXTURE(Shop, "a new row replaces a cell left from another database") {
+TEST_CASE_FIXTURE(Shop, "a new database takes over the cells of another only if told to") {
   REQUIRE(counter.load("A", 99).applied());
-  seed({{"A", 5}});
+  for (const bool dry_run : {true, false}) {
+    const std::string message = thrown<ConfigError>([&] {
+      seed({{"A", 5}, {"0", 1}}, {.dry_run = dry_run});
+    });
+    for (const char* part : {"'A'", "--db", "--overwrite"}) CHECK(contains(message, part));
+  }
+  CHECK(counter.peek("A").available() == 99);
+  CHECK(counter.peek("0").reason() == Reason::not_seeded);
+  CHECK_THROWS_AS(audit(), ConfigError);  // there is still no table
+
+  CHECK(seed({{"A", 5}}, {.overwrite = true}).created == 1);
   CHECK(both_have("A", 5));
   REQUIRE(counter.raise_to("A", 99).applied());  // as if that seed had stopped short of the cell
   CHECK(seed({{"A", 5}}).cells_differing == 1);

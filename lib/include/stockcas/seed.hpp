@@ -30,7 +30,7 @@ struct SeedItem {
 
 struct SeedOptions {
   /// Give existing SKUs the new quantity. This does bring sold stock back. Each leaves a movement,
-  /// if the database has order tables.
+  /// if the database has order tables. A new database needs this to replace cells that exist.
   bool overwrite = false;
   /// Allow adding rows to a table of your own.
   bool create = false;

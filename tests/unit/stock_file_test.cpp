@@ -271,7 +271,7 @@ TEST_CASE("a total is told by its sum and its shape, in any language") {
   const Stock stock{{"LAMP-1", 40}, {"0072", 2}};
   for (const std::string text :
        {"sku;qty\nLAMP-1;40\n0072;2\nΣΥΝΟΛΟ;42\n", "sku;qty\nLAMP-1;40\n0072;2\nYhteensä 2;42,00\n",
-        "sku;qty\nRazem;42\nLAMP-1;40\n0072;2\n", "sku;qty\nLAMP-1;40\n;5\n0072;2\nJUMLAH:;47\n;9",
+        "sku;qty\nLAMP-1;40\n;5\n0072;2\nJUMLAH:;47\n;9",
         "sku;name;qty\nLAMP-1;Lamp;40\n0072;Bulb;2\nTOPLAM;;42\n",
         "sku;qty\nLAMP-1;40\nSubtotal;40\n0072;2\nSubtotal;2\nВсего;42\n"}) {
     CAPTURE(text);
@@ -280,18 +280,20 @@ TEST_CASE("a total is told by its sum and its shape, in any language") {
     CHECK(file.refused.empty());
     CHECK(file.warnings.size() == 1);
   }
-  for (const std::string rows :
-       {"A-1;4\nB-1;3\nИтого 1;7\nA-1;1\nИтого 2;1\nB-1;2\nA-1;4\nИтого 3;6\nВсего;14\n",
-        "Północ;7\nA-1;4\nB-1;3\nPołudnie;7\nA-1;5\nB-1;2\n"}) {
-    CHECK(stock_of("sku;qty\n" + rows, {.sum_duplicates = true}) == Stock{{"A-1", 9}, {"B-1", 5}});
-  }
+  const std::string groups = "A-1;4\nB-1;3\nИтого 1;7\nA-1;1\nИтого 2;1\nB-1;2\nA-1;4\nИтого 3;6\n";
+  CHECK(stock_of("sku;qty\n" + groups + "Всего;14\n", {.sum_duplicates = true}) ==
+        Stock{{"A-1", 9}, {"B-1", 5}});
 }
 
 TEST_CASE("a row that could be either a total or a SKU is never silently stock") {
   check_refused("sku,qty\nLAMP-1,40\n0072,2\nTOPLAM,42\n", {"line 4", "'TOPLAM'", "total"});
+  check_refused("sku,qty\nLAMP-1,40\n0072,2\nRazem,42\n", {"line 4", "'Razem'", "total"});
+  check_refused("sku,qty\nPółnoc,42\nLAMP-1,40\n0072,2\n", {"line 2", "total"});
   CHECK(stock_of("sku,qty\nLAMP-1,40\nTOPLAM,42\n0072,2\n").size() == 3);
   for (const std::string rows :
-       {"LAMP-1,40\n0072,0\nRazem,40\n", "PHONE,5\nCASE-1,2\nCASE-2,3\n"}) {
+       {"LAMP-1,40\n0072,0\nRazem,40\n", "PHONE,5\nCASE-1,2\nCASE-2,3\n",
+        "Razem,42\nLAMP-1,40\n0072,2\n", "iPhone-15,200\nCASE-1,100\nCASE-2,100\n",
+        "CASE-1,100\nCASE-2,100\nPHONE-128 Pro,200\n"}) {
     const StockFile file = read("sku,qty\n" + rows);
     CHECK(file.stock.size() == 3);
     CHECK(file.warnings.size() == 1);

@@ -188,7 +188,7 @@ class Collector {
                               "separates thousands",
                               quote(fmt::format("{},{}", cell, next)), quote(sku)));
     } else if (total == Total::likely) {
-      refuse(row, fmt::format("{} may be a total, since it adds up the rows above; remove it or, "
+      refuse(row, fmt::format("{} may be a total, since it adds up other rows; remove it or, "
                               "if it is a SKU, make it the second row",
                               quote(sku)));
     } else {

@@ -10,23 +10,26 @@ namespace {
 
 /// The kinds of character in a SKU, as bits. Capitals say nothing: codes and labels both have them.
 enum Shape : std::uint8_t {
-  code_mark = 1,  // a digit, a hyphen or the like
+  digit = 1,
   lower_case = 2,
   non_ascii = 4,
   space = 8,
   colon = 16,
   no_sku = 32,
+  joiner = 64,  // a hyphen or the like
+  code_mark = digit | joiner,
 };
 
 std::uint8_t shape_of(std::string_view sku) {
   unsigned shape = sku.empty() ? no_sku : 0;
   for (const unsigned char c : sku) {
     if (c >= 'A' && c <= 'Z') continue;
-    shape |= c >= 'a' && c <= 'z' ? lower_case
-             : c >= 0x80          ? non_ascii
-             : c == ' '           ? space
-             : c == ':'           ? colon
-                                  : code_mark;
+    shape |= c >= 'a' && c <= 'z'   ? lower_case
+             : c >= 0x80            ? non_ascii
+             : c == ' '             ? space
+             : c == ':'             ? colon
+             : c >= '0' && c <= '9' ? digit
+                                    : joiner;
   }
   return static_cast<std::uint8_t>(shape);
 }
@@ -63,14 +66,22 @@ struct Sum {
 
   /// Whether none of these rows looks like `row`.
   [[nodiscard]] bool excludes(const Figure& row) const {
-    return (row.shape & ~(shapes | code_mark)) != 0 ||
-           (row.is_word() && words == 0 && row.filled_cells < fewest_cells);
+    return (row.shape & ~(shapes | code_mark)) != 0 || is_sparse(row);
+  }
+  /// Whether it takes more than small letters or a space to tell `row` from them. A list may well
+  /// have one `Phone` or `iPhone-15` among its codes.
+  [[nodiscard]] bool is_label(const Figure& row) const {
+    return (row.shape & joiner) == 0 &&
+           ((row.shape & ~shapes & (non_ascii | colon)) != 0 || is_sparse(row));
+  }
+  [[nodiscard]] bool is_sparse(const Figure& row) const {
+    return row.is_word() && words == 0 && row.filled_cells < fewest_cells;
   }
 };
 
-/// Finds the totals that come after their rows. `word_at_end` is the verdict on a last row that
-/// differs only in being a word where most are codes, which a real SKU may well be.
-std::map<std::size_t, Total> totals_after(const std::deque<Figure>& rows, Total word_at_end) {
+/// Finds the totals that come after their rows. The last one decides for all: it gets the verdict
+/// `label` if it is clearly one, and `word` if it is only a word among codes, as a SKU may be.
+std::map<std::size_t, Total> totals_after(const std::deque<Figure>& rows, Total label, Total word) {
   Sum group, stock, all;  // `all` is for when a real SKU has matched a sum by chance.
   std::vector<const Figure*> sums;
   const Figure* last = nullptr;
@@ -79,7 +90,7 @@ std::map<std::size_t, Total> totals_after(const std::deque<Figure>& rows, Total 
     const bool has_sku = row.shape != no_sku;
     const Sum* sum = stock.gives(row) ? &stock : group.gives(row) ? &group : &all;
     if (has_sku) last = &row;
-    if (row.known_total || (row.shape != code_mark && sum->gives(row))) {
+    if (row.known_total || ((row.shape == 0 || (row.shape & ~code_mark) != 0) && sum->gives(row))) {
       if (has_sku) sums.push_back(&row);
       several_terms |= has_sku && sum->gives(row) && sum->terms > 1;
       group = {};
@@ -92,14 +103,13 @@ std::map<std::size_t, Total> totals_after(const std::deque<Figure>& rows, Total 
 
   // A file that has subtotals also ends with one, or with a total.
   if (sums.empty() || sums.back() != last) return {};
+  const Total verdict = last->known_total || stock.is_label(*last) ? label : word;
   std::map<std::size_t, Total> totals;
   for (const Figure* row : sums) {
-    if (row->known_total) continue;
-    if (stock.excludes(*row)) {
-      totals[row->line] = several_terms ? Total::certain : Total::possible;
-    } else if (row == last && row->is_word() && 2 * stock.words < stock.rows) {
-      totals[row->line] = several_terms ? word_at_end : Total::possible;
-    }
+    const bool lone_word = row == last && row->is_word() && 2 * stock.words < stock.rows;
+    if (row->known_total || !(stock.excludes(*row) || lone_word)) continue;
+    const bool unsure = !several_terms || (row->shape & joiner) != 0;
+    totals[row->line] = unsure ? Total::possible : verdict;
   }
   return totals;
 }
@@ -118,10 +128,11 @@ std::map<std::size_t, Total> find_totals(std::string_view text, const Header& he
     figures.push_back({static_cast<double>(units), static_cast<std::uint32_t>(row->line),
                        static_cast<std::uint16_t>(filled), shape_of(sku), is_total(sku)});
   }
-  if (auto totals = totals_after(figures, Total::likely); !totals.empty()) return totals;
+  if (auto totals = totals_after(figures, Total::certain, Total::likely); !totals.empty())
+    return totals;
   // Few reports put totals first, but many lists start with their largest item.
   std::ranges::reverse(figures);
-  return totals_after(figures, Total::possible);
+  return totals_after(figures, Total::likely, Total::possible);
 }
 
 }  // namespace stockctl

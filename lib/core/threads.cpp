@@ -101,7 +101,8 @@ void ForkGuard::enter() {
   }
   if (inherited()) {
     throw std::logic_error(
-        "this stockcas object was in use before fork(); construct a new one in the child");
+        "this stockcas object was in use before fork(); fork before its first call, or (but for "
+        "a SQLite file) construct a new one in the child");
   }
   [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
   started_in_ = fork_depth.load();

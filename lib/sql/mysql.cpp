@@ -237,8 +237,11 @@ class Mysql final : public Connection {
                             ? Error(Fault::misconfigured,
                                     "MySQL: TLS was asked for, but the server does not offer it")
                             : Error(Fault::unavailable, std::string("MySQL: ") + mysql_error(db()));
-    // A refusal of the server's own, such as that of a wrong password, does not lead to a ban.
-    if (greeted && is_client_error(mysql_errno(db()))) turn.failed(error);
+    // Trouble with TLS lasts until somebody mends it. A lost connection may be over at any moment,
+    // and a refusal of the server's own, such as that of a wrong password, does not lead to a ban.
+    const bool over_tls =
+        error.fault == Fault::misconfigured || mysql_errno(db()) == CR_SSL_CONNECTION_ERROR;
+    if (greeted && over_tls) turn.failed(error);
     throw Error(error);
   }
 

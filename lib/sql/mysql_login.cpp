@@ -217,6 +217,11 @@ HandshakeTurn::HandshakeTurn(const std::string& subject, std::chrono::millisecon
     std::this_thread::sleep_for(detail::pause(Backoff{}, 1));
   }
   if (pread(file_, &trouble_, sizeof trouble_, 0) != sizeof trouble_) return;
+  // Somebody is finding out whether the trouble is over. If it is, the file is emptied.
+  while (trouble_.on_trial && detail::Clock::now() < std::min(trouble_.until, give_up)) {
+    std::this_thread::sleep_for(detail::pause(Backoff{}, 0));
+    if (pread(file_, &trouble_, sizeof trouble_, 0) != sizeof trouble_) return;
+  }
   const auto left = std::chrono::ceil<std::chrono::seconds>(trouble_.until - detail::Clock::now());
   if (left.count() > 0) {
     leave();
@@ -225,11 +230,12 @@ HandshakeTurn::HandshakeTurn(const std::string& subject, std::chrono::millisecon
                                     " is removed)");
   }
   trouble_.pause += trouble_.pause / 2;
-  start_pause();  // for everybody else, while we try
+  trouble_.on_trial = true;
+  start_pause(std::max(trouble_.pause, patience));  // for everybody else, while we try
 }
 
 HandshakeTurn::~HandshakeTurn() {
-  if (!failed_) shm_unlink(name_.c_str());
+  if (!failed_ && ftruncate(file_, 0) == 0) shm_unlink(name_.c_str());
   leave();
 }
 
@@ -238,11 +244,12 @@ void HandshakeTurn::failed(const Error& error) {
   trouble_.fault = error.fault;
   const std::string_view message = error.what();
   trouble_.message[message.copy(trouble_.message, sizeof trouble_.message - 1)] = 0;
-  start_pause();
+  trouble_.on_trial = false;
+  start_pause(trouble_.pause);
 }
 
-void HandshakeTurn::start_pause() {
-  trouble_.until = detail::Clock::now() + trouble_.pause;
+void HandshakeTurn::start_pause(std::chrono::milliseconds length) {
+  trouble_.until = detail::Clock::now() + length;
   [[maybe_unused]] const ssize_t written = pwrite(file_, &trouble_, sizeof trouble_, 0);
 }
 

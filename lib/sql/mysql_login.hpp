@@ -64,8 +64,8 @@ class MysqlTls {
 /// After 100 broken handshakes in a row (`max_connect_errors`), a server bans the client's whole
 /// machine until an admin steps in. The count never decays, so pauses within each process would
 /// only put the ban off. Instead the processes take turns through a shared memory file. Eight
-/// handshakes may run at once, and after one has failed, each pause is half as long again as the
-/// last. That comes to fewer than 60 in a year.
+/// handshakes may run at once, and after one has failed over TLS, each pause is half as long again
+/// as the last. That comes to fewer than 60 in a year.
 class HandshakeTurn {
  public:
   /// `subject` names the server and the settings. During a pause, throws the last failure.
@@ -79,7 +79,7 @@ class HandshakeTurn {
 
  private:
   bool lock(short type, off_t first, off_t count) const;
-  void start_pause();
+  void start_pause(std::chrono::milliseconds length);
   void leave() const;
 
   std::string name_;
@@ -88,6 +88,7 @@ class HandshakeTurn {
   struct Trouble {
     std::chrono::milliseconds pause{100};
     detail::Deadline until;  // the steady clock is the same for all processes
+    bool on_trial = false;
     Fault fault{};
     char message[400]{};
   } trouble_;

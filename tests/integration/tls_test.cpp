@@ -232,12 +232,12 @@ TEST_CASE_FIXTURE(TlsHome, "a wrong CA file does not get the host banned, and a 
   CHECK(failure().empty());
 }
 
-TEST_CASE_FIXTURE(TlsHome, "a MySQL client tries again by itself after failed handshakes") {
+TEST_CASE_FIXTURE(TlsHome, "a MySQL client does not pause after handshakes that were only cut") {
   Proxy proxy(mysql_without_tls().address());
   proxy.script([](auto) { return Fate::cut_request; });
   for (int i = 0; i < 3; ++i) CHECK(connection_to(proxy.address(), "skip-ssl") == "error");
   proxy.script(nullptr);
-  CHECK(eventually([&] { return connection_to(proxy.address(), "skip-ssl") == "plain"; }));
+  CHECK(connection_to(proxy.address(), "skip-ssl") == "plain");
 }
 
 TEST_SUITE_END();

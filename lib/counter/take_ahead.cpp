@@ -76,7 +76,7 @@ void TakeAhead::take(std::string_view sku, Quantity quantity, CallTimes times,
 }
 
 /// Takes `quantity` for the caller, and `extra` for the block.
-void TakeAhead::fetch(std::string sku, Quantity quantity, Quantity extra, CallTimes times,
+void TakeAhead::fetch(const std::string& sku, Quantity quantity, Quantity extra, CallTimes times,
                       std::function<void(TakeResult)> done, Recipient recipient) {
   const auto fetched = [=, this, done = std::move(done)](TakeResult result) {
     if (result.reason() == Reason::insufficient && extra > 0) {

@@ -47,7 +47,7 @@ class TakeAhead {
 
   using Lock = std::unique_lock<std::mutex>;
 
-  void fetch(std::string sku, Quantity quantity, Quantity extra, CallTimes times,
+  void fetch(const std::string& sku, Quantity quantity, Quantity extra, CallTimes times,
              std::function<void(TakeResult)> done, Recipient recipient);
   void retire(const std::string& sku, Block& block);
   void send_returns(Lock& lock);

@@ -51,12 +51,6 @@ void Admission::put_back() noexcept {
 struct Gate::Impl {
   ~Impl() { keeper->stop(); }
 
-  void admit(std::vector<Line> cart, std::string_view order_id, const CallOptions& call,
-             std::function<void(Admission)> done, detail::Recipient recipient) const {
-    if (!order_id.empty()) detail::require_id("order id", order_id);
-    keeper->admit(detail::merged(std::move(cart)), order_id, call, std::move(done), recipient);
-  }
-
   const std::shared_ptr<detail::Gatekeeper> keeper;
   detail::ForkGuard& fork = keeper->fork;
 };
@@ -70,9 +64,7 @@ Gate::Gate(GateOptions options) {
 }
 
 Admission Gate::admit(std::vector<Line> cart, std::string_view order_id, CallOptions call) {
-  return detail::wait_for<Admission>([&](auto done) {
-    detail::usable(impl_).admit(std::move(cart), order_id, call, done, detail::Recipient::library);
-  });
+  return detail::usable(impl_).keeper->admit(std::move(cart), order_id, call);
 }
 
 Admission Gate::admit(std::vector<Line> cart, CallOptions call) {
@@ -82,8 +74,7 @@ Admission Gate::admit(std::vector<Line> cart, CallOptions call) {
 void Gate::async_admit(std::vector<Line> cart, std::string_view order_id, CallOptions call,
                        std::function<void(Admission)> done) {
   detail::require_callback(done);
-  detail::usable(impl_).admit(std::move(cart), order_id, call, std::move(done),
-                              detail::Recipient::user);
+  detail::usable(impl_).keeper->async_admit(std::move(cart), order_id, call, std::move(done));
 }
 
 std::vector<StockResult> Gate::peek_many(const std::vector<std::string>& skus, CallOptions call) {

@@ -4,6 +4,7 @@
 #include <limits>
 #include <thread>
 
+#include "core/require.hpp"
 #include "counter/receipts.hpp"
 
 namespace stockcas::detail {
@@ -43,28 +44,33 @@ Outcome source_failure(const Outcome& cause) {
 
 /// One call of `admit`. It is in one step at a time, so it needs no lock.
 struct Gatekeeper::Call {
-  Call(Gatekeeper& gate, CallTimes times) : gate(gate), times(times) { ++gate.live_calls_; }
-  ~Call() {
-    if (done) {  // a step threw, which only a lack of memory can cause
-      Admission failure(out_of_memory());
-      gate.count(failure, *this);
-      call_guarded(done, std::move(failure), gate.cache_.options().log);
-    }
-    --gate.live_calls_;
-  }
-
   [[nodiscard]] bool has(CartItem::State state) const {
     return std::ranges::find(items, state, &CartItem::state) != items.end();
   }
 
-  Gatekeeper& gate;
+  /// Ends the call, which may be gone by the time this returns.
+  void answer(Admission admission) { std::exchange(done, nullptr)(std::move(admission)); }
+
+  /// The source could not be read, or the call cannot wait any longer.
+  void give_up(const Outcome& cause) {
+    const bool outlasted = waited && cause.reason() == Reason::timed_out;
+    answer(Admission(outlasted ? refused(Reason::contended) : source_failure(cause)));
+  }
+
+  /// A step can throw only for lack of memory, and only before it has started the next.
+  template <class Step>
+  void guard(Step step) {
+    if (!try_to_allocate(step)) answer(Admission(out_of_memory()));
+  }
+
+  const std::shared_ptr<Gatekeeper> gate;
   const CallTimes times;
-  std::vector<CartItem> items;
-  std::string order_id;
+  const std::string order_id;
+  std::vector<CartItem> items{};
   std::atomic<std::size_t> takes_out{0};
   bool waited = false;
-  std::function<void(Admission)> done;
-  Recipient recipient = Recipient::library;
+  std::function<void(Admission)> done{};
+  std::function<void(Admission)> callback{};  // the user's, if the call is asynchronous
 };
 
 struct Gatekeeper::Beat final : Metronome::Worker {
@@ -82,158 +88,152 @@ Gatekeeper::Gatekeeper(GateOptions options)
                  [] { return std::make_unique<Beat>(); }),
       intake_(cache_.options().max_pending) {}
 
-void Gatekeeper::admit(std::vector<Line> cart, std::string_view order_id,
-                       const CallOptions& options, std::function<void(Admission)> done,
-                       Recipient recipient) {
-  keep_healing();
-  const auto call = std::make_shared<Call>(*this, times(options));
-  call->order_id = order_id;
-  call->items.reserve(cart.size());
-  for (Line& line : cart) {
-    healer_.check(line.sku, selling_check, call->times.made);
-    // A crowd that is known to be too late does not even reach the cache.
-    const bool gone = source_.rules_out(line, call->times.made - freshness);
-    call->items.push_back({std::move(line), gone ? CartItem::empty : CartItem::wanted});
-  }
-
-  std::unique_lock lock = lock_briefly(mutex_);
-  const std::optional<Reason> full = intake_.admit();
-  lock.unlock();
-  call->done = std::move(done);
-  call->recipient = recipient;
-  try {
-    if (full) return hand_over(call, Admission(refused(*full)));
-    call->has(CartItem::empty) ? consult(call) : take(call);
-  } catch (const std::bad_alloc&) {
-    // The call's destructor answers it.
-  }
+Admission Gatekeeper::admit(std::vector<Line> cart, std::string_view order_id,
+                            const CallOptions& options) {
+  require_may_block();
+  Call call{shared_from_this(), times(options), std::string(order_id)};
+  if (const auto refusal = enter(call, std::move(cart))) return Admission(refused(*refusal));
+  return leave(call, wait_for<Admission>([&](auto done) { start(call, done); }));
 }
 
-/// Takes all the lines at once. A call that has waited first tries only those it waited for.
-void Gatekeeper::take(const CallPtr& call) {
-  const CartItem::State next = call->has(CartItem::empty) ? CartItem::empty : CartItem::wanted;
-  const Deadline now = Clock::now();
-  call->takes_out = 1;  // this loop's own, so that the call cannot move on beneath it
-  for (CartItem& item : call->items) {
-    if (item.state != next) continue;
-    ++call->takes_out;
-    cache_.submit(item.line.sku, {Op::take, item.line.quantity},
-                  {now, halfway(now, call->times.deadline)},
-                  [call, &item](const TakeResult& result) {
-                    item.state = state_after_take(item, result.reason());
-                    item.generation = Receipts::generation(result);
-                    if (--call->takes_out == 0) call->gate.after_takes(call);
-                  });
-  }
-  if (--call->takes_out == 0) after_takes(call);
-}
-
-void Gatekeeper::after_takes(const CallPtr& call) {
-  if (call->has(CartItem::empty)) {
-    put_back(call->items);  // two carts must never wait for each other's units
-    return consult(call);
-  }
-  if (call->has(CartItem::wanted)) return take(call);
-  if (call->has(CartItem::missing) || call->has(CartItem::uncached)) return consult(call);
-  answer(call, Admission(applied()));
-}
-
-/// Asks the source about the lines that the cache did not admit.
-void Gatekeeper::consult(const CallPtr& call) {
-  const Deadline now = Clock::now();
-  if (now >= call->times.deadline && !call->waited) {
-    return answer(call, Admission(refused(Reason::timed_out)));
-  }
-  // A cell is loaded only from a new figure, because it goes on from there for everybody.
-  Deadline since = call->times.made;
-  if (!call->has(CartItem::missing)) since -= freshness;
-  if (call->waited) since = std::max(since, now - waiting_freshness);
-
-  Question question{{}, since, call->order_id};
-  std::vector<CartItem*> items;
-  for (CartItem& item : call->items) {
-    if (item.state == CartItem::wanted || item.state == CartItem::taken) continue;
-    question.lines.push_back(item.line);
-    items.push_back(&item);
-  }
-  source_.ask(std::move(question), call->times.deadline,
-              [call, items = std::move(items)](const Reading& reading) {
-                call->gate.after_reading(call, items, reading);
-              });
-}
-
-void Gatekeeper::after_reading(const CallPtr& call, std::span<CartItem* const> items,
-                               const Reading& reading) {
-  if (!reading.applied()) return give_up(call, reading);
-  if (reading.order_exists) {
-    Admission replay(applied());
-    replay.replay_ = true;
-    return answer(call, std::move(replay));
-  }
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    const std::optional<Quantity> stock = reading.stock[i];
-    if (covers(stock, items[i]->line)) continue;
-    Admission refusal(refused(stock ? Reason::insufficient : Reason::not_seeded), stock);
-    refusal.sku_ = items[i]->line.sku;
-    return answer(call, std::move(refusal));
-  }
-
-  // The source has enough of everything.
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    CartItem& item = *items[i];
-    if (item.state == CartItem::empty) healer_.watch(item.line.sku);  // the units may have leaked
-    if (item.state != CartItem::missing) continue;
-    healer_.load(item.line.sku, reading.stock[i].value_or(0));
-    item.state = CartItem::wanted;
-    item.loaded = true;
-  }
-  if (call->has(CartItem::empty)) return wait(call);
-  if (call->has(CartItem::wanted)) return take(call);
-  answer(call, Admission(applied()));
-}
-
-/// Other buyers have the units. They will buy them or put them back, or else the healer will.
-void Gatekeeper::wait(const CallPtr& call) {
-  call->waited = true;
-  metronome_.submit(0, {}, call->times.deadline, [call](const Outcome& beat) {
-    if (beat.applied()) return call->gate.take(call);
-    call->gate.give_up(call, beat);
+void Gatekeeper::async_admit(std::vector<Line> cart, std::string_view order_id,
+                             const CallOptions& options, std::function<void(Admission)> done) {
+  const std::shared_ptr<Call> call(
+      new Call{shared_from_this(), times(options), std::string(order_id)});
+  call->callback = std::move(done);
+  // The callback may be put off behind other work. It keeps the call, so that `stop` waits for it.
+  const auto hand_over = [call](Admission admission) {
+    run_inline([call, kept = std::make_shared<Admission>(std::move(admission))] {
+      deliver([call](Admission answer) { call->callback(std::move(answer)); }, std::move(*kept),
+              call->gate->cache_.options().log);
+    });
+  };
+  const std::optional<Reason> refusal = enter(*call, std::move(cart));
+  if (refusal) return hand_over(Admission(refused(*refusal)));
+  start(*call, [call, hand_over](Admission admission) {
+    hand_over(call->gate->leave(*call, std::move(admission)));
   });
 }
 
-/// Answers a call for which the source could not be read, or that cannot wait any longer.
-void Gatekeeper::give_up(const CallPtr& call, const Outcome& cause) {
-  const bool outlasted = call->waited && cause.reason() == Reason::timed_out;
-  answer(call, Admission(outlasted ? refused(Reason::contended) : source_failure(cause)));
-}
-
-void Gatekeeper::answer(const CallPtr& call, Admission admission) {
-  if (!admission.applied() || admission.replay()) {
-    put_back(call->items);
-    call->items.clear();
+std::optional<Reason> Gatekeeper::enter(Call& call, std::vector<Line> cart) {
+  if (!call.order_id.empty()) require_id("order id", call.order_id);
+  for (Line& line : merged(std::move(cart))) {
+    healer_.check(line.sku, selling_check, call.times.made);
+    // A crowd that is known to be too late does not even reach the cache.
+    const bool gone = source_.rules_out(line, call.times.made - freshness);
+    call.items.push_back({std::move(line), gone ? CartItem::empty : CartItem::wanted});
   }
-  count(admission, *call);
-  admission.items_ = std::move(call->items);
-  if (!admission.items_.empty()) admission.gate_ = weak_from_this();
-  hand_over(call, std::move(admission));
+  keep_healing();
+  const std::unique_lock lock = lock_briefly(mutex_);
+  return intake_.admit();
 }
 
-void Gatekeeper::count(const Admission& admission, const Call& call) {
+Admission Gatekeeper::leave(Call& call, Admission admission) {
+  const bool holds_units = admission.applied() && !admission.replay();
+  const bool uncached = holds_units && call.has(CartItem::uncached);
+  if (holds_units) {
+    admission.items_ = std::move(call.items);
+    admission.gate_ = weak_from_this();
+  } else {
+    put_back(call.items);
+  }
   const Clock::duration latency = Clock::now() - call.times.made;
   const std::unique_lock lock = lock_briefly(mutex_);
   intake_.answered(admission, latency);
   replays_ += admission.replay();
-  uncached_ += call.has(CartItem::uncached);
+  uncached_ += uncached;
+  return admission;
 }
 
-void Gatekeeper::hand_over(const CallPtr& call, Admission admission) {
-  auto done = std::exchange(call->done, nullptr);
-  if (call->recipient == Recipient::library) return done(std::move(admission));
-  // A user's callback may be put off. It keeps the call alive, so that `stop` waits for it.
-  const auto kept = std::make_shared<Admission>(std::move(admission));
-  run_inline([call, kept, done = std::move(done)] {
-    deliver([call, done](Admission answer) { done(std::move(answer)); }, std::move(*kept),
-            call->gate.cache_.options().log);
+void Gatekeeper::start(Call& call, std::function<void(Admission)> done) {
+  call.done = std::move(done);
+  call.has(CartItem::empty) ? after_takes(call) : take(call);
+}
+
+/// Takes all the lines at once. A call that has waited first tries only those it waited for.
+void Gatekeeper::take(Call& call) {
+  const CartItem::State next = call.has(CartItem::empty) ? CartItem::empty : CartItem::wanted;
+  const Deadline now = Clock::now();
+  call.takes_out = 1;  // this loop's own, so that the call cannot move on beneath it
+  for (CartItem& item : call.items) {
+    if (item.state != next) continue;
+    ++call.takes_out;
+    cache_.submit(item.line.sku, {Op::take, item.line.quantity},
+                  {now, halfway(now, call.times.deadline)},
+                  [&call, &item](const TakeResult& result) {
+                    item.state = state_after_take(item, result.reason());
+                    item.generation = Receipts::generation(result);
+                    if (--call.takes_out == 0) call.gate->after_takes(call);
+                  });
+  }
+  if (--call.takes_out == 0) after_takes(call);
+}
+
+void Gatekeeper::after_takes(Call& call) {
+  if (call.has(CartItem::empty)) {
+    put_back(call.items);  // two carts must never wait for each other's units
+  } else if (call.has(CartItem::wanted)) {
+    return take(call);
+  } else if (!call.has(CartItem::missing) && !call.has(CartItem::uncached)) {
+    return call.answer(Admission(applied()));
+  }
+  call.guard([&] { consult(call); });
+}
+
+/// Asks the source about the lines that the cache did not admit.
+void Gatekeeper::consult(Call& call) {
+  const Deadline now = Clock::now();
+  if (now >= call.times.deadline && !call.waited) {
+    return call.answer(Admission(refused(Reason::timed_out)));
+  }
+  // A cell is loaded only from a new figure, because it goes on from there for everybody.
+  Deadline since = call.times.made;
+  if (!call.has(CartItem::missing)) since -= freshness;
+  if (call.waited) since = std::max(since, now - waiting_freshness);
+
+  Question question{{}, since, call.order_id};
+  for (const CartItem& item : call.items) {
+    if (item.in_question()) question.lines.push_back(item.line);
+  }
+  source_.ask(std::move(question), call.times.deadline, [&call](const Reading& reading) {
+    call.guard([&] { call.gate->after_reading(call, reading); });
+  });
+}
+
+void Gatekeeper::after_reading(Call& call, const Reading& reading) {
+  if (!reading.applied()) return call.give_up(reading);
+  if (reading.order_exists) {
+    Admission replay(applied());
+    replay.replay_ = true;
+    return call.answer(std::move(replay));
+  }
+  auto figure = reading.stock.begin();
+  for (CartItem& item : call.items) {
+    if (!item.in_question()) continue;
+    const std::optional<Quantity> stock = *figure++;
+    if (!covers(stock, item.line)) {
+      Admission refusal(refused(stock ? Reason::insufficient : Reason::not_seeded), stock);
+      refusal.sku_ = item.line.sku;
+      return call.answer(std::move(refusal));
+    }
+    if (item.state == CartItem::empty) healer_.watch(item.line.sku);  // the units may have leaked
+    if (item.state == CartItem::missing) {
+      healer_.load(item.line.sku, stock.value_or(0));
+      item.state = CartItem::wanted;
+      item.loaded = true;
+    }
+  }
+  if (call.has(CartItem::empty)) return wait(call);
+  if (call.has(CartItem::wanted)) return take(call);
+  call.answer(Admission(applied()));
+}
+
+/// Other buyers have the units. They will buy them or put them back, or else the healer will.
+void Gatekeeper::wait(Call& call) {
+  call.waited = true;
+  metronome_.submit(0, {}, call.times.deadline, [&call](const Outcome& beat) {
+    if (beat.applied()) return call.gate->take(call);
+    call.give_up(beat);
   });
 }
 
@@ -371,9 +371,9 @@ void Gatekeeper::stop() {
   intake_.close();
   lock.unlock();
   metronome_.stop();
-  // The calls under way may still have units to put back, so the cache stays open for them.
+  // Each call under way shares this object. It may have units to put back, so the cache stays open.
   const Deadline cutoff = Clock::now() + shutdown_grace;
-  while (live_calls_ > 0 && Clock::now() < cutoff) {
+  while (weak_from_this().use_count() > 1 && Clock::now() < cutoff) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   source_.stop();

@@ -25,14 +25,17 @@ struct CartItem {
     uncached,  ///< The cache has failed, so the source's word will do.
   };
 
+  /// Only the source can say whether this line may be sold.
+  [[nodiscard]] bool in_question() const { return state != wanted && state != taken; }
+
   Line line;
   State state = wanted;
   bool loaded = false;           ///< We have already tried to create the cell.
   std::uint64_t generation = 0;  ///< Of the cell that the units were taken from.
 };
 
-/// The inside of a Gate, which admissions share by a weak pointer. The cache may admit a cart, but
-/// only the source may refuse one:
+/// The inside of a Gate, which its calls share, and its admissions know by a weak pointer. The
+/// cache may admit a cart, but only the source may refuse one:
 ///
 ///     admit -> take ---- every line was taken -----------------------> admitted
 ///               ^  '---> consult the source -- it has too few -------> refused, or a replay
@@ -40,14 +43,14 @@ struct CartItem {
 ///               |<-- load <--'  |              the cell is missing
 ///               '--- wait <-----'              the units are with other buyers
 ///
-/// Thread-safe. The Gate checks the arguments.
+/// Thread-safe.
 class Gatekeeper : public std::enable_shared_from_this<Gatekeeper> {
  public:
   explicit Gatekeeper(GateOptions options);
 
-  /// REQUIRES: no SKU is in the cart twice.
-  void admit(std::vector<Line> cart, std::string_view order_id, const CallOptions& options,
-             std::function<void(Admission)> done, Recipient recipient);
+  Admission admit(std::vector<Line> cart, std::string_view order_id, const CallOptions& options);
+  void async_admit(std::vector<Line> cart, std::string_view order_id, const CallOptions& options,
+                   std::function<void(Admission)> done);
   /// Returns the units of the items that are `taken`, which become `wanted`.
   void put_back(std::span<CartItem> items);
   /// The shop's transaction has found too few for this item.
@@ -66,21 +69,22 @@ class Gatekeeper : public std::enable_shared_from_this<Gatekeeper> {
 
  private:
   struct Call;
-  using CallPtr = std::shared_ptr<Call>;
   /// Answers whatever is submitted to it at its next beat.
   using Metronome = Dispatcher<int, std::monostate, Outcome>;
   struct Beat;
 
-  // The steps of a call. Each ends by starting another, or by `answer`.
-  void take(const CallPtr& call);
-  void after_takes(const CallPtr& call);
-  void consult(const CallPtr& call);
-  void after_reading(const CallPtr& call, std::span<CartItem* const> items, const Reading& reading);
-  void wait(const CallPtr& call);
-  void give_up(const CallPtr& call, const Outcome& cause);
-  void answer(const CallPtr& call, Admission admission);
-  void count(const Admission& admission, const Call& call);
-  static void hand_over(const CallPtr& call, Admission admission);
+  /// Nothing if the call may start, and it is then counted as pending. Otherwise its refusal.
+  std::optional<Reason> enter(Call& call, std::vector<Line> cart);
+  /// Counts a call that has entered, and gives its units to the admission or puts them back.
+  Admission leave(Call& call, Admission admission);
+
+  // The steps between the two. Each ends by starting another, or by answering the call.
+  void start(Call& call, std::function<void(Admission)> done);
+  void take(Call& call);
+  void after_takes(Call& call);
+  void consult(Call& call);
+  void after_reading(Call& call, const Reading& reading);
+  void wait(Call& call);
 
   /// Keeps the metronome going, and gives the healer its rounds.
   void keep_healing();
@@ -95,8 +99,7 @@ class Gatekeeper : public std::enable_shared_from_this<Gatekeeper> {
   SourceReader source_;
   Metronome metronome_;
   std::atomic<bool> healing_{false};
-  Deadline next_round_;                     // the metronome's own
-  std::atomic<std::size_t> live_calls_{0};  // until their callbacks have returned
+  Deadline next_round_;  // the metronome's own
 
   mutable std::mutex mutex_;
   Intake intake_;

@@ -91,8 +91,11 @@ TEST_CASE_FIXTURE(GatedShop, "a buyer waits while the last unit is with another"
     CHECK(retry.get().replay());
   }
   SUBCASE("and is answered if the gate is destroyed") {
+    auto blocked = std::async(std::launch::async, [&] { return gate.admit({{"A", 1}}); });
+    REQUIRE(eventually([&] { return gate.stats().calls.pending == 2; }));
     gate = open();
     CHECK(second.get().reason() == Reason::shutting_down);
+    CHECK(blocked.get().reason() == Reason::shutting_down);
   }
 }
 

@@ -10,7 +10,10 @@ std::vector<CellWrite> corrections(std::span<const Takes> takes, const Plan& pla
     return row == plan.after.stock.end() ? 0 : std::max<Quantity>(row->second, 0);
   };
   std::vector<CellWrite> writes;
-  std::map<std::string, Quantity> owed = plan.changes.stock_deltas();
+  std::map<std::string, Quantity> owed;
+  for (Line& delta : plan.changes.stock_deltas()) {
+    owed.emplace_hint(owed.end(), std::move(delta.sku), delta.quantity);
+  }
   std::map<std::string, Quantity> ceilings;
   for (std::size_t i = 0; i < takes.size(); ++i) {
     const auto& [command, undo, rerun] = takes[i];
@@ -58,27 +61,25 @@ void Cells::write(const CellWrite& write) {
     return send(write);
   }
   idle_ = false;
-  const auto [entry, was_quiet] = held_back_.try_emplace(write.sku);
+  const auto [entry, is_first] = held_back_.try_emplace(write.sku, write);
+  if (is_first) return;
   Quantity sum = 0;
-  if (was_quiet || __builtin_add_overflow(entry->second, write.request.quantity, &sum)) {
+  if (__builtin_add_overflow(entry->second.request.quantity, write.request.quantity, &sum)) {
     return send(write);
   }
-  entry->second = sum;
+  entry->second.request.quantity = sum;
+  entry->second.left_in_sql = write.left_in_sql;
 }
 
 void Cells::flush(const std::string& sku) {
   if (idle_) return;
   const std::lock_guard lock(mutex_);
-  const auto entry = held_back_.find(sku);
-  if (entry == held_back_.end() || entry->second == 0) return;
-  send({sku, {Op::deduct, std::exchange(entry->second, 0)}});
+  if (const auto entry = held_back_.extract(sku)) send(entry.mapped());
 }
 
-/// A SKU that had nothing held back has gone quiet, so its next deduction is sent at once.
 void Cells::flush_all() {
   const std::lock_guard lock(mutex_);
-  std::erase_if(held_back_, [](const auto& entry) { return entry.second == 0; });
-  for (const auto& [sku, units] : held_back_) flush(sku);
+  for (const auto& [sku, write] : std::exchange(held_back_, {})) send(write);
   idle_ = held_back_.empty();
 }
 

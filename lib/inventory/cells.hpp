@@ -39,7 +39,7 @@ std::vector<CellWrite> corrections(std::span<const Takes> takes, const Plan& pla
 /// sale or refusal. With no cache, it does nothing. Thread-safe.
 class Cells {
  public:
-  /// A busy SKU's deductions are held back for this long and sent as one, because the processes of
+  /// Deductions are held back for up to this long, and each SKU's are sent as one. The processes of
   /// a fleet would otherwise spend their time racing for its cell.
   static constexpr std::chrono::milliseconds longest_delay{100};
 
@@ -70,8 +70,8 @@ class Cells {
 
   // Held while sending, so that nobody overtakes a deduction. A callback may run inside that.
   std::recursive_mutex mutex_;
-  StringMap<Quantity> held_back_;  // has an entry for each SKU with a recent deduction
-  std::atomic<bool> idle_{true};   // `held_back_` is empty, so a sold-out crowd needs no lock
+  StringMap<CellWrite> held_back_;
+  std::atomic<bool> idle_{true};  // `held_back_` is empty, so a sold-out crowd needs no lock
   bool holds_back_ = true;
 };
 

@@ -189,8 +189,6 @@ Command restock_command(std::string_view id, std::vector<Line> lines, std::size_
 
 Command count_command(std::string_view id, std::vector<Line> on_hand, std::optional<Time> as_of,
                       DryRun dry_run) {
-  require_argument(as_of < std::chrono::system_clock::now() + std::chrono::seconds(5),
-                   "a count cannot be for a moment in the future");
   if (as_of) as_of = std::chrono::floor<milliseconds>(*as_of);
   return {.action = Action::count,
           .adjustment_id = checked_id("count id", id),

@@ -42,15 +42,14 @@ Scope CommitWorker::scope_of(Calls& batch) {
 }
 
 void CommitWorker::serve(Calls& batch) {
-  const Lane::Kind kind = batch.key().kind;
-  if (kind == Lane::Kind::blocked) {
+  if (batch.key().kind == Lane::Kind::blocked) {
     return batch.key().sku.empty() ? poll_locked_orders(batch) : poll_locked_row(batch);
   }
-  auto* last = kind <= Lane::Kind::confirms ? &shared_.last.at(static_cast<int>(kind)) : nullptr;
-  if (last != nullptr) wait_for_returning_callers(batch, *last);
+  const bool in_shared_lane = batch.key() == Lane();
+  if (in_shared_lane) wait_for_returning_callers(batch);
   const Deadline began = Clock::now();
   if (const auto error = transact(batch)) recover(batch, *error);
-  if (last != nullptr) *last = {Clock::now(), Clock::now() - began, batch.size()};
+  if (in_shared_lane) shared_.last = {Clock::now(), Clock::now() - began, batch.size()};
 
   for (std::size_t i = 0; i < batch.size(); ++i) {
     if (auto lane = std::exchange(batch[i].belongs_in, {})) batch.move(i, std::move(*lane));
@@ -63,10 +62,9 @@ void CommitWorker::serve(Calls& batch) {
 /// In a crowd, the threads that were just answered come straight back with their next orders.
 /// Starting without them would split the process into two groups that take turns, and so double the
 /// transactions. The wait is a small share of what a transaction takes.
-void CommitWorker::wait_for_returning_callers(Calls& batch,
-                                              const CommitContext::LastTransaction& last) {
+void CommitWorker::wait_for_returning_callers(Calls& batch) const {
   using namespace std::chrono_literals;
-  const auto& [ended, took, calls] = last;
+  const auto& [ended, took, calls] = shared_.last;
   if (calls > 24) return;  // a large batch has shared its costs well enough
   const Deadline give_up = ended + std::min<Clock::duration>(took / 8, 2ms);
   while (batch.size() < max_commands && Clock::now() < give_up) {
@@ -159,7 +157,7 @@ void CommitWorker::set_aside(Calls& batch) {
   }
 }
 
-/// False if nothing was written, because no guess could be made or it was wrong.
+/// False if no guess could be made. Throws if it was wrong.
 bool CommitWorker::commit_optimistically(Calls& batch, sql::Connection& connection) {
   // Once it has been sent, nothing can call this transaction back. So it checks the clock, and
   // writes nothing after the first of its callers may have been answered.
@@ -195,17 +193,16 @@ bool CommitWorker::commit_optimistically(Calls& batch, sql::Connection& connecti
   if (batch.size() != size) return false;  // a call ran out of time meanwhile
 
   for (const std::size_t i : members.indexes) batch[i].may_land_until = give_up;
-  // Counted as wrong until it has succeeded, since a wrong guess may end in an exception.
+  // Counted as wrong until it has succeeded, since a wrong guess ends in an exception.
   shared_.batches_until_next_guess = (1 << std::min(shared_.wrong_guesses++, 6)) - 1;
-  const auto found = ledger_.commit_if(connection, guessed->assumptions, guessed->plan.changes);
-  if (!found) return false;
+  const Snapshot found = ledger_.commit_if(connection, guessed->assumptions, guessed->plan.changes);
   shared_.wrong_guesses = 0;
   shared_.batches_until_next_guess = 0;
   ++shared_.optimistic_commits;
   std::vector<std::string> skus;
-  for (const auto& [sku, quantity] : found->stock) skus.push_back(sku);
+  for (const auto& [sku, quantity] : found.stock) skus.push_back(sku);
   // It has only checked some of the remembered rules, so they are no fresher than they were.
-  finish(batch, members, skus, as_committed(std::move(*guessed), *found), Deadline());
+  finish(batch, members, skus, as_committed(std::move(*guessed), found), Deadline());
   return true;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <mutex>
 
@@ -56,14 +55,12 @@ struct CommitContext {
   std::atomic<int> wrong_guesses{0};
   std::atomic<int> batches_until_next_guess{0};
 
-  /// The last transaction of the shared lane, and of the confirms'. Only the worker that has a lane
-  /// touches its entry.
+  /// The shared lane's last transaction. Only the worker that has that lane touches this.
   struct LastTransaction {
     Deadline ended{};
     Clock::duration took{};
     std::size_t calls = 0;
-  };
-  std::array<LastTransaction, 2> last{};
+  } last{};
 
   std::atomic<std::uint64_t> holds_expired{0};
   std::atomic<std::uint64_t> optimistic_commits{0};
@@ -92,7 +89,7 @@ class CommitWorker final : public Commits::Worker {
   static Scope scope_of(Calls& batch);
 
   // commit_worker.cpp
-  static void wait_for_returning_callers(Calls& batch, const CommitContext::LastTransaction& last);
+  void wait_for_returning_callers(Calls& batch) const;
   std::optional<sql::Error> transact(Calls& batch);
   std::optional<sql::Error> look_up_orders(Calls& batch);
   void read_books(Calls& batch, sql::Connection& connection);

@@ -27,15 +27,15 @@ std::string content_of(const Command& command, const Snapshot& snapshot) {
 }
 
 /// `difference` takes it that other code changed the row before the moment counted. This is as much
-/// of it as also holds if that change came afterwards. If its size is unknown, that is no rise.
+/// of it as also holds if that change came afterwards. It is never a rise, because the balances
+/// show only the sum of such changes, and that can hide a sale.
 Quantity certain_part(Quantity difference, const Books::Sku& book) {
   Quantity other = 0;
-  if (!book.earlier_stock ||
+  const bool unknown =
+      !book.earlier_stock ||
       __builtin_sub_overflow(book.stock.value_or(0), *book.earlier_stock, &other) ||
-      __builtin_add_overflow(difference, other, &other)) {
-    return std::min<Quantity>(difference, 0);
-  }
-  return std::clamp<Quantity>(0, std::min(difference, other), std::max(difference, other));
+      __builtin_add_overflow(difference, other, &other);
+  return std::min<Quantity>(unknown ? difference : std::max(difference, other), 0);
 }
 
 }  // namespace

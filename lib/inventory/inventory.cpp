@@ -224,8 +224,20 @@ OrderResult Inventory::restock_many(std::string_view restock_id, std::vector<Lin
 
 CountResult Inventory::count(std::string_view count_id, std::vector<Line> on_hand,
                              std::optional<Time> as_of, CallOptions call, DryRun dry_run) {
-  return usable(impl_).run_in_parts(
-      detail::count_command(count_id, std::move(on_hand), as_of, dry_run), call);
+  Impl& impl = usable(impl_);
+  Command command = detail::count_command(count_id, std::move(on_hand), as_of, dry_run);
+  // A moment may come from either clock, so it is in the future only if both say so.
+  constexpr std::chrono::seconds leeway{5};
+  if (as_of >= std::chrono::system_clock::now() + leeway) {
+    const auto [outcome, now] = impl.lookups.read(
+        [&ledger = impl.ledger](auto& connection) { return ledger.read(connection, {}).now; },
+        impl.deadline(call));
+    if (!outcome.applied()) return {OrderResult(outcome), {}};
+    if (as_of >= now + leeway) {
+      throw std::invalid_argument("a count cannot be for a moment in the future");
+    }
+  }
+  return impl.run_in_parts(std::move(command), call);
 }
 
 Outcome Inventory::set_rules(std::string_view sku, const Rules& rules, CallOptions call) {

@@ -24,6 +24,10 @@ bool is_known_short(const Command& order, const Line& line, const SkuState& stat
 
 SkuState SkuStates::get(std::string_view sku) const {
   const std::lock_guard lock(mutex_);
+  return find(sku);
+}
+
+SkuState SkuStates::find(std::string_view sku) const {
   const auto found = states_.find(sku);
   if (found != states_.end()) return found->second;
   return {.available = Clock::now() < distrust_until_ ? 0 : Quantity{1} << 40};
@@ -37,7 +41,8 @@ void SkuStates::distrust_strangers() {
 std::vector<SkuState> SkuStates::get(std::span<const Line> lines) const {
   std::vector<SkuState> states;
   states.reserve(lines.size());
-  for (const Line& line : lines) states.push_back(get(line.sku));
+  const std::lock_guard lock(mutex_);
+  for (const Line& line : lines) states.push_back(find(line.sku));
   return states;
 }
 
@@ -169,7 +174,6 @@ Lane commit_lane(const Command& command, std::span<const SkuState> states, Deadl
   // A snapshot has the books as of only one moment, and a rehearsal is rolled back.
   if (command.action == Action::count || command.rehearsal) return Lane::fresh();
   if (suspect) return {Lane::Kind::isolated};
-  if (command.action == Action::confirm) return {Lane::Kind::confirms};
   return {command.action == Action::expire ? Lane::Kind::expiry : Lane::Kind::shared};
 }
 

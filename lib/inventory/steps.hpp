@@ -70,6 +70,7 @@ class SkuStates {
   void distrust_strangers();
 
  private:
+  [[nodiscard]] SkuState find(std::string_view sku) const;
   SkuState& entry(const std::string& sku);
 
   mutable std::mutex mutex_;
@@ -118,7 +119,6 @@ std::optional<Decision> known_refusal(const Command& order, std::span<const SkuS
 struct Lane {
   enum class Kind {
     shared,
-    confirms,  // they lock no stock row, so they need not queue for one
     unproven,  // probes of SKUs never read before, which the key column may be unable to hold
     isolated,  // a count, commands like one that was rejected, or half of a rejected batch
     expiry,    // releases of overdue holds, and probes that wait for them

@@ -35,8 +35,7 @@ sql::Statement later_than(const sql::Dialect& dialect, const std::string& sku, s
 
 /// What the snapshot shows of one SKU. Only movements that have a balance are named here.
 struct Trail {
-  StockRow row;
-  std::optional<Quantity> balance_before;  // of the last movement up to the moment
+  std::optional<Quantity> quantity;
   std::optional<std::int64_t> first_after;
   std::optional<Quantity> last_balance;
 };
@@ -77,8 +76,9 @@ Books Ledger::read_books(sql::Connection& connection, std::span<const std::strin
   StringMap<Trail> trails;
   sql::Script script;
   begin_snapshot(script, dialect());
-  script.add(rows_.select(skus, Lock::no),
-             [&](const sql::Row& row) { trails[row.text(0)].row = StockRows::parse(row); });
+  script.add(rows_.select(skus, Lock::no), [&](const sql::Row& row) {
+    trails[row.text(0)].quantity = StockRows::parse(row).quantity;
+  });
 
   // This walks back from each SKU's newest movement to the moment, and reads none of the older.
   const std::string last_before =
@@ -89,7 +89,7 @@ Books Ledger::read_books(sql::Connection& connection, std::span<const std::strin
     script.add({last_before, {sku, sku, stored(moment)}}, [&](const sql::Row& row) {
       books.skus[sku].through_id = row.number(0).value_or(0);
       if (time_at(row, 2) < pruned_before) return;  // the movements that followed it may be gone
-      trails[sku].last_balance = trails[sku].balance_before = row.number(1);
+      trails[sku].last_balance = books.skus[sku].earlier_stock = row.number(1);
     });
   }
   bool long_history = false;
@@ -127,7 +127,7 @@ Books Ledger::read_books(sql::Connection& connection, std::span<const std::strin
   // The first of those movements shows the stock that it found, and the last what it left.
   std::vector<sql::Value> ends;
   for (const auto& [sku, trail] : trails) {
-    books.skus[sku].stock = trail.row.quantity;
+    books.skus[sku].stock = trail.quantity;
     if (trail.first_after)
       ends.insert(ends.end(), {*trail.first_after, books.skus[sku].through_id});
   }
@@ -145,13 +145,7 @@ Books Ledger::read_books(sql::Connection& connection, std::span<const std::strin
   script.run(connection);
 
   for (const auto& [sku, trail] : trails) {
-    // Without a balance to go by, only a table of ours can be taken to have had no other writer. A
-    // version that no movement accounts for shows that it has had a StockTable.
-    const bool ours_alone =
-        !rows_.own_table() && (trail.row.version == 0 || trail.first_after || pruned_before);
-    Books::Sku& book = books.skus[sku];
-    book.earlier_stock = !trail.balance_before && ours_alone ? book.stock : trail.balance_before;
-    book.on_record = trail.last_balance ? trail.last_balance == trail.row.quantity : ours_alone;
+    books.skus[sku].on_record = trail.last_balance == trail.quantity;
   }
   return books;
 }

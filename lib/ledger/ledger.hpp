@@ -84,11 +84,11 @@ class Ledger {
 
   /// False for SQLite, which has no round trips to save.
   [[nodiscard]] bool can_commit_optimistically() const;
-  /// Locks, checks `assumptions`, writes and commits, all in one round trip. Returns the clock and
-  /// the stock of the rows that it changed. If an assumption was wrong, it writes nothing, and
-  /// either returns nothing or throws.
-  std::optional<Snapshot> commit_if(sql::Connection& connection, const Assumptions& assumptions,
-                                    const Changes& changes) const;
+  /// Locks, checks `assumptions`, writes and commits, all in one round trip. Returns the clock, and
+  /// what the rows that it changed had before. If an assumption was wrong, it writes nothing, and
+  /// throws.
+  Snapshot commit_if(sql::Connection& connection, const Assumptions& assumptions,
+                     const Changes& changes) const;
 
   void acknowledge(sql::Connection& connection, std::span<const std::int64_t> event_ids) const;
 
@@ -123,9 +123,8 @@ class Ledger {
 
   [[nodiscard]] const sql::Dialect& dialect() const { return database_.dialect(); }
 
-  /// Reads `stock` under its row locks. REQUIRES: the script has begun a transaction.
-  void add_lock(sql::Script& script, std::span<const std::string> skus,
-                StringMap<Quantity>& stock) const;
+  /// Goes before the statement that locks the rows of `skus`.
+  void add_lock_wait(sql::Script& script, std::span<const std::string> skus) const;
   /// Locks the orders that meet `condition`, and gives their ids. It leaves out those that are
   /// locked already, because a shop may keep one so for seconds.
   [[nodiscard]] sql::Statement lock_orders(std::span<const std::string> ids,
@@ -160,10 +159,10 @@ class Ledger {
 
   [[nodiscard]] sql::Statement assumptions_check(const Assumptions& assumptions) const;
   void add_postgres_writes(sql::Script& script, const Assumptions& assumptions,
-                           const Changes& changes, const sql::Script::ReadRow& read_clock) const;
+                           const Changes& changes, Snapshot& found) const;
   void add_mysql_writes(sql::Script& script, const Assumptions& assumptions, const Changes& changes,
-                        const sql::Script::ReadRow& read_clock) const;
-  [[nodiscard]] std::vector<sql::Statement> updates(const Changes& changes) const;
+                        Snapshot& found) const;
+  [[nodiscard]] std::vector<sql::Statement> order_updates(const Changes& changes) const;
   [[nodiscard]] std::vector<sql::Statement> statements_for(const Changes& changes) const;
 
   sql::Database database_;

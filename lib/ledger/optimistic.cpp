@@ -22,10 +22,25 @@ namespace {
 bool is_time(const sql::Field& field) { return field.unit == sql::Field::Unit::time; }
 bool is_balance(const sql::Field& field) { return field.unit == sql::Field::Unit::stock; }
 
-std::vector<std::string> assumed_skus(const Assumptions& assumptions) {
+/// Ends a PostgreSQL script with an error, which explains itself in the server's log.
+constexpr std::string_view postgres_stop =
+    "CAST((SELECT TEXT 'stockcas: a guess was wrong, so this will be redone') AS BIGINT)";
+
+/// Does the same on MySQL unless `condition` holds: a subquery that gives two rows is an error.
+sql::Statement mysql_require(sql::Statement condition) {
+  return sql::Statement{"(SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE ("}
+      .add(std::move(condition))
+      .append(") IS NOT TRUE)");
+}
+
+std::vector<std::string> skus_in(std::span<const Line> lines) {
   std::vector<std::string> skus;
-  for (const auto& [sku, stock] : assumptions.stock) skus.push_back(sku);
+  for (const Line& line : lines) skus.push_back(line.sku);
   return skus;
+}
+
+sql::Script::ReadRow clock_reader(Snapshot& found) {
+  return [&found](const sql::Row& row) { found.now = time_at(row, 0).value_or(Time()); };
 }
 
 /// The new rows, with times counted from the assumed clock, and balances from the assumed stock.
@@ -49,47 +64,45 @@ std::vector<Insert> relative_inserts(const OrderTables& tables, const Assumption
 }
 
 /// The rows come from arrays. A field that is the same in every row, as most are, is sent only
-/// once.
-sql::Statement postgres_insert(const Insert& insert, std::span<const std::string> skus) {
+/// once. `stock` has what the rows of `deltas` were left with.
+sql::Statement postgres_insert(Insert insert, std::span<const Line> deltas) {
   sql::Statement statement{"INSERT INTO " + insert.into()};
   sql::Statement arrays;
   std::string names;
+  const auto add_array = [&](std::string_view name, sql::Statement array) {
+    arrays.append(names.empty() ? ", unnest(" : ", ").add(std::move(array));
+    names.append(names.empty() ? ") n(" : ", ").append(name);
+  };
   for (std::size_t i = 0; i < insert.fields.size(); ++i) {
     const sql::Field& field = insert.fields[i];
-    const sql::Value& first = insert.rows.front()[i];
     statement.append(i == 0 ? " SELECT " : ", ");
-    // The order's id is always an array, so that there is one to give the number of rows. So is the
-    // SKU if there are several, to find each row's stock by.
-    const bool is_key = field.name == "id" || field.name == "order_id";
-    if (!is_key && (field.name != "sku" || skus.size() == 1) &&
+    if (is_balance(field)) {
+      std::vector<sql::Value> places;
+      for (auto& row : insert.rows) {
+        auto* balance = std::get_if<std::int64_t>(&row[i]);
+        const auto delta =
+            std::ranges::lower_bound(deltas, std::get<std::string>(row.front()), {}, &Line::sku);
+        if (balance != nullptr) *balance -= delta->quantity;
+        places.emplace_back(delta - deltas.begin() + 1);
+      }
+      add_array("place", sql::array(places, sql::Type::integer));
+      statement.append("stock[place] + ");
+    }
+    if (is_time(field)) statement.append("now + ");
+
+    // The order's id is always an array, so that there is one to give the number of rows.
+    const sql::Value& first = insert.rows.front()[i];
+    if (field.name != "id" && field.name != "order_id" && !is_balance(field) &&
         std::ranges::all_of(insert.rows, [&](const auto& row) { return row[i] == first; })) {
       statement.append(field.type == sql::Type::text ? "CAST(? AS TEXT)" : "CAST(? AS BIGINT)",
                        {first});
     } else {
       statement.append(field.name);
-      arrays.append(names.empty() ? ", unnest(" : ", ")
-          .add(sql::column_array(insert.rows, i, field.type));
-      names.append(names.empty() ? ") n(" : ", ").append(field.name);
+      add_array(field.name, sql::column_array(insert.rows, i, field.type));
     }
-    if (is_time(field)) statement.append(" + now");
-    if (!is_balance(field)) continue;
-    statement.append(" + stock[")
-        .add(skus.size() == 1 ? sql::Statement{"1"} : sql::position(skus, "sku"))
-        .append("]");
   }
   statement.append(" FROM ok").add(arrays).append(names + ")");
   return statement;
-}
-
-/// A statement that fails, and so ends its script, unless `locking` gives `count` rows.
-sql::Statement require_locks(const sql::Dialect& dialect, sql::Statement locking,
-                             std::int64_t count) {
-  sql::Statement check{
-      dialect.arrays
-          ? "SELECT 1 / CAST(COUNT(*) = ? AS INT) FROM ("
-          : "SELECT (SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE ? <> (SELECT COUNT(*) FROM (",
-      {count}};
-  return check.add(std::move(locking)).append(dialect.arrays ? ") o" : ") o))");
 }
 
 }  // namespace
@@ -158,52 +171,66 @@ sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
   return all;
 }
 
-// One statement. `ok` has a row only if the assumptions hold, and every write depends on that row.
+// The first statement locks and changes the stock rows at once. The second, which sees all that was
+// committed before those locks, has a row in `ok` only if the assumptions hold.
 void Ledger::add_postgres_writes(sql::Script& script, const Assumptions& assumptions,
-                                 const Changes& changes,
-                                 const sql::Script::ReadRow& read_clock) const {
-  const std::vector<std::string> skus = assumed_skus(assumptions);
+                                 const Changes& changes, Snapshot& found) const {
+  const std::vector<Line> deltas = changes.stock_deltas();
+  const std::vector<std::string> skus = skus_in(deltas);
   std::vector<sql::Value> least;
-  for (const auto& [sku, stock] : assumptions.stock) least.emplace_back(stock.least);
+  for (const auto& [sku, delta] : deltas)
+    least.emplace_back(assumptions.stock.at(sku).least + delta);
+  if (!deltas.empty()) {
+    add_lock_wait(script, skus);
+    sql::Statement update{"WITH changed AS ("};
+    update.add(rows_.add_returning(deltas));
+    update.append(
+        ") SELECT unnest(CAST(set_config('stockcas.stock', CAST(ARRAY(SELECT units FROM changed"
+        " ORDER BY convert_to(sku, 'UTF8')) AS TEXT), true) AS BIGINT[]))");
+    script.add(std::move(update), [deltas, &found](const sql::Row& row) {
+      const auto& [sku, delta] = deltas.at(found.stock.size());
+      found.stock.emplace(sku, row.number(0).value_or(0) - delta);
+    });
+  }
 
   sql::Statement all{"WITH ok AS (SELECT * FROM (SELECT "};
-  all.append(dialect().clock).append(" AS now, ").add(rows_.units_array(skus));
-  all.append(" AS stock OFFSET 0) found WHERE now BETWEEN ? AND ?",
+  all.append(dialect().clock).append(" AS now, CAST(");
+  all.append(deltas.empty() ? "'{}'" : "current_setting('stockcas.stock')");
+  all.append(" AS BIGINT[]) AS stock OFFSET 0) found WHERE now BETWEEN ? AND ?",
              {stored(assumptions.earliest), stored(assumptions.latest)});
-  if (least.size() == 1) {
-    all.append(" AND stock[1] >= CAST(? AS BIGINT) AND ", {least.front()});
-  } else {
-    all.append(" AND NOT EXISTS (SELECT 1 FROM unnest(stock, ")
-        .add(sql::array(least, sql::Type::integer));
-    all.append(") s(units, least) WHERE (s.units >= s.least) IS NOT TRUE) AND ");
+  // A row that is missing, or that a trigger has skipped, leaves `stock` short.
+  all.append(" AND NOT EXISTS (SELECT 1 FROM unnest(stock, ")
+      .add(sql::array(least, sql::Type::integer));
+  all.append(") s(units, least) WHERE (s.units >= s.least) IS NOT TRUE) AND ");
+  std::vector<std::string> unchanged;
+  for (const auto& [sku, stock] : assumptions.stock) {
+    if (!std::ranges::binary_search(skus, sku)) unchanged.push_back(sku);
+  }
+  if (!unchanged.empty()) {
+    all.append("(SELECT COUNT(units) FROM (").add(rows_.select(unchanged, Lock::no));
+    all.append(") s(sku, units) WHERE sku").add(sql::in(dialect(), unchanged));
+    all.append(") = ? AND ", {std::ssize(unchanged)});
   }
   all.add(assumptions_check(assumptions)).append(")");
 
   int steps = 0;
-  for (const Insert& insert : relative_inserts(tables_, assumptions, changes)) {
-    all.append(", step" + std::to_string(++steps) + " AS (")
-        .add(postgres_insert(insert, skus))
-        .append(")");
+  const auto add_step = [&](sql::Statement step) {
+    all.append(", step" + std::to_string(++steps) + " AS (").add(std::move(step)).append(")");
+  };
+  for (Insert& insert : relative_inserts(tables_, assumptions, changes)) {
+    add_step(postgres_insert(std::move(insert), deltas));
   }
-  sql::Statement result{" SELECT now"};
-  for (const sql::Statement& update : updates(changes)) {
-    const std::string step = "step" + std::to_string(++steps);
-    all.append(", " + step + " AS (").add(update).append(" AND EXISTS (SELECT 1 FROM ok)");
-    all.append(update.must_change ? " RETURNING 1)" : ")");
-    if (!update.must_change) continue;
-    // If a trigger has skipped a row, dividing by zero stops the commit that is on its way.
-    result.append(", (SELECT 1 / CAST(COUNT(*) = ? AS INT) FROM " + step + ")",
-                  {static_cast<std::int64_t>(*update.must_change)});
-  }
-  all.add(result).append(" FROM ok");
-  script.add(std::move(all), read_clock);
+  for (sql::Statement& update : order_updates(changes)) add_step(std::move(update));
+  all.append(" SELECT COALESCE((SELECT now FROM ok), ").append(postgres_stop).append(")");
+  script.add(std::move(all), clock_reader(found));
 }
 
 // Several statements, which share the clock and the stock through variables.
 void Ledger::add_mysql_writes(sql::Script& script, const Assumptions& assumptions,
-                              const Changes& changes,
-                              const sql::Script::ReadRow& read_clock) const {
-  sql::Statement found{"SELECT " + std::string(dialect().clock)};
+                              const Changes& changes, Snapshot& found) const {
+  const std::vector<Line> deltas = changes.stock_deltas();
+  if (!deltas.empty()) add_stock(script, skus_in(deltas), Lock::yes, found.stock);
+  sql::Statement read{"SELECT " + std::string(dialect().clock)};
   sql::Statement holds{"@now BETWEEN ? AND ?",
                        {stored(assumptions.earliest), stored(assumptions.latest)}};
   std::string into = " INTO @now";
@@ -211,16 +238,14 @@ void Ledger::add_mysql_writes(sql::Script& script, const Assumptions& assumption
   for (const auto& [sku, stock] : assumptions.stock) {
     const std::string variable = "@stock" + std::to_string(variables.size());
     variables.emplace(sku, variable);
-    found.append(", ").add(rows_.units_of(sku));
+    read.append(", ").add(rows_.units_of(sku));
     into += ", " + variable;
     holds.append(" AND " + variable + " >= ?", {stock.least});
   }
-  script.add(found.append(into));
-
-  // A subquery that gives two rows is an error, and an error ends the script.
-  sql::Statement check{"SELECT @now, (SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE ("};
-  check.add(holds).append(" AND ").add(assumptions_check(assumptions)).append(") IS NOT TRUE)");
-  script.add(std::move(check), read_clock);
+  script.add(read.append(into));
+  holds.append(" AND ").add(assumptions_check(assumptions));
+  script.add(sql::Statement{"SELECT @now, "}.add(mysql_require(std::move(holds))),
+             clock_reader(found));
 
   for (const Insert& insert : relative_inserts(tables_, assumptions, changes)) {
     sql::Statement statement{"INSERT INTO " + insert.into()};
@@ -237,41 +262,45 @@ void Ledger::add_mysql_writes(sql::Script& script, const Assumptions& assumption
     }
     script.add(std::move(statement));
   }
-  for (sql::Statement& update : updates(changes)) script.add(std::move(update));
+  std::vector<sql::Statement> updates = order_updates(changes);
+  rows_.add(updates, deltas);
+  for (sql::Statement& update : updates) script.add(std::move(update));
 }
 
-std::optional<Snapshot> Ledger::commit_if(sql::Connection& connection,
-                                          const Assumptions& assumptions,
-                                          const Changes& changes) const {
+Snapshot Ledger::commit_if(sql::Connection& connection, const Assumptions& assumptions,
+                           const Changes& changes) const {
   assert(changes.adjustments.empty() && changes.rules.empty() && changes.new_skus.empty() &&
          !changes.revivals);
-  Snapshot found;
-  const auto read_clock = [&](const sql::Row& row) {
-    found.now = time_at(row, 0).value_or(Time());
-  };
-
-  // The checks are in a statement after the lock, so they see all that was committed before it.
   sql::Script script;
   script.add(connection.begin());
   add_notices(script);
   if (!assumptions.holds.empty()) {
     std::vector<std::string> ids;
     for (const auto& [id, hold] : assumptions.holds) ids.push_back(id);
-    script.add(require_locks(dialect(), lock_orders(ids), std::ssize(ids)));
+    sql::Statement locked{"(SELECT COUNT(*) FROM ("};
+    locked.add(lock_orders(ids)).append(") o) = ?", {std::ssize(ids)});
+    sql::Statement check{"SELECT "};
+    if (dialect().arrays) {
+      check.append("CASE WHEN ")
+          .add(locked)
+          .append(" THEN 0 ELSE ")
+          .append(postgres_stop)
+          .append(" END");
+    } else {
+      check.add(mysql_require(locked));
+    }
+    script.add(std::move(check));
   }
-  // A confirm changes no stock, so it needs no lock on it.
-  std::vector<std::string> changed;
-  for (const auto& [sku, delta] : changes.stock_deltas()) changed.push_back(sku);
-  add_lock(script, changed, found.stock);
+
+  // Only the stock rows that change are locked, so confirms alone lock none.
+  Snapshot found;
   if (dialect().arrays) {
-    add_postgres_writes(script, assumptions, changes, read_clock);
+    add_postgres_writes(script, assumptions, changes, found);
   } else {
-    add_mysql_writes(script, assumptions, changes, read_clock);
+    add_mysql_writes(script, assumptions, changes, found);
   }
   script.add(sql::commit());
   script.run(connection);
-
-  if (found.now == Time()) return std::nullopt;
   saw_clock(found.now);
   return found;
 }

@@ -49,25 +49,21 @@ void Ledger::add_stock(sql::Script& script, std::span<const std::string> skus, L
   });
 }
 
-void Ledger::add_lock(sql::Script& script, std::span<const std::string> skus,
-                      StringMap<Quantity>& stock) const {
-  if (skus.empty()) return;
-  if (&dialect() == &sql::postgres_dialect) {
-    // When a row changes, PostgreSQL wakes every transaction that waits for it, and all but one go
-    // back to sleep in no particular order. For a hot SKU, they first queue for an advisory lock,
-    // which is handed to one at a time, in order. The row lock is still what guards the stock.
-    sql::Statement queue{"SELECT "};
-    if (skus.size() == 1) {
-      queue.append("pg_advisory_xact_lock(hashtext(?), hashtext(?)), ",
-                   {tables_.orders, skus.front()});
-    }
-    // Past that queue, a long wait means that somebody else is sitting on a row. Giving up soon
-    // lets the orders for other SKUs go on.
-    const auto row_wait = std::min(database_.lock_timeout(), std::chrono::milliseconds(200));
-    script.add(
-        queue.append("set_config('lock_timeout', ?, true)", {std::to_string(row_wait.count())}));
+void Ledger::add_lock_wait(sql::Script& script, std::span<const std::string> skus) const {
+  if (&dialect() != &sql::postgres_dialect) return;
+  // When a row changes, PostgreSQL wakes every transaction that waits for it, and all but one go
+  // back to sleep in no particular order. For a hot SKU, they first queue for an advisory lock,
+  // which is handed to one at a time, in order. The row lock is still what guards the stock.
+  sql::Statement queue{"SELECT "};
+  if (skus.size() == 1) {
+    queue.append("pg_advisory_xact_lock(hashtext(?), hashtext(?)), ",
+                 {tables_.orders, skus.front()});
   }
-  add_stock(script, skus, Lock::yes, stock);
+  // Past that queue, a long wait means that somebody else is sitting on a row. Giving up soon lets
+  // the orders for other SKUs go on.
+  const auto row_wait = std::min(database_.lock_timeout(), std::chrono::milliseconds(200));
+  script.add(
+      queue.append("set_config('lock_timeout', ?, true)", {std::to_string(row_wait.count())}));
 }
 
 sql::Statement Ledger::lock_orders(std::span<const std::string> ids,
@@ -223,7 +219,8 @@ Snapshot Ledger::lock_and_read(sql::Connection& connection, const Scope& scope) 
   sql::Script script;
   script.add(connection.begin());
   add_notices(script);
-  add_lock(script, scope.skus, snapshot.stock);
+  add_lock_wait(script, scope.skus);
+  add_stock(script, scope.skus, Lock::yes, snapshot.stock);
   // A confirm takes no stock row's lock, so an order's state is guarded by its own row.
   std::set<std::string> locked;
   const auto note_lock = [&](const sql::Row& row) { locked.insert(row.text(0)); };

@@ -32,11 +32,14 @@ void StoredOrder::apply(MovementKind kind, const std::string& sku, Quantity delt
   std::erase_if(stranded, [](const Line& line) { return line.quantity == 0; });
 }
 
-std::map<std::string, Quantity> Changes::stock_deltas() const {
-  std::map<std::string, Quantity> deltas;
+std::vector<Line> Changes::stock_deltas() const {
+  std::map<std::string_view, Quantity> by_sku;
   for (const Movement& movement : movements) {
-    if (movement.balance && movement.delta != 0) deltas[movement.sku] += movement.delta;
+    if (movement.balance && movement.delta != 0) by_sku[movement.sku] += movement.delta;
   }
+  std::vector<Line> deltas;
+  deltas.reserve(by_sku.size());
+  for (const auto& [sku, delta] : by_sku) deltas.push_back({std::string(sku), delta});
   return deltas;
 }
 

@@ -136,8 +136,8 @@ struct Changes {
   std::map<std::string, Time> counts{};
   std::optional<std::int64_t> revivals{};  // the new count, if this is one of them
 
-  /// The net change of each stock row that moves.
-  [[nodiscard]] std::map<std::string, Quantity> stock_deltas() const;
+  /// The net change of each stock row that moves, by SKU.
+  [[nodiscard]] std::vector<Line> stock_deltas() const;
 };
 
 /// What has to be true, under the row locks, for Changes that were decided without them.

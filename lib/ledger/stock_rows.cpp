@@ -126,7 +126,7 @@ sql::Statement StockRows::select(std::span<const std::string> skus, Lock lock,
                                  std::string_view more_columns) const {
   sql::Statement query = select_from(more_columns);
   query.add(key_in(skus));
-  // This is the only statement that locks, so all transactions take their locks in one order.
+  // All transactions take their locks in one order, so they cannot deadlock.
   if (lock != Lock::no && skus.size() > 1) query.append(" ORDER BY s." + sku_);
   if (lock != Lock::no) query.append(dialect_->for_update);
   if (lock == Lock::if_free && !dialect_->for_update.empty()) query.append(" SKIP LOCKED");
@@ -137,14 +137,6 @@ sql::Statement StockRows::units_of(const std::string& sku) const {
   return {"(SELECT CAST(FLOOR(" + quantity_ + ") AS SIGNED) FROM " + table_ + " WHERE " + sku_ +
               " = ? AND " + bytes_of_key(sku_) + " = ?)",
           {key(sku), sku}};
-}
-
-sql::Statement StockRows::units_array(std::span<const std::string> skus) const {
-  sql::Statement query{"ARRAY(SELECT CAST(TRUNC(CAST(" + quantity_ + " AS NUMERIC)) AS BIGINT)"};
-  query.append(" FROM " + table_ + " WHERE " + sku_).add(key_in(skus));
-  if (own_table_) query.append(" AND " + bytes_of_key(sku_)).add(sql::in(*dialect_, skus));
-  if (skus.size() > 1) query.append(" ORDER BY ").add(sql::position(skus, bytes_of_key(sku_)));
-  return query.append(")");
 }
 
 sql::Statement StockRows::page(const std::optional<std::string>& after, std::size_t size) const {
@@ -187,36 +179,52 @@ sql::Statement StockRows::take(const Line& line, std::optional<std::int64_t> ver
   return update;
 }
 
+sql::Statement StockRows::update(std::span<const Line> lines, const std::string& base) const {
+  std::vector<std::string> skus;
+  std::vector<sql::Value> quantities;
+  for (const Line& line : lines) {
+    skus.push_back(line.sku);
+    quantities.emplace_back(line.quantity);
+  }
+  sql::Statement update = update_head();
+  update.append(base);
+  if (skus.size() == 1) {
+    update.append(dialect_->integer, {quantities.front()});
+  } else if (dialect_->arrays) {
+    update.append("(").add(sql::array(quantities, sql::Type::integer)).append(")[");
+    update.add(sql::position(skus, bytes_of_key(sku_))).append("]");
+  } else {
+    update.append("CASE " + sku_);
+    for (std::size_t i = 0; i < skus.size(); ++i) {
+      update.append(" WHEN ? THEN ?", {key(skus[i]), quantities[i]});
+    }
+    update.append(" END");
+  }
+  return update.append(" WHERE " + sku_).add(key_in(skus));
+}
+
 void StockRows::update(std::vector<sql::Statement>& statements, std::span<const Line> lines,
                        const std::string& base) const {
   constexpr std::size_t rows_per_statement = 100;  // each row searches the whole list
-  for (std::size_t first = 0; first < lines.size(); first += rows_per_statement) {
-    std::vector<std::string> skus;
-    std::vector<sql::Value> quantities;
-    for (const Line& line :
-         lines.subspan(first, std::min(rows_per_statement, lines.size() - first))) {
-      skus.push_back(line.sku);
-      quantities.emplace_back(line.quantity);
-    }
-    sql::Statement update = update_head();
-    update.append(base);
-    if (skus.size() == 1) {
-      update.append(dialect_->integer, {quantities.front()});
-    } else if (dialect_->arrays) {
-      update.append("(").add(sql::array(quantities, sql::Type::integer)).append(")[");
-      update.add(sql::position(skus, bytes_of_key(sku_))).append("]");
-    } else {
-      update.append("CASE " + sku_);
-      for (std::size_t i = 0; i < skus.size(); ++i) {
-        update.append(" WHEN ? THEN ?", {key(skus[i]), quantities[i]});
-      }
-      update.append(" END");
-    }
-    update.append(" WHERE " + sku_).add(key_in(skus));
+  while (!lines.empty()) {
+    const auto some = lines.first(std::min(rows_per_statement, lines.size()));
+    lines = lines.subspan(some.size());
+    statements.push_back(update(some, base));
     // A trigger on a user's table can skip a row, except on MySQL.
-    if (own_table_ && dialect_ != &sql::mysql_dialect) update.must_change = skus.size();
-    statements.push_back(std::move(update));
+    if (own_table_ && dialect_ != &sql::mysql_dialect) statements.back().must_change = some.size();
   }
+}
+
+sql::Statement StockRows::add_returning(std::span<const Line> deltas) const {
+  sql::Statement add = update(deltas, quantity_ + " + ");
+  std::string units = quantity_;
+  if (own_table_) {
+    std::vector<std::string> skus;
+    for (const Line& line : deltas) skus.push_back(line.sku);
+    add.append(" AND " + bytes_of_key(sku_)).add(sql::in(*dialect_, skus));
+    units = "CAST(TRUNC(CAST(" + quantity_ + " AS NUMERIC)) AS BIGINT)";
+  }
+  return add.append(" RETURNING " + bytes_of_key(sku_) + " AS sku, " + units + " AS units");
 }
 
 void StockRows::add(std::vector<sql::Statement>& statements, std::span<const Line> deltas) const {

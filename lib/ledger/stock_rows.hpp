@@ -50,8 +50,6 @@ class StockRows {
   /// The name as given, for messages.
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool has_version() const { return !version_.empty(); }
-  /// The table is the user's, and not ours.
-  [[nodiscard]] bool own_table() const { return own_table_; }
   /// False for "A1" or "01" if the key is an integer.
   [[nodiscard]] bool can_hold(std::string_view sku) const;
 
@@ -64,8 +62,6 @@ class StockRows {
   [[nodiscard]] std::string sku_bytes() const;
   /// For MySQL: a subquery for the whole units of one SKU, which is NULL if it has no row.
   [[nodiscard]] sql::Statement units_of(const std::string& sku) const;
-  /// For PostgreSQL: the same for many SKUs, as an array that leaves out those with no row.
-  [[nodiscard]] sql::Statement units_array(std::span<const std::string> skus) const;
   static constexpr std::size_t columns = 3;
   [[nodiscard]] static StockRow parse(const sql::Row& row);
   [[nodiscard]] static std::optional<StockRow> find(const sql::Result& result,
@@ -75,6 +71,9 @@ class StockRows {
   /// Commits by itself, if the SKU matches exactly, enough is left and any `version` is current.
   [[nodiscard]] sql::Statement take(const Line& line, std::optional<std::int64_t> version) const;
   void add(std::vector<sql::Statement>& statements, std::span<const Line> deltas) const;
+  /// For PostgreSQL: `add` as one statement, which gives the `sku` and new whole `units` of each
+  /// row that it changes. It locks the rows in the order of their key, as `select` does.
+  [[nodiscard]] sql::Statement add_returning(std::span<const Line> deltas) const;
   void overwrite(std::vector<sql::Statement>& statements, std::span<const Line> stock) const;
   void insert(std::vector<sql::Statement>& statements, std::span<const Line> stock) const;
 
@@ -85,6 +84,7 @@ class StockRows {
   [[nodiscard]] std::string_view key_placeholder() const;
   [[nodiscard]] sql::Statement select_from(std::string_view more_columns) const;
   [[nodiscard]] sql::Statement update_head() const;
+  [[nodiscard]] sql::Statement update(std::span<const Line> lines, const std::string& base) const;
   void update(std::vector<sql::Statement>& statements, std::span<const Line> lines,
               const std::string& base) const;
 

@@ -58,7 +58,7 @@ std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes) {
   return all;
 }
 
-std::vector<sql::Statement> Ledger::updates(const Changes& changes) const {
+std::vector<sql::Statement> Ledger::order_updates(const Changes& changes) const {
   std::vector<sql::Statement> statements;
   std::map<OrderUpdate, std::vector<std::string>> ids_by_update;
   for (const auto& [id, update] : changes.changed_orders) ids_by_update[update].push_back(id);
@@ -69,10 +69,6 @@ std::vector<sql::Statement> Ledger::updates(const Changes& changes) const {
     if (update.created_at) statement.append(", created_at = ?", {stored(update.created_at)});
     statement.append(" WHERE id").add(sql::in(dialect(), ids));
   }
-
-  std::vector<Line> deltas;
-  for (const auto& [sku, delta] : changes.stock_deltas()) deltas.push_back({sku, delta});
-  rows_.add(statements, deltas);
   return statements;
 }
 
@@ -116,7 +112,8 @@ std::vector<sql::Statement> Ledger::statements_for(const Changes& changes) const
   }
   sql::insert(writes, tables_.counts + " (sku, as_of)", counts);
 
-  std::ranges::move(updates(changes), std::back_inserter(writes));
+  std::ranges::move(order_updates(changes), std::back_inserter(writes));
+  rows_.add(writes, changes.stock_deltas());
   return writes;
 }
 

@@ -127,11 +127,13 @@ void check_counts(const Evidence& evidence, Verdict& verdict) {
     std::map<Moment, std::int64_t> moved{{Moment::min(), 0}};
     std::int64_t corrected = 0;
     Moment last_counted = Moment::min();
+    Moment first_written = Moment::max();
     std::vector<std::pair<const MovementRow*, Moment>> confirms;  // and when each was reported
   };
   std::map<std::string, Books> by_sku;
   for (const MovementRow& row : evidence.tables.movements) {
     Books& books = by_sku[row.sku];
+    books.first_written = std::min(books.first_written, row.created);
     if (row.kind != "count") {
       if (row.kind == "confirm") books.confirms.emplace_back(&row, reported_at(row, evidence));
       // A confirm is written without the stock row's lock, so it may be out of the order of time.
@@ -165,7 +167,10 @@ void check_counts(const Evidence& evidence, Verdict& verdict) {
       const std::int64_t expected = evidence.catalogue.at(row.sku).seeded + books.corrected + moved;
       return std::max(call.cart.at(row.sku) - expected, row.delta - row.balance);
     };
-    const bool right = row.delta >= due(most->second + unseen) && row.delta <= due(least->second);
+    // With no balance from before its moment, it cannot rule out other writers, and raises nothing.
+    const bool withheld = row.delta == 0 && call.as_of < books.first_written + rounding;
+    const bool right =
+        (withheld || row.delta >= due(most->second + unseen)) && row.delta <= due(least->second);
     verdict.require(latest < books.last_counted ? row.delta == 0 : right, promise::true_counts,
                     row.adjustment, "the wrong correction");
     books.corrected += row.delta;

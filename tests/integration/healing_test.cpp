@@ -62,6 +62,7 @@ TEST_CASE_FIXTURE(Shop, "an id that was used before is known in a crowd of new o
   Inventory shop = open({{"A", 100}, {"B", 1}});
   REQUIRE(shop.sell({"old", {{"A", 1}, {"B", 1}}}).applied());
   REQUIRE(shop.cancel("dead").applied());
+  REQUIRE(both_have("B", 0));
   REQUIRE(counter.raise_to("B", 1).applied());  // so that the cache admits the retry
   Order order{"old", {{"A", 1}, {"B", 1}}};
   Reason expected = Reason::none;

@@ -25,13 +25,14 @@ TEST_CASE("an order whose retry was told sold out is not sold by a commit still 
   std::atomic<int> commits_seen = 0;
   std::atomic<int> commits_allowed = 0;
   support::Proxy proxy(database.location());
+  Inventory shop({cache, {.database = proxy.address(), .timeout = 60s, .io_timeout = 60s}});
+  REQUIRE(shop.set_rules("A", {}).applied());  // so that it knows A to be scarce
   proxy.script([&](std::string_view request) {
     if (request.ends_with("COMMIT")) {
       support::eventually([&, number = ++commits_seen] { return number <= commits_allowed; });
     }
     return support::Fate::pass;
   });
-  Inventory shop({cache, {.database = proxy.address(), .timeout = 60s, .io_timeout = 60s}});
   const auto restock = [&](const char* sku) {
     return std::async(std::launch::async, [&shop, sku] { return shop.restock(sku, {{sku, 1}}); });
   };

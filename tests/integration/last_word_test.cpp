@@ -125,8 +125,6 @@ TEST_CASE_FIXTURE(Sale, "a request from a dead process does not undo the refusal
 
 TEST_CASE_FIXTURE(Sale, "a repeat is not refused while its first attempt is committing") {
   Inventory office = open({{"A", 1}});
-  const Time closes = office.now() + 1s;
-  REQUIRE(office.set_rules("A", {.closes = closes}).applied());
   Proxy proxy(db.location());
   Inventory first = inventory_through(proxy);
   Latch sent;
@@ -138,8 +136,14 @@ TEST_CASE_FIXTURE(Sale, "a repeat is not refused while its first attempt is comm
   });
   const Order order{"1", {{"A", 1}}};
   Answers answers;
-  first.async_sell(order, {}, answers.next());
-  if (sent.opened().wait_for(10s) != std::future_status::ready) return;  // it was closed already
+  Time closes;
+  REQUIRE(eventually([&] {  // on a busy machine, the sale may close before the order is decided
+    closes = office.now() + 1s;
+    REQUIRE(office.set_rules("A", {.closes = closes}).applied());
+    first.async_sell(order, {}, answers.next());
+    const auto is_sent = [&] { return sent.opened().wait_for(0s) == std::future_status::ready; };
+    return eventually([&] { return is_sent() || first.stats().calls.pending == 0; }) && is_sent();
+  }));
 
   sql.io_timeout = 400ms;
   Inventory second = inventory();
@@ -147,7 +151,7 @@ TEST_CASE_FIXTURE(Sale, "a repeat is not refused while its first attempt is comm
   CHECK(second.peek("A").available() == 1);
   CHECK(second.sell(order, {.timeout = 400ms}).retryable());
   lands.open();
-  CHECK(answers.wait() == Reasons{{Reason::none, 1}});
+  CHECK(answers.wait()[Reason::none] == 1);
   CHECK(office.sell(order).replay());
 }
 
@@ -198,19 +202,20 @@ TEST_CASE_FIXTURE(Sale, "destruction waits for frozen servers once, and not for 
   REQUIRE(shop->sell({"first", {{"A", 1}, {"B", 1}}}).applied());
   REQUIRE(both_have("A", 999));
 
-  // Whatever is sent later than the second that pending calls are given could outlast the rest.
+  // Pending calls are given two seconds in all. A request after that would begin a second wait.
   using Clock = std::chrono::steady_clock;
   std::atomic<Clock::time_point> last_request;
   for (Proxy* proxy : {&to_sql, &to_cache}) {
     proxy->script([&](std::string_view request) {
-      if (request.size() > 8) last_request = Clock::now();  // a goodbye is shorter
+      if (request.size() > 6) last_request = Clock::now();  // a goodbye is shorter
       return Fate::drop_request;
     });
   }
+  shop->async_peek_many({"C"}, {}, [](const auto&) {});
   for (const char* sku : {"A", "B"}) shop->async_sell({sku, {{sku, 1}}}, {}, answers.next());
   const Clock::time_point began = Clock::now();
   shop.reset();
-  CHECK(last_request.load() < began + sql.io_timeout);
+  CHECK(last_request.load() < began + 2s);
   for (Proxy* proxy : {&to_sql, &to_cache}) proxy->script(nullptr);
 }
 

@@ -53,8 +53,9 @@ struct Runner {
       auto guessed = guess(likely, likely.now + 1min, batch);
       if (!guessed || !ledger.can_commit_optimistically()) return;
       ++guesses;
-      const auto found = ledger.commit_if(connection, guessed->assumptions, guessed->plan.changes);
-      if (found) plan = as_committed(std::move(*guessed), *found);
+      const Snapshot found =
+          ledger.commit_if(connection, guessed->assumptions, guessed->plan.changes);
+      plan = as_committed(std::move(*guessed), found);
     });
     right_guesses += plan.has_value();
     if (plan) return *plan;

@@ -258,20 +258,24 @@ TEST_CASE_FIXTURE(Sale, "a delivery of 250 SKUs is restocked once, however often
 }
 
 TEST_CASE_FIXTURE(Sale, "a count does not put back on sale what other code has taken") {
-  use_own_table();
+  std::string table = "goods SET units = units";
+  bool has_history = true;
+  bool time_is_known = false;
+  SUBCASE("from a SKU with no history") { has_history = false; }
+  SUBCASE("from one in our own table") {
+    has_history = false;
+    table = "stockcas_stock SET available = available";
+  }
+  SUBCASE("since the SKU's last movement") {}
+  SUBCASE("between two later movements") { time_is_known = true; }
+  if (table.starts_with("goods")) use_own_table();
   Inventory shop = open({{"A", 9}});
-  const auto take_four = [&] { db.run("UPDATE goods SET units = units - 4 WHERE units >= 4"); };
+  const auto take_four = [&] { db.run("UPDATE " + table + " - 4"); };
   const auto sell_and_refund = [&](const char* id) {
     REQUIRE(shop.sell({id, {{"A", 1}}}).applied());
     REQUIRE(shop.refund(id).applied());
   };
-  bool time_is_known = false;
-  SUBCASE("from a SKU with no history") {}
-  SUBCASE("since the SKU's last movement") { sell_and_refund("before"); }
-  SUBCASE("between two later movements") {
-    sell_and_refund("before");
-    time_is_known = true;
-  }
+  if (has_history) sell_and_refund("before");
   const Time counted = moment();
   if (time_is_known) sell_and_refund("after");
   take_four();
@@ -284,13 +288,16 @@ TEST_CASE_FIXTURE(Sale, "a count does not put back on sale what other code has t
   CHECK(shop.count("later", {{"A", 7}}, moment()).lines() ==
         CountLines{{.sku = "A", .counted = 7, .expected = 5, .change = 2}});
 
-  // Only what is wrong whenever the other code wrote is corrected.
+  // The other code may have written before the moment.
   take_four();
   CHECK(shop.count("either", {{"A", 3}}, moment()).lines().at(0).change == 0);
-  db.run("UPDATE goods SET units = units + 10");
-  CHECK(shop.count("more", {{"A", 15}}, moment()).lines().at(0).change == 2);
+
+  // A delivery before the moment hides a sale after it.
+  db.run("UPDATE " + table + " + 10");
+  const Time delivered = moment();
   take_four();
-  CHECK(shop.count("now", {{"A", 15}}).lines().at(0).change == 4);
+  CHECK(shop.count("hidden", {{"A", 13}}, delivered).lines().at(0).change == 0);
+  CHECK(shop.count("now", {{"A", 15}}).lines().at(0).change == 6);
 }
 
 TEST_CASE_FIXTURE(Sale, "a long list with a line that breaks a constraint changes nothing") {

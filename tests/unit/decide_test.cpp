@@ -108,6 +108,6 @@ TEST_CASE("a count corrects the books as they stood, and reports what it cannot 
 
   // Other code has taken four, either before the moment or after it.
   CHECK(count(5, {5, 9}, 7) == CountLine{"A", 7, 5, 0, 0, false, true});
-  CHECK(count(5, {5, 9}, 10) == CountLine{"A", 10, 5, 1, 0, false, true});
+  CHECK(count(5, {5, 9}, 10) == CountLine{"A", 10, 5, 0, 0, false, true});
   CHECK(count(5, {5, 9}, 3) == CountLine{"A", 3, 5, -2, 0, false, true});
 }

@@ -178,8 +178,9 @@ struct CountLine {
   Quantity shortfall = 0;
   /// The SKU has a later count, or a later `seed --overwrite`, so it was left alone.
   bool skipped = false;
-  /// Other code may have changed the row either before or after the moment counted. So only what
-  /// is wrong in both cases was corrected. A count of a later moment settles it.
+  /// Other code may have changed the row either before or after the moment counted. So the stock
+  /// was not raised, and was lowered only as far as is right in both cases. A later count settles
+  /// it.
   bool uncertain = false;
 
   bool operator==(const CountLine&) const = default;

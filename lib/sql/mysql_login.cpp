@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cassert>
 #include <cstdlib>
 #include <fstream>
@@ -216,11 +217,11 @@ HandshakeTurn::HandshakeTurn(const std::string& subject, std::chrono::millisecon
     }
     std::this_thread::sleep_for(detail::pause(Backoff{}, 1));
   }
-  if (pread(file_, &trouble_, sizeof trouble_, 0) != sizeof trouble_) return;
+  if (!read_trouble()) return;
   // Somebody is finding out whether the trouble is over. If it is, the file is emptied.
   while (trouble_.on_trial && detail::Clock::now() < std::min(trouble_.until, give_up)) {
     std::this_thread::sleep_for(detail::pause(Backoff{}, 0));
-    if (pread(file_, &trouble_, sizeof trouble_, 0) != sizeof trouble_) return;
+    if (!read_trouble()) return;
   }
   const auto left = std::chrono::ceil<std::chrono::seconds>(trouble_.until - detail::Clock::now());
   if (left.count() > 0) {
@@ -246,6 +247,13 @@ void HandshakeTurn::failed(const Error& error) {
   trouble_.message[message.copy(trouble_.message, sizeof trouble_.message - 1)] = 0;
   trouble_.on_trial = false;
   start_pause(trouble_.pause);
+}
+
+bool HandshakeTurn::read_trouble() {
+  std::array<char, sizeof trouble_> bytes{};
+  const bool found = pread(file_, bytes.data(), bytes.size(), 0) == std::ssize(bytes);
+  if (found) trouble_ = std::bit_cast<Trouble>(bytes);
+  return found;
 }
 
 void HandshakeTurn::start_pause(std::chrono::milliseconds length) {

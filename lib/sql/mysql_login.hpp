@@ -79,6 +79,7 @@ class HandshakeTurn {
 
  private:
   bool lock(short type, off_t first, off_t count) const;
+  bool read_trouble();
   void start_pause(std::chrono::milliseconds length);
   void leave() const;
 

@@ -37,6 +37,7 @@ struct Window {
 /// A sale leaves the cell first and SQL later, so the two differ whenever a SKU is busy. But in a
 /// window that is longer than any sale, SQL reaches a value that the cell has had. If the two
 /// ranges do not meet, the space between them is not sales under way, however much either moved.
+/// The exception is a crowd that holds more units than it buys in a whole window.
 ///
 /// More samples only bring the answer closer to zero, so a window may be dropped once it gives
 /// zero. REQUIRES: the window has a sample.

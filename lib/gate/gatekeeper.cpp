@@ -22,15 +22,17 @@ constexpr std::chrono::seconds listing_check{10};
 /// The cache gets half of the time that is left, so that the source can stand in if it hangs.
 Deadline halfway(Deadline now, Deadline deadline) { return now + (deadline - now) / 2; }
 
-CartItem::State state_after_take(const CartItem& item, Reason reason) {
+CartItem::State state_after_take(const CartItem& item, Reason reason, bool cache_answers) {
   switch (reason) {
     case Reason::none: return CartItem::taken;
     case Reason::insufficient: return CartItem::empty;
     case Reason::not_seeded:
     case Reason::corrupt: return item.loaded ? CartItem::uncached : CartItem::missing;
     case Reason::unavailable: return CartItem::uncached;
-    // A call that waits is bound to run short of time, which says nothing against the cache.
-    default: return item.state == CartItem::empty ? CartItem::empty : CartItem::uncached;
+    // A call that waits is bound to run short of time, which says nothing against the cache. Nor
+    // does a backlog, and to admit on the source's word then would let the whole crowd through.
+    default:
+      return item.state == CartItem::empty || cache_answers ? CartItem::empty : CartItem::uncached;
   }
 }
 
@@ -69,6 +71,7 @@ struct Gatekeeper::Call {
   std::vector<CartItem> items{};
   std::atomic<std::size_t> takes_out{0};
   bool waited = false;
+  std::uint64_t answers_before = 0;  // the gate's `cache_answers_`, when the takes were sent
   std::function<void(Admission)> done{};
   std::function<void(Admission)> callback{};  // the user's, if the call is asynchronous
 };
@@ -76,13 +79,14 @@ struct Gatekeeper::Call {
 struct Gatekeeper::Beat final : Metronome::Worker {
   void serve(Metronome::Calls& calls) override {
     for (std::size_t i = 0; i < calls.size(); ++i) calls.answer(i, applied());
-    calls.postpone(waiting_retry);
+    // A great crowd of waiters tries less often, so that it does not swamp the cache.
+    calls.postpone(waiting_retry + std::ssize(calls) * std::chrono::microseconds(10));
   }
 };
 
 Gatekeeper::Gatekeeper(GateOptions options)
     : cache_(std::move(options.cache)),
-      healer_(cache_, options.patience, cache_.options().log),
+      healer_(cache_, options.patience, cache_.options().log, 10 * options.patience),
       source_(std::move(options.source), cache_.options().timeout, cache_.options().log),
       metronome_({.max_pending = std::numeric_limits<std::size_t>::max()},
                  [] { return std::make_unique<Beat>(); }),
@@ -154,6 +158,7 @@ void Gatekeeper::start(Call& call, std::function<void(Admission)> done) {
 void Gatekeeper::take(Call& call) {
   const CartItem::State next = call.has(CartItem::empty) ? CartItem::empty : CartItem::wanted;
   const Deadline now = Clock::now();
+  call.answers_before = cache_answers_;
   call.takes_out = 1;  // this loop's own, so that the call cannot move on beneath it
   for (CartItem& item : call.items) {
     if (item.state != next) continue;
@@ -161,7 +166,11 @@ void Gatekeeper::take(Call& call) {
     cache_.submit(item.line.sku, {Op::take, item.line.quantity},
                   {now, halfway(now, call.times.deadline)},
                   [&call, &item](const TakeResult& result) {
-                    item.state = state_after_take(item, result.reason());
+                    auto& answers = call.gate->cache_answers_;
+                    if (!result.retryable()) ++answers;
+                    item.state = state_after_take(
+                        item, result.reason(),
+                        answers != call.answers_before || result.reason() == Reason::overloaded);
                     item.generation = Receipts::generation(result);
                     if (--call.takes_out == 0) call.gate->after_takes(call);
                   });
@@ -280,7 +289,7 @@ void Gatekeeper::heal() {
   for (const std::string& sku : round.skus) question.lines.push_back({sku});
   source_.ask(std::move(question), times().deadline,
               [this, round = std::move(round)](const Reading& reading) {
-                if (reading.applied()) healer_.compare(round, reading.stock);
+                reading.applied() ? healer_.compare(round, reading.stock) : healer_.forget_unread();
               });
 }
 

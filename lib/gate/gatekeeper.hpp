@@ -98,6 +98,7 @@ class Gatekeeper : public std::enable_shared_from_this<Gatekeeper> {
   Healer healer_;
   SourceReader source_;
   Metronome metronome_;
+  std::atomic<std::uint64_t> cache_answers_{0};  // to takes; it rises while the cache is alive
   std::atomic<bool> healing_{false};
   Deadline next_round_;  // the metronome's own
 

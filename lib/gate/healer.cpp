@@ -22,9 +22,11 @@ void Healer::check(const std::string& sku, Clock::duration period, Deadline now)
   const std::unique_lock lock = lock_briefly(mutex_);
   const auto last = checked_.find(sku);
   if (last != checked_.end() && now < last->second + period) return;
-  if (watches_.size() >= max_watches / 2) return;
+  if (due_.size() >= max_checked) return;
   if (checked_.size() >= max_checked) checked_.clear();  // which only brings some checks forward
-  checked_[sku] = watches_[sku].asked = now;
+  checked_[sku] = now;
+  if (watches_.size() >= max_watches / 2) return due_.push_back(sku);
+  watches_[sku].asked = now;
 }
 
 Healer::Round Healer::next_round() {
@@ -32,6 +34,9 @@ Healer::Round Healer::next_round() {
   Round round{{}, Clock::now()};
   const Deadline too_old = round.began - patience_ - longest_watch;
   std::erase_if(watches_, [&](const auto& entry) { return entry.second.asked < too_old; });
+  for (; !due_.empty() && watches_.size() < max_watches / 2; due_.pop_front()) {
+    watches_[due_.front()].asked = round.began;
+  }
   for (const auto& [sku, watch] : watches_) round.skus.push_back(sku);
   return round;
 }
@@ -47,6 +52,11 @@ void Healer::compare(const Round& round, std::span<const std::optional<Quantity>
           if (was_read) sampled(sku, {began, sql, cell.available(), Receipts::generation(cell)});
         });
   }
+}
+
+void Healer::forget_unread() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(watches_, [](const auto& entry) { return entry.second.opened == Deadline(); });
 }
 
 void Healer::load(const std::string& sku, Quantity in_sql) {
@@ -84,13 +94,15 @@ Quantity Healer::correction_after(const std::string& sku, const Sample& sample) 
     return 0;
   }
 
+  if (sql < watch.window.sql.low) watch.sql_fell = sample.began;
   watch.window.see(sql, cell);
   const Quantity units = watch.generation == sample.generation ? drift(watch.window) : 0;
   if (units == 0) {  // this window shows nothing, so the sample opens the next
     watch = {watch.asked, {}, Clock::now(), sample.generation};
     watch.window.see(sql, cell);
   }
-  return sample.began >= watch.opened + patience_ ? units : 0;
+  const bool draining = cell == 0 && sample.began < watch.sql_fell + patience_;
+  return sample.began >= watch.opened + std::max(patience_, draining * queue_patience_) ? units : 0;
 }
 
 }  // namespace stockcas::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -31,9 +32,10 @@ class Healer {
     Deadline began;
   };
 
-  /// A difference counts as drift once it has lasted for `patience`.
-  Healer(Cache& cache, Clock::duration patience, Log log)
-      : cache_(cache), patience_(patience), log_(std::move(log)) {}
+  /// A difference counts as drift once it has lasted for `patience`. While a cell is empty and SQL
+  /// is still falling, its units may be in a queue of transactions, and it has `queue_patience`.
+  Healer(Cache& cache, Clock::duration patience, Log log, Clock::duration queue_patience = {})
+      : cache_(cache), patience_(patience), queue_patience_(queue_patience), log_(std::move(log)) {}
 
   /// There is reason to doubt this cell. It is in every round until it agrees with SQL.
   void watch(const std::string& sku);
@@ -43,6 +45,8 @@ class Healer {
   [[nodiscard]] Round next_round();
   /// `stock` has a figure for each of the round's SKUs, or nothing for one with no row.
   void compare(const Round& round, std::span<const std::optional<Quantity>> stock);
+  /// A round could not be read. One of the SKUs that have never been read may be to blame.
+  void forget_unread();
 
   /// Creates the cell if it is missing or corrupt, ahead of the caller's next call for the SKU.
   void load(const std::string& sku, Quantity in_sql);
@@ -64,6 +68,7 @@ class Healer {
     Window window;
     Deadline opened;               // when the window got its first sample
     std::uint64_t generation = 0;  // the cell's, in all of the window's samples
+    Deadline sql_fell{};
   };
 
   void sampled(const std::string& sku, const Sample& sample);
@@ -72,6 +77,7 @@ class Healer {
 
   Cache& cache_;
   const Clock::duration patience_;
+  const Clock::duration queue_patience_;
   const Log log_;
   std::atomic<std::uint64_t> cells_loaded_{0};
   std::atomic<std::uint64_t> cells_corrected_{0};
@@ -79,6 +85,7 @@ class Healer {
   std::mutex mutex_;
   StringMap<Watch> watches_;
   StringMap<Deadline> checked_;  // when each SKU's last check began
+  std::deque<std::string> due_;  // checks that wait for room in a round
 };
 
 }  // namespace stockcas::detail

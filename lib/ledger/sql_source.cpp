@@ -1,6 +1,7 @@
 #include <stockcas/stock_table.hpp>
 
 #include <algorithm>
+#include <cctype>
 #include <mutex>
 #include <set>
 
@@ -71,6 +72,8 @@ class SqlSource {
     const sql::Dialect& dialect = connection.dialect();
     const std::string column = dialect.quoted(id.name);
     integer_ids_ = id.integer;
+    constexpr int postgres_uuid = 2950;
+    uuid_ids_ = id.type_id == postgres_uuid;
     // The type is named for the same reason as in StockRows.
     orders_query_ = (id.unique ? "SELECT " : "SELECT DISTINCT ") +
                     (id.binary ? column : dialect.bytes_of(column)) + " FROM " +
@@ -82,6 +85,13 @@ class SqlSource {
   [[nodiscard]] sql::Statement select_orders(Keys ids) const {
     std::vector<sql::Value> values;
     for (const std::string& id : ids) {
+      // One id that is no UUID would fail the whole query, and a crowd may send many.
+      const auto is_digit = [](unsigned char c) { return std::isxdigit(c) != 0; };
+      if (uuid_ids_ && (std::ranges::count_if(id, is_digit) != 32 ||
+                        id.find_first_not_of("0123456789abcdefABCDEF-{}") != id.npos)) {
+        values.emplace_back();
+        continue;
+      }
       // MySQL would take "12abc" for 12. NULL matches nothing.
       values.push_back(integer_ids_ ? sql::or_null(parse_number<std::int64_t>(id)) : id);
     }
@@ -117,6 +127,7 @@ class SqlSource {
   const StockRows rows_;
   std::string orders_query_;  // up to the list of ids
   bool integer_ids_ = false;
+  bool uuid_ids_ = false;
 
   std::mutex mutex_;
   sql::Session session_{database_, sql::Access::read};

@@ -250,6 +250,77 @@ TEST_CASE_FIXTURE(GatedShop, "with the source down, a gate admits on the cell an
   CHECK(log.count("is back") == 1);
 }
 
+TEST_CASE_FIXTURE(GatedShop, "a SKU that makes the source throw does not stop the healing") {
+  std::atomic<Quantity> in_sql = 1;
+  Gate gate({.cache = cache,
+             .source = {.stock =
+                            [&](std::span<const std::string> skus) {
+                              if (std::ranges::count(skus, "typo") > 0)
+                                throw std::out_of_range("no such key");
+                              return std::vector<std::optional<Quantity>>(skus.size(),
+                                                                          in_sql.load());
+                            }},
+             .patience = 100ms});
+  REQUIRE(gate.refresh("A").applied());
+  CHECK(gate.admit({{"typo", 1}}).reason() == Reason::unavailable);
+  in_sql = 3;
+  CHECK(eventually([&] { return gate.admit({{"A", 3}}, {.timeout = 500ms}).applied(); }));
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a cache with a backlog does not let the crowd through") {
+  set("A", 3);
+  set("B", 1000);
+  cache.max_pending = 600;
+  Gate gate = open(1min);
+  REQUIRE((gate.refresh("A").applied() && gate.refresh("B").applied()));
+  // While a callback holds the cache's worker, the carts' lines are more than it may queue.
+  Latch held;
+  Latch release;
+  const auto caller = std::this_thread::get_id();
+  while (held.opened().wait_for(10ms) != std::future_status::ready) {
+    gate.async_admit({{"B", 1}}, {}, {}, [&, go = release.opened()](const Admission&) {
+      if (std::this_thread::get_id() == caller) return;
+      held.open();
+      go.wait();
+    });
+  }
+  std::vector<std::future<Admission>> calls;
+  for (int i = 0; i < 500; ++i) {
+    const auto answer = std::make_shared<std::promise<Admission>>();
+    calls.push_back(answer->get_future());
+    gate.async_admit({{"A", 1}, {"B", 1}}, {}, {.timeout = 1500ms},
+                     [answer](Admission admission) { answer->set_value(std::move(admission)); });
+  }
+  release.open();
+  for (const auto& call : calls) call.wait();  // each keeps its units meanwhile
+  CHECK(std::ranges::count_if(calls, [](auto& call) { return call.get().applied(); }) <= 3);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "units in a queue of transactions are not offered again") {
+  set("A", 60);
+  Gate gate = open(500ms);
+  std::vector<Admission> queue;
+  for (int i = 0; i < 60; ++i) REQUIRE(queue.emplace_back(gate.admit({{"A", 1}})).applied());
+  std::future<Admission> late = admit_later(gate, {{"A", 1}});
+  bool stalled = false;  // for so long that the queue rightly looks like a leak
+  for (Admission& admission : queue) {
+    const auto began = std::chrono::steady_clock::now();
+    std::this_thread::sleep_for(25ms);
+    CHECK(transact(std::move(admission), {{"A", 1}}));
+    stalled |= std::chrono::steady_clock::now() - began > 80ms;
+  }
+  late.wait();
+  CHECK((gate.stats().cells_corrected == 0 || stalled));
+}
+
+TEST_CASE_FIXTURE(GatedShop, "every SKU of a long listing is compared with the source") {
+  std::vector<std::string> skus;
+  for (int i = 0; i < 2100; ++i) set(skus.emplace_back(std::to_string(i)), 5);
+  Gate gate = open();
+  CHECK(gate.peek_many(skus).size() == skus.size());
+  CHECK(eventually([&] { return gate.stats().cells_loaded == skus.size(); }));
+}
+
 TEST_CASE_FIXTURE(GatedShop, "an id that cannot be looked up is not told that it is sold out") {
   set("A", 0);
   before_orders = [] { throw 42; };

@@ -89,9 +89,10 @@ int main(int argc, char** argv) try {
     }
   }
   std::cout << "Sold " + std::to_string(sold) + " and turned away 1000, in " +
-                   std::to_string(gate.stats().calls.applied) + " transactions. The shop has " +
-                   db.run("SELECT COUNT(*) FROM orders").at(0) + " orders, and " +
-                   db.run("SELECT stock FROM goods WHERE code = 'LAMP'").at(0) + " left.\n";
+                   std::to_string(gate.stats().calls.applied - gate.stats().replays) +
+                   " transactions. The shop has " + db.run("SELECT COUNT(*) FROM orders").at(0) +
+                   " orders, and " + db.run("SELECT stock FROM goods WHERE code = 'LAMP'").at(0) +
+                   " left.\n";
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return EXIT_FAILURE;

@@ -85,8 +85,8 @@ sql::Statement postgres_insert(Insert insert, std::span<const Line> deltas) {
         if (balance != nullptr) *balance -= delta->quantity;
         places.emplace_back(delta - deltas.begin() + 1);
       }
-      add_array("place", sql::array(places, sql::Type::integer));
-      statement.append("stock[place] + ");
+      if (deltas.size() > 1) add_array("place", sql::array(places, sql::Type::integer));
+      statement.append(deltas.size() > 1 ? "stock[place] + " : "stock[1] + ");
     }
     if (is_time(field)) statement.append("now + ");
 
@@ -172,7 +172,8 @@ sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
 }
 
 // The first statement locks and changes the stock rows at once. The second, which sees all that was
-// committed before those locks, has a row in `ok` only if the assumptions hold.
+// committed before those locks, has a row in `ok` only if the assumptions hold. One SKU has
+// shorter forms, because its whole crowd waits while they run.
 void Ledger::add_postgres_writes(sql::Script& script, const Assumptions& assumptions,
                                  const Changes& changes, Snapshot& found) const {
   const std::vector<Line> deltas = changes.stock_deltas();
@@ -185,8 +186,10 @@ void Ledger::add_postgres_writes(sql::Script& script, const Assumptions& assumpt
     sql::Statement update{"WITH changed AS ("};
     update.add(rows_.add_returning(deltas));
     update.append(
-        ") SELECT unnest(CAST(set_config('stockcas.stock', CAST(ARRAY(SELECT units FROM changed"
-        " ORDER BY convert_to(sku, 'UTF8')) AS TEXT), true) AS BIGINT[]))");
+        deltas.size() == 1
+            ? ") SELECT units, set_config('stockcas.stock', '{' || units || '}', true) FROM changed"
+            : ") SELECT unnest(CAST(set_config('stockcas.stock', CAST(ARRAY(SELECT units FROM"
+              " changed ORDER BY convert_to(sku, 'UTF8')) AS TEXT), true) AS BIGINT[]))");
     script.add(std::move(update), [deltas, &found](const sql::Row& row) {
       const auto& [sku, delta] = deltas.at(found.stock.size());
       found.stock.emplace(sku, row.number(0).value_or(0) - delta);
@@ -195,13 +198,18 @@ void Ledger::add_postgres_writes(sql::Script& script, const Assumptions& assumpt
 
   sql::Statement all{"WITH ok AS (SELECT * FROM (SELECT "};
   all.append(dialect().clock).append(" AS now, CAST(");
-  all.append(deltas.empty() ? "'{}'" : "current_setting('stockcas.stock')");
+  all.append("NULLIF(current_setting('stockcas.stock', true), '')");
   all.append(" AS BIGINT[]) AS stock OFFSET 0) found WHERE now BETWEEN ? AND ?",
              {stored(assumptions.earliest), stored(assumptions.latest)});
   // A row that is missing, or that a trigger has skipped, leaves `stock` short.
-  all.append(" AND NOT EXISTS (SELECT 1 FROM unnest(stock, ")
-      .add(sql::array(least, sql::Type::integer));
-  all.append(") s(units, least) WHERE (s.units >= s.least) IS NOT TRUE) AND ");
+  if (least.size() == 1) {
+    all.append(" AND stock[1] >= CAST(? AS BIGINT)", {least.front()});
+  } else if (!least.empty()) {
+    all.append(" AND NOT EXISTS (SELECT 1 FROM unnest(stock, ");
+    all.add(sql::array(least, sql::Type::integer));
+    all.append(") s(units, least) WHERE (s.units >= s.least) IS NOT TRUE)");
+  }
+  all.append(" AND ");
   std::vector<std::string> unchanged;
   for (const auto& [sku, stock] : assumptions.stock) {
     if (!std::ranges::binary_search(skus, sku)) unchanged.push_back(sku);

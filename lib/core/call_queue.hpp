@@ -94,8 +94,9 @@ class CallQueue {
     bool urgent = false;
     std::optional<Outcome> failure;  // why the unanswered calls are to be retried
     std::optional<Clock::duration> pause;
-    bool polled = false;      // the failure is no lost race
-    bool left_calls = false;  // `settle` found some with no answer
+    bool polled = false;           // the failure is no lost race
+    bool left_calls = false;       // `settle` found some with no answer
+    bool answers_library = false;  // and some answers that are not for a user's callback
   };
 
   /// A call that ran out of time, for the owner to answer.
@@ -217,7 +218,7 @@ class CallQueue {
     if (failed && !attempt.pause) attempt.pause = pause(backoff_, loss_rate_);
     if (failed) lane.last_failure = std::move(attempt.failure);
 
-    attempt.left_calls = false;
+    attempt.left_calls = attempt.answers_library = false;
     for (std::size_t i = 0; i < lane.batch.size(); ++i) {
       Call& call = lane.batch[i];
       auto& [answer, destination] = attempt.decision(i);
@@ -229,6 +230,7 @@ class CallQueue {
         answer.emplace(restate(Effect::not_applied, Reason::contended, cause_in(lane)));
       }
       if (answer) {
+        attempt.answers_library |= call.recipient == Recipient::library;
         finish(call, *answer, now);
         continue;
       }

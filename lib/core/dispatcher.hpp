@@ -173,6 +173,7 @@ class Dispatcher {
     std::size_t delivered = 0;
     const auto deliver_to = [&](Recipient recipient) {
       each_attempt(batches, [&](auto& attempt) {
+        if (recipient == Recipient::library && !attempt.answers_library) return;
         auto call = attempt.lane->batch.begin();
         for (auto& [answer, destination] : attempt.decisions) {
           auto& answered = *call++;

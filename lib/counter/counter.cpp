@@ -1,5 +1,8 @@
 #include <stockcas/counter.hpp>
 
+#include <mutex>
+#include <optional>
+
 #include "core/clock.hpp"
 #include "core/intake.hpp"
 #include "core/require.hpp"
@@ -17,6 +20,13 @@ using detail::Recipient;
 using detail::require_id;
 using detail::require_quantity;
 using detail::usable;
+
+std::shared_ptr<std::atomic<bool>> detail::SharedFlag::share() const {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (!flag_) flag_ = std::make_shared<std::atomic<bool>>();
+  return flag_;
+}
 
 const Receipt& TakeResult::receipt() const {
   if (receipt_.quantity() == 0) throw std::logic_error("only an applied take has a receipt");

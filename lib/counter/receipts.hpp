@@ -15,7 +15,6 @@ struct Receipts {
     result.receipt_.sku_ = sku;
     result.receipt_.quantity_ = quantity;
     result.receipt_.generation_ = generation;
-    result.receipt_.used_ = std::make_shared<std::atomic<bool>>();
   }
 
   static void note_generation(TakeResult& result, std::uint64_t generation) {
@@ -24,11 +23,13 @@ struct Receipts {
   /// Of the cell that the call saw, for `Op::renew`. Zero if it saw none.
   static std::uint64_t generation(const TakeResult& result) { return result.receipt_.generation_; }
 
-  /// Shared by the receipt's copies. REQUIRES: `undo` accepts the receipt.
-  static std::shared_ptr<std::atomic<bool>> used(const Receipt& receipt) { return receipt.used_; }
+  /// Shared by the receipt's copies.
+  static std::shared_ptr<std::atomic<bool>> used(const Receipt& receipt) {
+    return receipt.used_.share();
+  }
 
   static CellRequest undo(const Receipt& receipt) {
-    if (!receipt.used_) throw std::invalid_argument("the receipt is not from a take");
+    if (receipt.sku_.empty()) throw std::invalid_argument("the receipt is not from a take");
     return {Op::put_back, receipt.quantity_, receipt.generation_};
   }
 };

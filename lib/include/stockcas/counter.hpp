@@ -24,6 +24,22 @@ namespace detail {
 class Cache;
 struct Receipts;
 Cache& cache_of(Counter& counter);
+
+/// A flag that its copies share. Most receipts are never copied or put back, so it is made only
+/// then.
+class SharedFlag {
+ public:
+  SharedFlag() = default;
+  SharedFlag(const SharedFlag& other) : flag_(other.share()) {}
+  SharedFlag(SharedFlag&&) = default;
+  SharedFlag& operator=(const SharedFlag& other) { return *this = SharedFlag(other); }
+  SharedFlag& operator=(SharedFlag&&) = default;
+
+  [[nodiscard]] std::shared_ptr<std::atomic<bool>> share() const;
+
+ private:
+  mutable std::shared_ptr<std::atomic<bool>> flag_;
+};
 }  // namespace detail
 
 struct CounterOptions {
@@ -62,7 +78,7 @@ class Receipt {
   std::string sku_;
   Quantity quantity_ = 0;
   std::uint64_t generation_ = 0;
-  std::shared_ptr<std::atomic<bool>> used_;
+  detail::SharedFlag used_;
 };
 
 class [[nodiscard]] TakeResult : public StockResult {

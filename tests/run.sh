@@ -10,7 +10,7 @@ build=$root/build/tests
 # Most of the compile time goes to standard headers, so each target is built as one file.
 options=(-DSTOCKCAS_TESTS=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)
 targets=(all)
-ctest=(ctest --output-on-failure --no-tests=error --parallel 2)
+ctest=(ctest --output-on-failure --no-tests=error --parallel 3)
 
 case ${1-} in
   --docker)

@@ -199,10 +199,8 @@ Decision Decider::extend(StoredOrder& order, const Command& command) {
 
 Decision Decider::confirm(StoredOrder& order, const Command& command) {
   if (order.state == sold) return {.replay = true};
-  const std::vector<Line> lines = remaining(order);
-  if (auto refused = check_seeded(lines)) return *refused;
   update(order, sold);
-  move(MovementKind::confirm, command, times(0, lines));
+  move(MovementKind::confirm, command, times(0, remaining(order)));
   return changed(OrderChange::confirm);
 }
 

@@ -15,6 +15,7 @@ void finish_before(Assumptions& assumptions, std::optional<Time> time) {
 /// False if the order would leave less than `plenty`. Also if it asks for more than that, because
 /// it could then be refused, and be possible again, without a revival.
 bool assume_order(Assumptions& assumptions, const Snapshot& likely, const Command& order) {
+  assumptions.new_ids.push_back(order.order_id);
   for (const auto& [sku, quantity] : order.lines) {
     const auto stock = assumptions.stock.find(sku);
     if (stock == assumptions.stock.end() || quantity > plenty) return false;

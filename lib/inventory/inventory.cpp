@@ -195,7 +195,8 @@ ExpireResult Inventory::expire(CallOptions call) {
       if (answers[i].applied() && !answers[i].replay()) released.push_back(ids[i]);
       if (answers[i].applied()) continue;
       stuck.push_back(ids[i]);
-      failing |= answers[i].retryable() && !answers[i].state();
+      if (answers[i].reason() == Reason::contended && answers[i].state()) continue;
+      failing |= answers[i].retryable();
       if (worst.effect() != Effect::in_doubt) worst = answers[i];
     }
   }

@@ -63,8 +63,11 @@ void Ledger::add_held(sql::Script& script, std::span<const std::string> skus, bo
   }
 
   sql::Statement stubs{"SELECT m.sku, -SUM(m.delta) FROM (SELECT order_id AS id FROM (" +
-                           select_stubs() + " AND created_at > ?) s) o",
+                           select_stubs() + " AND created_at > ?) s",
                        {stored(books.moment)}};
+  stubs.append(" WHERE (SELECT COUNT(*) FROM " + tables_.movements + " c" + tables_.by_order +
+               " WHERE c.order_id = s.order_id AND c.kind IN ('confirm', 'confirm_late')"
+               " AND (c.sku <> '' OR c.id < s.id)) = 0) o");  // or else the stub is a repeat
   stubs.append(tables_.with_movements(dialect(), "m.kind IN ('hold', 'amend')"));
   script.add(stubs.append(" GROUP BY m.sku"), add_units);
 }
@@ -83,8 +86,8 @@ Books Ledger::read_books(sql::Connection& connection, std::span<const std::strin
   // This walks back from each SKU's newest movement to the moment, and reads none of the older.
   const std::string last_before =
       "SELECT id, balance, created_at" + from + tables_.by_sku +
-      " WHERE sku BETWEEN ? AND ? AND created_at <= ? AND balance IS NOT NULL"
-      " ORDER BY sku DESC, id DESC LIMIT 1";
+      " WHERE sku BETWEEN ? AND ? AND created_at <= ? AND balance IS NOT NULL" +
+      newest_first(dialect()) + " LIMIT 1";
   for (const std::string& sku : skus) {
     script.add({last_before, {sku, sku, stored(moment)}}, [&](const sql::Row& row) {
       books.skus[sku].through_id = row.number(0).value_or(0);

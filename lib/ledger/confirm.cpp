@@ -49,8 +49,12 @@ std::vector<std::string> Ledger::confirm_sql() const {
     return {sell_if_live + clock + " + TIMESTAMPDIFF(MICROSECOND, NOW(3), SYSDATE(3)) DIV 1000",
             add_movements + stub_of(tables_.orders, sold)};
   }
-  return {sell_if_live + clock, add_movements + movements_of(tables_.orders, sold),
-          add_event(tables_.orders, sold)};
+  // The movements come last, because they are what tells a repeat from the first time.
+  const std::string unconfirmed = sold + " AND (SELECT MAX(kind = 'hold') AND NOT MAX(kind IN" +
+                                  " ('confirm', 'confirm_late')) FROM " + tables_.movements +
+                                  " WHERE order_id = o.id)";
+  return {sell_if_live + clock, add_event(tables_.orders, unconfirmed),
+          add_movements + movements_of(tables_.orders, unconfirmed)};
 }
 
 std::string Ledger::select_stubs() const {
@@ -78,7 +82,9 @@ bool Ledger::complete_confirms(sql::Connection& connection) const {
   Changes changes;
   for (std::size_t i = 0; i < stubs.size(); ++i) {
     if (claimed[i + 1].changed == 0) continue;  // another process has completed it
-    const StoredOrder& order = stored.orders[stubs[i].text(1)];
+    StoredOrder& order = stored.orders[stubs[i].text(1)];
+    // A shop that goes on after its first statement changed no row leaves a stub too many.
+    if (order.placed_by != MovementKind::hold || std::exchange(order.confirmed, true)) continue;
     const Time time = time_at(stubs[i], 2).value_or(Time());
     for (const OrderLine& line : order.lines) {
       changes.movements.push_back({.sku = line.sku,

@@ -142,11 +142,12 @@ std::vector<Movement> Ledger::history(sql::Connection& connection, const std::st
   // A confirm is written without the stock row, and leaves the balance as it was.
   std::optional<Quantity> balance;
   if (!movements.empty() && movements.front().kind == MovementKind::confirm) {
-    const sql::Result before = connection.run(
-        {"SELECT balance FROM " + tables_.movements + tables_.by_sku +
-             " WHERE sku BETWEEN ? AND ? AND id < ? AND (kind <> 'confirm' OR balance IS NOT NULL)"
-             " ORDER BY sku DESC, id DESC LIMIT 1",
-         {sku, sku, movements.front().id}});
+    const sql::Result before =
+        connection.run({"SELECT balance FROM " + tables_.movements + tables_.by_sku +
+                            " WHERE sku BETWEEN ? AND ? AND id < ? AND (kind <> 'confirm' OR "
+                            "balance IS NOT NULL)" +
+                            newest_first(dialect()) + " LIMIT 1",
+                        {sku, sku, movements.front().id}});
     if (!before.rows.empty()) balance = before.rows.front().number(0);
   }
   for (Movement& movement : movements) {

@@ -115,6 +115,11 @@ sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
   sql::Statement all{schema_is_ours() + " AND " + select_revivals() +
                          " = ? AND (SELECT events FROM " + tables_.settings + " WHERE id = 1) = ?",
                      {assumptions.settings.revivals, std::int64_t{assumptions.settings.events}}};
+  // The primary key would catch a known id too, but only after waiting for a shop that has its row.
+  if (!assumptions.new_ids.empty()) {
+    all.append(" AND NOT EXISTS (SELECT 1 FROM " + tables_.orders + tables_.by_id + " WHERE id");
+    all.add(sql::in(dialect(), assumptions.new_ids)).append(")");
+  }
   const auto for_each = [&](std::span<const sql::Field> fields, const sql::Rows& rows,
                             const sql::Statement& condition) {
     if (rows.empty()) return;
@@ -210,15 +215,6 @@ void Ledger::add_postgres_writes(sql::Script& script, const Assumptions& assumpt
     all.append(") s(units, least) WHERE (s.units >= s.least) IS NOT TRUE)");
   }
   all.append(" AND ");
-  std::vector<std::string> unchanged;
-  for (const auto& [sku, stock] : assumptions.stock) {
-    if (!std::ranges::binary_search(skus, sku)) unchanged.push_back(sku);
-  }
-  if (!unchanged.empty()) {
-    all.append("(SELECT COUNT(units) FROM (").add(rows_.select(unchanged, Lock::no));
-    all.append(") s(sku, units) WHERE sku").add(sql::in(dialect(), unchanged));
-    all.append(") = ? AND ", {std::ssize(unchanged)});
-  }
   all.add(assumptions_check(assumptions)).append(")");
 
   int steps = 0;

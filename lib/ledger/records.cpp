@@ -18,6 +18,7 @@ AnyLine& line_for(std::vector<AnyLine>& lines, const std::string& sku) {
 void StoredOrder::apply(MovementKind kind, const std::string& sku, Quantity delta, bool had_row) {
   ++movements;
   cancelled |= kind == MovementKind::cancel;
+  confirmed |= kind == MovementKind::confirm || kind == MovementKind::confirm_late;
   refunds += kind == MovementKind::refund;
   write_offs += kind == MovementKind::write_off;
   const bool places = kind == MovementKind::sell || kind == MovementKind::hold;

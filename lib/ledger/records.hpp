@@ -22,6 +22,7 @@ struct StoredOrder : OrderRecord {
   std::vector<Line> stranded{};      // given back while their stock row was missing
   bool cancelled = false;            // its state stays `expired` if the cancel came after that
   bool stub = false;                 // its confirm has yet to be completed (see confirm.cpp)
+  bool confirmed = false;            // it has the movements of a confirm
   std::int64_t refunds = 0;
   std::int64_t write_offs = 0;  // one follows each refund that did not restock
   std::int64_t movements = 0;   // any change to the lines adds to this
@@ -165,6 +166,7 @@ struct Assumptions {
   std::map<std::string, Rules> rules{};  // of each SKU that is being ordered
   std::map<Purchase, Allowance> allowances{};
   std::map<std::string, Hold> holds{};
+  std::vector<std::string> new_ids{};
 };
 
 }  // namespace stockcas::detail

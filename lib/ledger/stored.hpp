@@ -28,6 +28,12 @@ inline std::optional<Time> time_at(const sql::Row& row, std::size_t column) {
   return Time(std::clamp(milliseconds(*count), -most, most));
 }
 
+/// Orders one SKU's movements by their index. PostgreSQL has to be given the SKU too, or it may use
+/// the primary key, while MariaDB would then sort them all.
+inline std::string newest_first(const sql::Dialect& dialect) {
+  return &dialect == &sql::postgres_dialect ? " ORDER BY sku DESC, id DESC" : " ORDER BY id DESC";
+}
+
 template <class Enum>
 sql::Value stored_name(Enum value) {
   return std::string(to_string(value));

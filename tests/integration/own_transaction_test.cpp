@@ -135,6 +135,33 @@ TEST_CASE_FIXTURE(OwnTransaction, "the shop's confirm changes no row unless the 
   check_books("A", 1, 1);
 }
 
+TEST_CASE_FIXTURE(OwnTransaction, "the statements add nothing to an order that is sold already") {
+  Inventory shop = open({{"A", 1000}, {"B", 1000}, {"C", 1000}});
+  enable_events(sql);
+  OwnConnection own(db, shop);
+  REQUIRE(shop.sell({"sold", {{"A", 1}}}).applied());
+  for (const char* id : {"ours", "theirs"}) REQUIRE(shop.hold({id, {{"A", 2}}}, 1h).applied());
+  REQUIRE(shop.confirm("ours").applied());
+  REQUIRE(own.confirm_and_commit("theirs"));
+  const Time counted = moment();
+  for (const char* id : {"'sold'", "'ours'", "'theirs'"}) {
+    for (const std::string& statement : shop.confirm_sql()) {
+      own.run(std::regex_replace(statement, std::regex(R"(\$1|\?)"), id));
+    }
+  }
+  CHECK(shop.count("c", {{"A", 995}}, counted).lines().at(0).expected == 995);
+  CHECK(shop.history("A").size() == 5);
+  CHECK(shop.events().size() == 5);
+}
+
+TEST_CASE_FIXTURE(OwnTransaction, "either confirm sells a hold whose stock row has gone") {
+  Inventory shop = open({{"A", 1000}});
+  for (const char* id : {"ours", "theirs"}) REQUIRE(shop.hold({id, {{"A", 1}}}, 1h).applied());
+  db.run("DELETE FROM stockcas_stock");
+  CHECK(shop.confirm("ours").applied());
+  CHECK(OwnConnection(db, shop).confirm_and_commit("theirs"));
+}
+
 TEST_CASE_FIXTURE(OwnTransaction, "the database's own client commits a shop's row with the sale") {
   Inventory shop = open({{"A", 1000}, {"B", 1000}, {"C", 1000}});
   enable_events(sql);
@@ -243,7 +270,9 @@ TEST_CASE_FIXTURE(OwnTransaction, "a shop's open transaction delays only calls f
                                 : neighbour.confirm_and_commit(id, level)));
     }
     CHECK(shop.sell({"too late", {{"LAST", 1}}}).reason() == Reason::insufficient);
-    CHECK(shop.expire().released().empty());
+    const ExpireResult expiry = shop.expire();
+    CHECK(expiry.applied());
+    CHECK(expiry.released().empty());
     CHECK(shop.count(level, {{"LAST", 3}}).lines().at(0).change == 0);
     CHECK(shop.acknowledge(shop.events()).applied());
     CHECK(shop.prune(moment()).orders == 3 + (sold > 0));
@@ -255,6 +284,18 @@ TEST_CASE_FIXTURE(OwnTransaction, "a shop's open transaction delays only calls f
     check_books("A", 0, sold += 4);
     REQUIRE(shop.restock(level, {{"LAST", 3}}).applied());
   }
+}
+
+TEST_CASE_FIXTURE(OwnTransaction, "a repeat of a hold that is being confirmed waits for no lock") {
+  Inventory shop = open({{"A", 1000}});
+  const Order order{"1", {{"A", 1}}};
+  REQUIRE(shop.hold(order, 1h).applied());
+  OwnConnection own(db, shop);
+  own.begin();
+  REQUIRE(own.confirm(order.id));
+  CHECK(shop.hold(order, 1h).replay());
+  CHECK(shop.stats().lock_timeouts == 0);
+  own.run("COMMIT");
 }
 
 TEST_CASE_FIXTURE(OwnTransaction, "a hold that is being confirmed counts towards its limit") {

@@ -19,6 +19,7 @@ namespace {
 using Futex = std::atomic<std::uint32_t>;
 std::array<Futex, 512> futexes;
 std::atomic<std::uint32_t> next_ticket{0};
+std::atomic<std::thread::id> last_caller;
 
 Futex& futex_for(std::uint32_t ticket) { return futexes[ticket / 32 % futexes.size()]; }
 std::uint32_t bit_for(std::uint32_t ticket) { return 1U << (ticket % 32); }
@@ -61,8 +62,11 @@ void yield_if_cheap() {
 Signal::Signal() : ticket_(next_ticket.fetch_add(1, std::memory_order_relaxed)) {}
 
 void Signal::wait() {
-  // In a crowd, the answer is often there once the other callers have had a turn.
-  for (int turns = 0; turns < 2 && state_ != raised; ++turns) yield_if_cheap();
+  // In a crowd, the answer is often there once the other callers have had a turn. A lone caller
+  // would only give its turn to other processes.
+  const std::thread::id caller = std::this_thread::get_id();
+  const bool in_crowd = last_caller.exchange(caller, std::memory_order_relaxed) != caller;
+  for (int turns = 0; in_crowd && turns < 2 && state_ != raised; ++turns) yield_if_cheap();
   State expected = idle;
   if (!state_.compare_exchange_strong(expected, sleeping)) return;
   Futex& futex = futex_for(ticket_);

@@ -44,7 +44,8 @@ void print_count(const std::vector<CountLine>& lines, const Arguments& arguments
     skipped += line.skipped;
     short_skus += line.shortfall > 0;
     const std::string note = count_note(line);
-    const Value expected = line.skipped ? Value() : Value(line.expected);
+    Value expected(line.expected);
+    if (line.skipped) expected.held = std::monostate();
     if (json) {
       print_json("item", {{"sku", line.sku},
                           {"counted", line.counted},

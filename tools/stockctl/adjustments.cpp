@@ -44,18 +44,17 @@ void print_count(const std::vector<CountLine>& lines, const Arguments& arguments
     skipped += line.skipped;
     short_skus += line.shortfall > 0;
     const std::string note = count_note(line);
-    Value expected(line.expected);
-    if (line.skipped) expected.held = std::monostate();
+    const auto expected = [&] { return line.skipped ? Value() : Value(line.expected); };
     if (json) {
       print_json("item", {{"sku", line.sku},
                           {"counted", line.counted},
-                          {"expected", expected},
+                          {"expected", expected()},
                           {"change", line.change},
                           {"shortfall", line.shortfall},
                           {"skipped", line.skipped},
                           {"uncertain", line.uncertain}});
     } else if (line.change != 0 || !note.empty()) {
-      table.add({line.sku, line.counted, expected, line.change, note},
+      table.add({line.sku, line.counted, expected(), line.change, note},
                 note.empty() ? Tone::plain : Tone::notable);
     }
   }

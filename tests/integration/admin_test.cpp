@@ -62,6 +62,7 @@ TEST_CASE_FIXTURE(Shop, "every overwrite leaves a movement, and names the SKUs t
 TEST_CASE_FIXTURE(Shop, "a row that is deleted under a hold is not seeded again until that ends") {
   Inventory shop = open({{"A", 4}});
   REQUIRE(shop.hold({"1", {{"A", 4}}}, 1h).applied());
+  REQUIRE(both_have("A", 0));  // or the deduction could reach the cell after the seed
   db.run("DELETE FROM stockcas_stock");
   for (const bool dry_run : {true, false}) {
     CHECK(seed({{"A", 2}, {"B", 1}}, {.dry_run = dry_run}).blocked_by_holds ==
@@ -79,6 +80,7 @@ TEST_CASE_FIXTURE(Shop, "audit lists a SKU that has lost its row, if units are c
   REQUIRE(shop.hold({"2", {{"cancelled", 2}}}, 1h).applied());
   REQUIRE(shop.sell({"3", {{"refunded", 3}}}).applied());
   REQUIRE(shop.sell({"4", {{"retired", 4}}}).applied());
+  REQUIRE(both_have("cancelled", 3));
   db.run("DELETE FROM stockcas_stock");
   REQUIRE(shop.cancel("2").applied());
   REQUIRE(shop.refund("3").applied());

@@ -36,6 +36,9 @@ target_link_libraries(integration_tests PRIVATE test_main stockcas::driver_sqlit
 add_suite(counter_memcached integration_tests counter* STOCKCAS_TEST_CACHE=memcached)
 add_suite(counter_redis integration_tests counter* STOCKCAS_TEST_CACHE=redis)
 add_suite(counter_memory integration_tests counter_contract STOCKCAS_TEST_CACHE=memory)
+# These fork while threads are running, which the sanitizers do not support.
+add_suite(forks_memcached integration_tests forks STOCKCAS_TEST_CACHE=memcached)
+add_suite(forks_redis integration_tests forks STOCKCAS_TEST_CACHE=redis)
 add_suite(servers integration_tests servers)
 add_suite(sql_sqlite integration_tests sql STOCKCAS_TEST_SQL=sqlite)
 add_suite(sql_postgres integration_tests sql* STOCKCAS_TEST_SQL=postgres)

@@ -294,7 +294,8 @@ TEST_CASE_FIXTURE(RacedSku, "with rolls, counters give the answers of a single n
   proxy.script(nullptr);
 }
 
-TEST_CASE_FIXTURE(RacedSku, "a fleet with takes of mixed sizes sells exactly the stock") {
+TEST_CASE_FIXTURE(RacedSku, "a fleet with takes of mixed sizes sells exactly the stock" *
+                                doctest::test_suite("forks")) {
   constexpr Quantity stock = 20'000;
   load_in_roll(stock);
   bool meddles = false;
@@ -364,7 +365,8 @@ TEST_CASE_FIXTURE(RacedSku, "erase and a reload end the roll for a fleet that is
   CHECK(sold_after == 300);
 }
 
-TEST_CASE_FIXTURE(RacedSku, "a process that is killed at any step hides only what it was taking") {
+TEST_CASE_FIXTURE(RacedSku, "a process that is killed at any step hides only what it was taking" *
+                                doctest::test_suite("forks")) {
   struct Tally {
     std::atomic<Quantity> has, taking, returning;
   };

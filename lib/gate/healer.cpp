@@ -32,6 +32,7 @@ void Healer::check(const std::string& sku, Clock::duration period, Deadline now)
 Healer::Round Healer::next_round() {
   const std::lock_guard lock(mutex_);
   Round round{{}, Clock::now()};
+  if (peeks_out_ > 0) return round;  // rounds must not pile up before a slow cache
   const Deadline too_old = round.began - patience_ - longest_watch;
   std::erase_if(watches_, [&](const auto& entry) { return entry.second.asked < too_old; });
   for (; !due_.empty() && watches_.size() < max_watches / 2; due_.pop_front()) {
@@ -44,9 +45,11 @@ Healer::Round Healer::next_round() {
 void Healer::compare(const Round& round, std::span<const std::optional<Quantity>> stock) {
   const Deadline deadline = Clock::now() + cache_.options().timeout;
   for (std::size_t i = 0; i < round.skus.size(); ++i) {
+    ++peeks_out_;
     cache_.submit(
         round.skus[i], {Op::peek}, deadline,
         [this, sku = round.skus[i], began = round.began, sql = stock[i]](const TakeResult& cell) {
+          --peeks_out_;
           const bool was_read = cell.applied() || cell.reason() == Reason::not_seeded ||
                                 cell.reason() == Reason::corrupt;
           if (was_read) sampled(sku, {began, sql, cell.available(), Receipts::generation(cell)});

@@ -79,6 +79,7 @@ class Healer {
   const Clock::duration patience_;
   const Clock::duration queue_patience_;
   const Log log_;
+  std::atomic<std::size_t> peeks_out_{0};
   std::atomic<std::uint64_t> cells_loaded_{0};
   std::atomic<std::uint64_t> cells_corrected_{0};
 

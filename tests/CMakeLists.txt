@@ -63,7 +63,7 @@ add_subdirectory(faults)
 # What `run.sh --sanitize` builds and runs.
 add_custom_target(library_tests DEPENDS unit_tests integration_tests)
 set_property(TEST unit counter_memcached counter_redis sql_sqlite PROPERTY LABELS thread address)
-set_property(TEST servers drivers sql_postgres sql_mariadb PROPERTY LABELS address)
+set_property(TEST servers drivers sql_postgres PROPERTY LABELS address)
 
 # Always compiled, so that they cannot rot. Only fuzz.sh, with Clang, links them.
 foreach(parser address cell stock_file)

@@ -155,8 +155,8 @@ TEST_CASE("the sale in 1.1's guide goes as that guide says") {
 }
 
 TEST_CASE("a program that ignores a report which may be a refusal still builds, with a warning") {
-  const Output output = run({COMPILER, "-std=c++20", "-fsyntax-only", "-I",
-                             COMPAT_DIR "/../../lib/include", "-xc++", "-"},
+  const std::string headers = COMPAT_DIR "/../../lib/include";
+  const Output output = run({COMPILER, "-std=c++20", "-fsyntax-only", "-I", headers, "-xc++", "-"},
                             "#include <stockcas/audit.hpp>\n"
                             "#include <stockcas/seed.hpp>\n"
                             "void load(stockcas::Counter& counter) { seed({}, counter, {}); }\n"

@@ -217,7 +217,8 @@ std::string list_of(const Row& row, const Columns& columns) {
 std::string names_in(const Row& row, NameTest is_likely) {
   Columns named = columns_where(row, [](auto name) { return !name.empty(); });
   if (named.size() > 12) {
-    std::ranges::stable_partition(named, [&](auto at) { return is_likely(row.value(at)); });
+    std::stable_partition(named.begin(), named.end(),
+                          [&](auto at) { return is_likely(row.value(at)); });
   }
   const std::size_t others = named.size() - std::min(named.size(), names_shown);
   named.resize(named.size() - others);

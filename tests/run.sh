@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Builds and runs the tests, which start their own servers on loopback.
 #
-#   tests/run.sh [CTEST OPTION...]                  everything
+#   tests/run.sh [CTEST OPTION...]                  the suites whose servers Debian packages
+#   tests/run.sh --mysql [CTEST OPTION...]          those, and the ones on Oracle's MySQL
 #   tests/run.sh --docker [CTEST OPTION...]         against the containers of docker/compose.yaml
 #   tests/run.sh --sanitize thread|address [...]    the library's suites under a sanitizer
 set -euo pipefail
@@ -11,8 +12,17 @@ build=$root/build/tests
 options=(-DSTOCKCAS_TESTS=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)
 targets=(all)
 ctest=(ctest --output-on-failure --no-tests=error --parallel 3)
+suites=(--label-exclude mysql)
+
+# shellcheck source=tools/packages.sh
+source "$root/tools/packages.sh"
 
 case ${1-} in
+  --mysql)
+    need_mysql "$root"
+    suites=()
+    shift
+    ;;
   --docker)
     docker info &>/dev/null || { echo "run.sh: --docker needs Docker, and no engine answers" >&2 && exit 2; }
     ctest=("$root/docker/with-servers.sh" memcached redis postgres mariadb -- "${ctest[@]}")
@@ -27,24 +37,13 @@ case ${1-} in
     build=$root/build/$2
     options+=(-DCMAKE_BUILD_TYPE=Debug "-DCMAKE_CXX_FLAGS_DEBUG=-g1 $flags")
     targets=(library_tests)
-    ctest+=(--label-regex "$2")
+    suites=(--label-regex "$2")
     export TSAN_OPTIONS=halt_on_error=1:die_after_fork=0
     shift 2
     ;;
 esac
 
-# shellcheck source=tools/packages.sh
-source "$root/tools/packages.sh"
 need_packages "${build_packages[@]}" "${server_packages[@]}" "${test_packages[@]}"
-
-# No sanitizer runs the mysql suite. Elsewhere, a machine that cannot get the server is told so last.
-left_out=
-if [[ ${targets[0]} == all ]] && ! need_mysql "$root"; then
-  ctest+=(--label-exclude mysql)
-  left_out="NOT RUN: the mysql suite, which needs micromamba to install Oracle's MySQL. Its tests ran on MariaDB."
-fi
-
 cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "${options[@]}"
 cmake --build "$build" --target "${targets[@]}"
-"${ctest[@]}" --test-dir "$build" "$@"
-[[ -z $left_out ]] || echo "$left_out"
+"${ctest[@]}" "${suites[@]}" --test-dir "$build" "$@"

@@ -45,5 +45,5 @@ need_mysql() {
   fi
   echo "Installing with micromamba, in build/mysql: mysql-server" >&2
   micromamba create --yes --quiet --prefix "$1/build/mysql" --override-channels --channel conda-forge \
-    mysql-server=9.6 || exit
+    mysql-server=9.6
 }

@@ -87,6 +87,7 @@ TEST_CASE_FIXTURE(BehindProxy,
     return Fate::pass;
   });
   CHECK(Counter(proxied()).take("A", 10).applied());
+  proxy.script(nullptr);
   CHECK(writes == 2);
   CHECK(direct.peek("A").available() == 90);
 }
@@ -176,6 +177,7 @@ TEST_CASE_FIXTURE(BehindProxy, "a batch that changes nothing writes nothing") {
   Counter counter(proxied(10s));
   CHECK(counter.take("A", 101).reason() == Reason::insufficient);
   CHECK(counter.raise_to("A", 50).applied());
+  proxy.script(nullptr);
   CHECK(writes == 0);
 }
 

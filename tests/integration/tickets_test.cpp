@@ -109,6 +109,7 @@ TEST_CASE_FIXTURE(RacedSku, "a race opens a roll, and a quiet SKU goes back to g
   }));
   CHECK(eventually([&] { return raw.size() == 1; }));
   CHECK(direct.peek("A").available() == left);
+  proxy.script(nullptr);
 }
 
 TEST_CASE_FIXTURE(RacedSku, "tickets too few for a take are nobody's sold out") {

@@ -26,8 +26,9 @@ void Proxy::retarget(std::string address) {
 }
 
 void Proxy::script(Script script) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   script_ = std::move(script);
+  if (!script_) script_ended_.wait(lock, [this] { return running_scripts_ == 0; });
 }
 
 void Proxy::once(std::string word, std::function<Fate()> script) {
@@ -60,8 +61,13 @@ void Proxy::forward_requests(Connection& connection) {
     if (connection.answered.exchange(false)) ++round_trips_;
     std::unique_lock lock(mutex_);
     const Script script = script_;
+    ++running_scripts_;
     lock.unlock();
     const Fate fate = connection.fate = script ? script(request) : Fate::pass;
+    lock.lock();
+    --running_scripts_;
+    script_ended_.notify_all();
+    lock.unlock();
     if (fate == Fate::cut_request) connection.client.cut();
     if (fate != Fate::cut_request && fate != Fate::drop_request) connection.server.send(request);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <functional>
 #include <list>
 #include <mutex>
@@ -37,6 +38,8 @@ class Proxy {
   [[nodiscard]] std::string address() const { return address_; }
   /// New connections go to this server instead, as when a virtual address moves. Open ones stay.
   void retarget(std::string address);
+  /// Null passes everything again, and waits for the scripts that are running, so that what they
+  /// refer to can then be destroyed.
   void script(Script script);
   /// Runs `script` for the next request that contains `word`, and passes all others.
   void once(std::string word, std::function<Fate()> script);
@@ -69,6 +72,8 @@ class Proxy {
   std::mutex mutex_;
   std::string target_;
   Script script_;
+  int running_scripts_ = 0;
+  std::condition_variable script_ended_;
   std::atomic<int> round_trips_{0};
   std::atomic<int> accepted_{0};
   std::list<Connection> connections_;  // the acceptor's, until it ends

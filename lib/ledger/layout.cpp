@@ -1,7 +1,6 @@
 #include "ledger/layout.hpp"
 
 #include "core/require.hpp"
-#include "sql/lists.hpp"
 #include "sql/session.hpp"
 
 namespace stockcas::detail {

@@ -8,7 +8,6 @@
 #include "core/require.hpp"
 #include "core/threads.hpp"
 #include "ledger/layout.hpp"
-#include "sql/lists.hpp"
 #include "sql/session.hpp"
 
 namespace stockcas::detail {

@@ -2,8 +2,6 @@
 
 #include <cassert>
 
-#include "sql/lists.hpp"
-
 namespace stockcas::sql {
 namespace {
 

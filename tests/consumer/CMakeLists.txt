@@ -19,5 +19,5 @@ add_executable(admit admit.cpp)
 target_link_libraries(admit PRIVATE stockcas::counter)
 if(TARGET stockcas::stockcas)
   add_executable(sell sell.cpp)
-  target_link_libraries(sell PRIVATE stockcas::stockcas)
+  target_link_libraries(sell PRIVATE stockcas::stockcas sqlite3) # for the shop's own SQL
 endif()

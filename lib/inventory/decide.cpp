@@ -229,6 +229,11 @@ Decision Decider::count(const Command& command) {
       line.uncertain = book.earlier_stock || difference > 0;
       difference = certain_part(difference, book);
     }
+    // Units whose confirm had not committed were still on the shelf, and are no surplus.
+    if (command.as_of && difference > 0 && book.doubtful > 0) {
+      line.uncertain = true;
+      difference = std::max<Quantity>(difference - book.doubtful, 0);
+    }
     if (!decision.replay) line.change = std::max(difference, -std::max<Quantity>(available, 0));
     line.shortfall = std::max<Quantity>(line.change - difference, 0);
     // Even a movement of nothing has a balance, which the next count can go by.

@@ -141,8 +141,6 @@ class Ledger {
                           StringMap<StoredOrder>& orders) const;
   void add_overdue(sql::Script& script, Time since, std::span<const std::string> except,
                    std::span<const std::string> skus, std::vector<OrderSku>& overdue) const;
-  void add_held(sql::Script& script, std::span<const std::string> skus, bool long_history,
-                Books& books) const;
   void add_settings(sql::Script& script, Snapshot& snapshot) const;
   void add_notices(sql::Script& script) const;
 

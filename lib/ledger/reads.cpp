@@ -7,8 +7,6 @@
 #include <array>
 
 #include "ledger/ledger.hpp"
-#include "ledger/stored.hpp"
-#include "sql/lists.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -25,7 +23,10 @@ sql::Script::ReadRow order_reader(StringMap<StoredOrder>& orders) {
     order.buyer = row.text(2);
     order.created_at = time_at(row, 3).value_or(Time());
     order.expires_at = time_at(row, 4);
-    order.stub |= row.text(5).empty() && row.text(6) == to_string(MovementKind::confirm);
+    if (order.expires_at && order.expires_at < Time()) {
+      order.stub = Time(-order.expires_at->time_since_epoch());
+      order.expires_at.reset();
+    }
     if (row.text(5).empty()) return;
     order.apply(named<MovementKind>(row.text(6)), row.text(5), row.number(7).value_or(0),
                 row.number(8).has_value());

@@ -1,6 +1,7 @@
 #include "ledger/records.hpp"
 
 #include <algorithm>
+#include <chrono>
 
 namespace stockcas::detail {
 namespace {
@@ -12,13 +13,37 @@ AnyLine& line_for(std::vector<AnyLine>& lines, const std::string& sku) {
   return line != lines.end() && line->sku == sku ? *line : *lines.insert(line, {sku});
 }
 
+template <class Enum>
+std::string_view name_of(Enum value, std::initializer_list<std::string_view> names) {
+  const auto index = static_cast<std::size_t>(value);
+  return index < names.size() ? names.begin()[index] : std::string_view();
+}
+
 }  // namespace
+
+sql::Value stored(std::optional<Time> time) {
+  if (!time) return {};
+  return std::chrono::floor<std::chrono::milliseconds>(time->time_since_epoch()).count();
+}
+
+std::optional<Time> time_at(const sql::Row& row, std::size_t column) {
+  using std::chrono::milliseconds;
+  const auto count = row.number(column);
+  if (!count) return std::nullopt;
+  constexpr auto most = std::chrono::floor<milliseconds>(Time::duration::max());
+  return Time(std::clamp(milliseconds(*count), -most, most));
+}
+
+std::vector<std::string> texts_in(const sql::Result& result) {
+  std::vector<std::string> texts;
+  for (const sql::Row& row : result.rows) texts.push_back(row.text(0));
+  return texts;
+}
 
 // The result does not depend on the order of the movements, which SQL returns in none.
 void StoredOrder::apply(MovementKind kind, const std::string& sku, Quantity delta, bool had_row) {
   ++movements;
   cancelled |= kind == MovementKind::cancel;
-  confirmed |= kind == MovementKind::confirm || kind == MovementKind::confirm_late;
   refunds += kind == MovementKind::refund;
   write_offs += kind == MovementKind::write_off;
   const bool places = kind == MovementKind::sell || kind == MovementKind::hold;
@@ -48,50 +73,20 @@ std::vector<Line> Changes::stock_deltas() const {
 
 namespace stockcas {
 
-// These names are stored in SQL.
+// These names are stored in SQL. Each list is in the order of its enumerators.
 
 std::string_view to_string(OrderState state) {
-  switch (state) {
-    case OrderState::held: return "held";
-    case OrderState::sold: return "sold";
-    case OrderState::cancelled: return "cancelled";
-    case OrderState::expired: return "expired";
-    case OrderState::refunded: return "refunded";
-  }
-  return {};
+  return detail::name_of(state, {"held", "sold", "cancelled", "expired", "refunded"});
 }
 
 std::string_view to_string(MovementKind kind) {
-  switch (kind) {
-    case MovementKind::sell: return "sell";
-    case MovementKind::hold: return "hold";
-    case MovementKind::confirm: return "confirm";
-    case MovementKind::cancel: return "cancel";
-    case MovementKind::expire: return "expire";
-    case MovementKind::refund: return "refund";
-    case MovementKind::restock: return "restock";
-    case MovementKind::seed: return "seed";
-    case MovementKind::amend: return "amend";
-    case MovementKind::confirm_late: return "confirm_late";
-    case MovementKind::write_off: return "write_off";
-    case MovementKind::adjust: return "adjust";
-    case MovementKind::count: return "count";
-  }
-  return {};
+  return detail::name_of(kind, {"sell", "hold", "confirm", "cancel", "expire", "refund", "restock",
+                                "seed", "amend", "confirm_late", "write_off", "adjust", "count"});
 }
 
 std::string_view to_string(OrderChange change) {
-  switch (change) {
-    case OrderChange::sell: return "sell";
-    case OrderChange::hold: return "hold";
-    case OrderChange::confirm: return "confirm";
-    case OrderChange::extend: return "extend";
-    case OrderChange::amend: return "amend";
-    case OrderChange::cancel: return "cancel";
-    case OrderChange::expire: return "expire";
-    case OrderChange::refund: return "refund";
-  }
-  return {};
+  return detail::name_of(
+      change, {"sell", "hold", "confirm", "extend", "amend", "cancel", "expire", "refund"});
 }
 
 }  // namespace stockcas

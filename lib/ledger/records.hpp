@@ -6,13 +6,42 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <stockcas/orders.hpp>
 
+#include "core/require.hpp"
 #include "core/text.hpp"
+#include "sql/dialect.hpp"
+#include "sql/statement.hpp"
 
 namespace stockcas::detail {
+
+/// A time is kept as milliseconds since 1970, or NULL.
+sql::Value stored(std::optional<Time> time);
+std::optional<Time> time_at(const sql::Row& row, std::size_t column);
+/// The first column of each row.
+std::vector<std::string> texts_in(const sql::Result& result);
+
+template <class Enum>
+sql::Value stored_name(Enum value) {
+  return std::string(to_string(value));
+}
+
+template <class Enum>
+Enum named(std::string_view name) {
+  for (int i = 0; !to_string(static_cast<Enum>(i)).empty(); ++i) {
+    if (to_string(static_cast<Enum>(i)) == name) return static_cast<Enum>(i);
+  }
+  throw sql::Error(sql::Fault::rejected, "the ledger has the unknown word " + in_quotes(name));
+}
+
+/// Orders one SKU's movements by their index. PostgreSQL has to be given the SKU too, or it may use
+/// the primary key, while MariaDB would then sort them all.
+inline std::string newest_first(const sql::Dialect& dialect) {
+  return &dialect == &sql::postgres_dialect ? " ORDER BY sku DESC, id DESC" : " ORDER BY id DESC";
+}
 
 /// An order, put together from its row and its movements.
 struct StoredOrder : OrderRecord {
@@ -21,8 +50,7 @@ struct StoredOrder : OrderRecord {
   std::vector<Line> placed_lines{};  // before any amend
   std::vector<Line> stranded{};      // given back while their stock row was missing
   bool cancelled = false;            // its state stays `expired` if the cancel came after that
-  bool stub = false;                 // its confirm has yet to be completed (see confirm.cpp)
-  bool confirmed = false;            // it has the movements of a confirm
+  std::optional<Time> stub{};        // of a confirm that has yet to be completed (see confirm.cpp)
   std::int64_t refunds = 0;
   std::int64_t write_offs = 0;  // one follows each refund that did not restock
   std::int64_t movements = 0;   // any change to the lines adds to this
@@ -60,7 +88,9 @@ struct Books {
     std::optional<Quantity> earlier_stock{};
     /// The units that were on hand besides: held ones, and those that later counts have found.
     Quantity off_stock = 0;
-    bool on_record = true;     // the SKU's history ends at the quantity that its row has
+    /// The units of shops' confirms that had begun by the moment, and may have committed after it.
+    Quantity doubtful = 0;
+    bool on_record = false;    // the SKU's history ends at the quantity that its row has
     bool overwritten = false;  // by `seed`, since the moment
     std::optional<Time> latest_count{};
     std::int64_t through_id = 0;  // the last movement that was read

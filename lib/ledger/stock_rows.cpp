@@ -4,7 +4,6 @@
 
 #include "core/require.hpp"
 #include "ledger/layout.hpp"
-#include "sql/lists.hpp"
 
 namespace stockcas::detail {
 namespace {

@@ -1,205 +1,231 @@
 #include "ledger/survey.hpp"
 
-#include <cassert>
+#include <array>
 #include <set>
 #include <utility>
 
 #include "core/require.hpp"
-#include "ledger/stored.hpp"
-#include "ledger/totals.hpp"
-#include "sql/lists.hpp"
 
 namespace stockcas::detail {
 namespace {
 
-// A summary is read by one statement, so that no sale can fall between two of its numbers. That
-// statement is a UNION. Each row has the columns of a stock row, then the name of the part that it
-// comes from, then that part's three numbers.
-constexpr std::size_t part_column = StockRows::columns;
-
-sql::Statement& add_part(sql::Statement& query, const std::string& sku, const std::string& part) {
-  return query.append(" UNION ALL SELECT " + sku + ", 0, 0, '" + part + "', ");
-}
-
-/// What the movements `m` add to the stock row, to the stranded units and to those of orders.
-std::string movement_sums() {
-  return "SUM(" + std::string(stock_change) +
-         ") AS net,"
-         " SUM(CASE WHEN m.balance IS NULL THEN m.delta ELSE 0 END) AS stranded, SUM(" +
-         std::string(order_change) + ") AS ordered";
-}
-
-/// All that the parts say of one SKU.
-struct SummaryParts {
-  std::optional<Quantity> quantity;
-  std::optional<Quantity> expected;  // what the quantity would be with no external change
-  bool has_checkpoint = false;
+/// What a SKU's movements add up to, through one id.
+struct Totals {
+  std::int64_t through_id = 0;
+  Quantity balance = 0;  // what the stock row would have with no external change
   Quantity ordered = 0;  // units held or sold
-  LedgerTotals totals;
-
-  void add(const sql::Row& row) {
-    const std::string& part = row.text(part_column);
-    const auto number = [&](std::size_t i) { return row.number(part_column + i).value_or(0); };
-    if (part == "row") {
-      quantity = StockRows::parse(row).quantity;
-    } else if (part == "held") {
-      totals.held = number(1);
-      totals.unbalanced_orders = static_cast<std::size_t>(number(2));
-    } else {
-      expected = expected.value_or(0) + number(1);
-      totals.stranded += number(2);
-      ordered += number(3);
-      has_checkpoint |= part == "checkpoint";
-    }
-  }
-
-  void fill(StockLevel& level) const {
-    if (!expected) return;
-    level.sql = quantity;
-    level.ledger = totals;
-    level.ledger->sold = ordered - totals.held;
-    if (!quantity) return;
-    level.ledger->external = *quantity - *expected;
-    level.ledger->stranded = 0;
-  }
+  Quantity stranded = 0;
 };
 
+StringMap<Totals> read_checkpoints(sql::Connection& connection, const OrderTables& tables,
+                                   Skus skus) {
+  sql::Statement query{"SELECT sku, through_id, balance, ordered FROM " + tables.totals};
+  query.append(" WHERE sku").add(sql::in(connection.dialect(), skus));
+  StringMap<Totals> totals;
+  for (const sql::Row& row : connection.run(query).rows) {
+    totals[row.text(0)] = {row.number(1).value_or(0), row.number(2).value_or(0),
+                           row.number(3).value_or(0)};
+  }
+  return totals;
+}
+
+/// Adds the movements `m` that `from` names. A SKU with no totals yet starts from the quantity that
+/// the first of them found.
+void add_up(sql::Connection& connection, const OrderTables& tables, sql::Statement from,
+            StringMap<Totals>& totals) {
+  sql::Statement query{"SELECT s.*, (SELECT balance - delta FROM " + tables.movements +
+                       " WHERE id = first_id) FROM (SELECT m.sku, MIN(m.id) AS first_id,"};
+  query.append(" MAX(m.id) AS last_id, SUM(").append(stock_change).append(") AS net, SUM(");
+  query.append(order_change).append(") AS ordered,");
+  query.append(" SUM(CASE WHEN m.balance IS NULL THEN m.delta END) AS stranded");
+  query.add(std::move(from)).append(" GROUP BY m.sku) s");
+  for (const sql::Row& row : connection.run(query).rows) {
+    const auto number = [&](std::size_t column) { return row.number(column).value_or(0); };
+    Totals& sums = totals.try_emplace(row.text(0), Totals{.balance = number(6)}).first->second;
+    sums = {number(2), sums.balance + number(3), sums.ordered + number(4), number(5)};
+  }
+}
+
+StringMap<std::optional<Quantity>> read_quantities(sql::Connection& connection,
+                                                   const StockRows& rows, Skus skus) {
+  StringMap<std::optional<Quantity>> quantities;
+  for (const sql::Row& row : connection.run(rows.select(skus, Lock::no)).rows) {
+    quantities.emplace(row.text(0), StockRows::parse(row).quantity);
+  }
+  return quantities;
+}
+
+/// Whether there are fewer live holds than these `movements`, roughly. It reads about as much of
+/// each as the shorter has.
+bool holds_are_fewer(sql::Connection& connection, const OrderTables& tables,
+                     const sql::Statement& movements, std::int64_t guess) {
+  for (;; guess *= 8) {
+    const std::vector<sql::Result> beyond = connection.run(std::vector<sql::Statement>{
+        {"SELECT 1 FROM " + tables.orders + " WHERE expires_at > 0 LIMIT 1 OFFSET ?", {guess}},
+        sql::Statement{"SELECT 1"}.add(movements).append(" LIMIT 1 OFFSET ?", {guess})});
+    if (beyond[0].rows.empty() || beyond[1].rows.empty()) return beyond[0].rows.empty();
+  }
+}
+
 }  // namespace
+
+void begin_snapshot(sql::Connection& connection) {
+  const sql::Dialect* dialect = &connection.dialect();
+  const std::string level = " ISOLATION LEVEL REPEATABLE READ";
+  if (dialect == &sql::mysql_dialect) connection.run({"SET TRANSACTION" + level});
+  connection.run({dialect == &sql::postgres_dialect ? "BEGIN" + level : "BEGIN"});
+}
+
+sql::Statement movements_after(const sql::Dialect& dialect, const OrderTables& tables,
+                               const Positions& positions) {
+  if (&dialect == &sql::mysql_dialect) {
+    // MySQL reads a range of an index only between constants. It tries each row against them in
+    // turn, so the SKUs that need none are given as a list.
+    std::vector<std::string> whole;
+    sql::Statement ranges;
+    for (const auto& [sku, id] : positions) {
+      if (id == 0) whole.push_back(sku);
+      if (id != 0) ranges.append(" OR m.sku = ? AND m.id > ?", {sku, id});
+    }
+    sql::Statement from{" FROM " + tables.movements + " m" + tables.by_sku + " WHERE (m.sku"};
+    return from.add(sql::in(dialect, whole)).add(ranges).append(")");
+  }
+  sql::Rows rows;
+  for (const auto& [sku, id] : positions) rows.push_back({sku, id});
+  constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"id", sql::Type::integer}}};
+  // These mean the same, but the first leaves PostgreSQL no way to read all later movements by id.
+  const char* later = &dialect == &sql::postgres_dialect
+                          ? "(m.sku, m.id) > (p.sku, p.id) AND m.sku <= p.sku"
+                          : "m.sku = p.sku AND m.id > p.id";
+  sql::Statement from = sql::Statement{" FROM "}.add(sql::inline_table(dialect, "p", fields, rows));
+  return from.append(sql::join_by_index(dialect, tables.movements, "m" + tables.by_sku, later));
+}
+
+std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables) {
+  // Only holds have an expiry, so its index lists them. The join must start from there.
+  return "SELECT m.sku, -SUM(m.delta) AS units FROM " + tables.orders + " o" +
+         tables.with_movements(dialect) +
+         " WHERE o.expires_at > 0 AND o.state = 'held' GROUP BY m.sku";
+}
+
+// No index lists one SKU's holds. They are found from these SKUs' orders or from all the live
+// holds, so that neither a long history nor the holds of a large catalogue are read for every page.
+StringMap<LedgerTotals> read_holds(sql::Connection& connection, const OrderTables& tables,
+                                   Skus skus, CheckOrders check) {
+  const sql::Dialect& dialect = connection.dialect();
+  Positions starts;
+  for (const std::string& sku : skus) starts[sku] = 0;
+  const sql::Statement movements = movements_after(dialect, tables, starts);
+  sql::Statement query;
+  if (check == CheckOrders::no &&
+      holds_are_fewer(connection, tables, movements, 4 * std::ssize(skus))) {
+    query.append("SELECT h.sku, h.units, 0 FROM (" + select_held_units(dialect, tables) + ") h");
+    // SUBSTR hides the SKU from its index, or the planner could start there and walk all its sales.
+    query.append(" WHERE SUBSTR(h.sku, 1)").add(sql::in(dialect, skus));
+  } else {
+    // A sold order has units out of stock, and one that has ended has given them all back. Any of
+    // them may have none of a SKU that was amended away.
+    query.append(
+        "SELECT t.sku, SUM(CASE WHEN o.state = 'held' THEN t.units END),"
+        " SUM(CASE WHEN o.state = 'held' AND (t.units > 0 OR t.units = 0 AND t.amends > 0)"
+        " OR o.state = 'sold' AND t.units >= 0"
+        " OR o.state IN ('cancelled', 'expired', 'refunded') AND t.units = 0 THEN 0 ELSE 1 END)"
+        " FROM (SELECT m.sku, m.order_id, COUNT(CASE WHEN m.kind = 'amend' THEN 1 END) AS amends,");
+    query.append(" SUM(").append(order_change).append(") AS units").add(movements);
+    query.append(" AND m.order_id IS NOT NULL GROUP BY m.sku, m.order_id) t");
+    query.append(sql::join_by_index(dialect, tables.orders, "o", "o.id = t.order_id", true));
+    query.append(" GROUP BY t.sku");
+  }
+  StringMap<LedgerTotals> holds;
+  for (const sql::Row& row : connection.run(query).rows) {
+    holds[row.text(0)] = {.held = row.number(1).value_or(0),
+                          .unbalanced_orders = static_cast<std::size_t>(row.number(2).value_or(0))};
+  }
+  return holds;
+}
+
+void read_totals(sql::Connection& connection, const OrderTables& tables, const StockRows& rows,
+                 std::span<StockLevel> levels, CheckOrders check) {
+  const std::vector<std::string> skus = skus_of(levels);
+  StringMap<Totals> totals = read_checkpoints(connection, tables, skus);
+  Positions reached;
+  for (const std::string& sku : skus) reached[sku] = 0;
+  for (const auto& [sku, checkpoint] : totals) reached[sku] = checkpoint.through_id;
+  add_up(connection, tables, movements_after(connection.dialect(), tables, reached), totals);
+  if (totals.empty()) return;  // most pages of a large catalogue have no history at all
+
+  auto quantities = read_quantities(connection, rows, skus);
+  auto holds = read_holds(connection, tables, skus, check);
+  for (StockLevel& level : levels) {
+    if (!totals.contains(level.sku)) continue;
+    const Totals& sums = totals[level.sku];
+    LedgerTotals& ledger = level.ledger.emplace(holds[level.sku]);
+    level.sql = quantities[level.sku];
+    ledger.sold = sums.ordered - ledger.held;
+    ledger.external = level.sql ? *level.sql - sums.balance : 0;
+    ledger.stranded = level.sql ? 0 : sums.stranded;
+  }
+}
+
+std::vector<std::string> moved_after(sql::Connection& connection, const OrderTables& tables,
+                                     const std::string& sku) {
+  return texts_in(connection.run({"SELECT DISTINCT sku FROM (SELECT sku FROM " + tables.movements +
+                                      " WHERE sku > ? ORDER BY sku LIMIT ?) m ORDER BY sku",
+                                  {sku, std::int64_t{page_size}}}));
+}
+
+void roll_totals_through(sql::Connection& connection, const OrderTables& tables,
+                         const std::string& sku, std::int64_t id) {
+  // Few enough that one statement adds them up well within any I/O timeout.
+  const std::string next = " FROM (SELECT * FROM " + tables.movements + tables.by_sku +
+                           " WHERE sku = ? AND id > ? AND id <= ? ORDER BY id LIMIT 20000) m";
+  for (;;) {
+    StringMap<Totals> totals = read_checkpoints(connection, tables, {&sku, 1});
+    const bool exists = !totals.empty();
+    const std::int64_t from = exists ? totals[sku].through_id : 0;
+    if (from < id) add_up(connection, tables, {next, {sku, from, id}}, totals);
+    const Totals& sums = totals[sku];
+    if (sums.through_id == from) return;
+
+    // Neither has any effect if another process has moved the checkpoint since it was read. Pruning
+    // deletes only behind the checkpoint, so it cannot have cut the sums short.
+    sql::Statement write{.values = {sums.through_id, sums.balance, sums.ordered, sku},
+                         .commits = true};
+    if (exists) {
+      write.append("UPDATE " + tables.totals + " SET through_id = ?, balance = ?, ordered = ?");
+      write.append(" WHERE sku = ? AND through_id = ?", {from});
+    } else {
+      write.append("INSERT INTO " + tables.totals);
+      write.append(" (through_id, balance, ordered, sku) VALUES (?, ?, ?, ?)");
+    }
+    try {
+      connection.run(write);
+    } catch (const sql::Error& error) {
+      if (error.fault != sql::Fault::duplicate) throw;
+      connection.rollback();
+    }
+  }
+}
+
+void roll_totals(sql::Connection& connection, const OrderTables& tables, Skus skus) {
+  const std::string latest = "SELECT id FROM " + tables.movements + tables.by_sku +
+                             " WHERE sku = ? AND balance IS NOT NULL ORDER BY id DESC LIMIT 1";
+  for (const std::string& sku : skus) {
+    for (const sql::Row& row : connection.run({latest, {sku}}).rows) {
+      roll_totals_through(connection, tables, sku, row.number(0).value_or(0));
+    }
+  }
+}
 
 sql::Database patient_database(const TableOptions& options) {
   return {options.database,
           std::max<std::chrono::milliseconds>(options.io_timeout, std::chrono::minutes(10))};
 }
 
-Summaries::Summaries(sql::Connection& connection, const Layout& layout)
-    : dialect_(&connection.dialect()),
-      tables_(*dialect_, layout.options.table_prefix),
-      rows_(connection, layout.options) {
-  assert(layout.version > 0);
-  const sql::Statement holds{"SELECT COUNT(*) FROM " + tables_.orders + " WHERE expires_at > 0"};
-  live_holds_ = connection.run(holds).rows.front().number(0).value_or(0);
-}
-
-void Summaries::read(sql::Connection& connection, std::span<StockLevel> levels,
-                     CheckOrders check) const {
-  const std::vector<std::string> skus = skus_of(levels);
-  std::vector<sql::Statement> probes(2);
-  probes[0]
-      .append("SELECT COUNT(*) FROM (SELECT sku FROM " + tables_.movements + tables_.by_sku +
-              " WHERE sku")
-      .add(sql::in(*dialect_, skus))
-      .append(" ORDER BY sku LIMIT ?) m", {live_holds_ + 1});
-  probes[1]
-      .append("SELECT sku, through_id FROM " + tables_.totals + " WHERE sku")
-      .add(sql::in(*dialect_, skus));
-  const std::vector<sql::Result> probed = connection.run(probes);
-  const std::int64_t movements = probed[0].rows.front().number(0).value_or(0);
-  // Most pages of a large catalogue have no history at all.
-  if (movements == 0 && probed[1].rows.empty()) return;
-
-  Checkpoints checkpoints;
-  for (const sql::Row& row : probed[1].rows) checkpoints[row.text(0)] = row.number(1).value_or(0);
-  std::vector<std::string> without = skus;
-  std::erase_if(without, [&](const std::string& sku) { return checkpoints.contains(sku); });
-
-  sql::Statement query = rows_.select(skus, Lock::no, ", 'row', 0, 0, 0");
-  add_part(query, "sku", "checkpoint").append("balance, 0, ordered FROM " + tables_.totals);
-  query.append(" WHERE sku").add(sql::in(*dialect_, skus));
-  add_since_checkpoints(query, skus, checkpoints);
-  add_from_start(query, without);
-  // The units on hold are found from these SKUs' orders or from all the live holds, whichever are
-  // fewer. So neither a long history nor the holds of a large catalogue are read for every page.
-  if (check == CheckOrders::yes || movements <= live_holds_) {
-    add_every_order(query, skus);
-  } else {
-    add_part(query, "h.sku", "held")
-        .append("h.units, 0, 0 FROM (" + select_held_units(*dialect_, tables_) + ") h");
-    // SUBSTR hides the SKU from its index, or the planner could start there and walk all its sales.
-    query.append(" WHERE SUBSTR(h.sku, 1)").add(sql::in(*dialect_, skus));
-  }
-  StringMap<SummaryParts> parts;
-  for (const sql::Row& row : connection.run(query).rows) parts[row.text(0)].add(row);
-
-  for (const std::string& sku : without) {
-    // It got its first checkpoint after the probe, so its history may have been pruned since.
-    if (parts[sku].has_checkpoint) return read(connection, levels, check);
-  }
-  for (StockLevel& level : levels) parts[level.sku].fill(level);
-}
-
-void Summaries::add_since_checkpoints(sql::Statement& query, Skus skus,
-                                      const Checkpoints& checkpoints) const {
-  if (checkpoints.empty()) return;
-  add_part(query, "t.sku", "since").append(movement_sums());
-  const std::string totals = tables_.totals + " t";
-  const std::string movements = tables_.movements + " m" + tables_.by_sku;
-  const std::string_view later = " ON m.sku = t.sku AND m.id > t.through_id";
-  if (dialect_ == &sql::mysql_dialect) {
-    // MySQL reads a range of an index only between constants, so it is given the ids that the probe
-    // saw. A checkpoint can only have moved forward since then.
-    query.append(" FROM " + movements + " STRAIGHT_JOIN " + totals).append(later);
-    std::string_view separator = " WHERE ";
-    for (const auto& [sku, id] : checkpoints) {
-      query.append(std::exchange(separator, " OR ")).append("m.sku = ? AND m.id > ?", {sku, id});
-    }
-  } else {
-    // This means the same, but leaves PostgreSQL no way to read all later movements by their ids.
-    const std::string_view by_pair = " ON (m.sku, m.id) > (t.sku, t.through_id) AND m.sku <= t.sku";
-    query.append(" FROM " + totals + " LEFT JOIN " + movements);
-    query.append(dialect_ == &sql::postgres_dialect ? by_pair : later);
-    query.append(" WHERE t.sku").add(sql::in(*dialect_, skus));
-  }
-  query.append(" GROUP BY t.sku");
-}
-
-void Summaries::add_from_start(sql::Statement& query, Skus skus) const {
-  if (skus.empty()) return;
-  add_part(query, "s.sku", "start")
-      .append("COALESCE(f.balance - f.delta, 0) + s.net, s.stranded, s.ordered")
-      .append(" FROM (SELECT m.sku, MIN(m.id) AS first_id, " + movement_sums())
-      .append(" FROM " + tables_.movements + " m" + tables_.by_sku + " WHERE m.sku")
-      .add(sql::in(*dialect_, skus))
-      .append(" GROUP BY m.sku) s JOIN " + tables_.movements + " f ON f.id = s.first_id");
-}
-
-void Summaries::add_every_order(sql::Statement& query, Skus skus) const {
-  // A sold order has units out of stock, and one that has ended has given them all back. Any of
-  // them may have none of a SKU that was amended away. SUBSTR keeps PostgreSQL off the index on
-  // order ids, which it would read whole.
-  add_part(query, "t.sku", "held")
-      .append(
-          "SUM(CASE WHEN o.state = 'held' THEN t.units ELSE 0 END),"
-          " SUM(CASE WHEN o.state = 'held' AND (t.units > 0 OR t.units = 0 AND t.amends > 0)"
-          " OR o.state = 'sold' AND t.units >= 0"
-          " OR o.state IN ('cancelled', 'expired', 'refunded') AND t.units = 0 THEN 0 ELSE 1 END), "
-          "0")
-      .append(" FROM (SELECT m.sku, SUBSTR(m.order_id, 1) AS order_id, SUM(")
-      .append(order_change)
-      .append(") AS units,")
-      .append(" SUM(CASE WHEN m.kind = 'amend' THEN 1 ELSE 0 END) AS amends")
-      .append(" FROM " + tables_.movements + " m" + tables_.by_sku + " WHERE m.sku")
-      .add(sql::in(*dialect_, skus))
-      .append(" AND SUBSTR(m.order_id, 1) IS NOT NULL GROUP BY 1, 2) t")
-      .append(" LEFT JOIN " + tables_.orders + " o ON o.id = t.order_id GROUP BY t.sku");
-}
-
-std::vector<std::string> Summaries::moved_after(sql::Connection& connection,
-                                                const std::string& sku) const {
-  const sql::Statement query{"SELECT DISTINCT sku FROM (SELECT sku FROM " + tables_.movements +
-                                 " WHERE sku > ? ORDER BY sku LIMIT 1000) m ORDER BY sku",
-                             {sku}};
-  std::vector<std::string> skus;
-  for (const sql::Row& row : connection.run(query).rows) skus.push_back(row.text(0));
-  return skus;
-}
-
 Survey::Survey(const TableOptions& options)
     : options_(options),
       layout_(query([&](auto& connection) { return read_layout_if_allowed(connection, options); })),
-      rows_(query([&](auto& connection) { return StockRows(connection, layout_.options); })) {
-  if (layout_.version == 0) return;
-  ledger_ = query([&](auto& connection) { return Summaries(connection, layout_); });
-}
+      rows_(query([&](auto& connection) { return StockRows(connection, layout_.options); })) {}
 
 void Survey::scan(std::span<const std::string> skus, const Visit& visit, const Skip& skip) {
   if (!skus.empty()) {
@@ -213,7 +239,7 @@ void Survey::scan(std::span<const std::string> skus, const Visit& visit, const S
   }
   for (std::optional<std::string> after;;) {
     const sql::Result result =
-        query([&](auto& connection) { return connection.run(rows_.page(after, page_size)); });
+        query([&](auto& db) { return db.run(rows_.page(after, page_size)); });
     Page page;
     page.reserve(result.rows.size());
     for (const sql::Row& stored : result.rows) {
@@ -231,10 +257,10 @@ void Survey::scan(std::span<const std::string> skus, const Visit& visit, const S
 }
 
 void Survey::scan_rowless(const Visit& visit) {
-  if (!ledger_) return;
+  if (layout_.version == 0) return;
   for (std::string after;;) {
     const auto skus =
-        query([&](auto& connection) { return ledger_->moved_after(connection, after); });
+        query([&](auto& connection) { return moved_after(connection, tables_, after); });
     if (skus.empty()) return;
     after = skus.back();
     Page page = read_sql(skus);
@@ -244,33 +270,29 @@ void Survey::scan_rowless(const Visit& visit) {
 }
 
 Survey::Page Survey::read_sql(std::span<const std::string> skus) {
-  const sql::Result result =
-      query([&](auto& connection) { return connection.run(rows_.select(skus, Lock::no)); });
-  StringMap<std::optional<Quantity>> quantities;
-  for (const sql::Row& stored : result.rows) {
-    StockRow row = StockRows::parse(stored);
-    quantities.emplace(std::move(row.sku), row.quantity);
-  }
+  auto quantities = query([&](auto& db) { return read_quantities(db, rows_, skus); });
   Page page;
   for (const std::string& sku : skus) page.push_back({sku, quantities[sku]});
   return page;
 }
 
 void Survey::read_ledger(Page& page, CheckOrders check) {
-  if (page.empty() || !ledger_) return;
+  if (page.empty() || layout_.version == 0) return;
   patient_session_.run_with_retries(options_.timeout, [&](sql::Connection& connection) {
-    ledger_->read(connection, page, check);
+    begin_snapshot(connection);
+    read_totals(connection, tables_, rows_, page, check);
+    connection.rollback();
     return true;
   });
   for (StockLevel& level : page) level.ledger_known = true;
 }
 
 void Survey::read_rules(Page& page) {
-  if (!ledger_) return;
+  if (layout_.version == 0) return;
   const sql::Dialect& dialect = database_.dialect();
-  std::vector<sql::Statement> queries{{"SELECT " + std::string(dialect.clock)},
-                                      {"SELECT sku, per_buyer, opens, closes FROM " +
-                                       OrderTables(dialect, options_.table_prefix).rules}};
+  std::vector<sql::Statement> queries{
+      {"SELECT " + std::string(dialect.clock)},
+      {"SELECT sku, per_buyer, opens, closes FROM " + tables_.rules}};
   queries[1].append(" WHERE sku").add(sql::in(dialect, skus_of(page)));
   const auto results = query([&](sql::Connection& connection) {
     return if_allowed(connection, [&] { return connection.run(queries); })

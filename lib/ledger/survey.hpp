@@ -1,22 +1,33 @@
 #pragma once
 
+// Adding up the movements of SKUs, for `show`, `audit` and a count. The functions throw sql::Error.
+//
+// The totals table holds a checkpoint for each SKU with a long or a pruned history: what its
+// movements add up to, through one movement id. A reader adds only the movements after that id.
+//
+// A checkpoint needs no lock. A SKU's movements are written under its stock row's lock, so once one
+// of them is visible, all with lower ids are. The exception is a movement with no balance: a
+// confirm, or one written while the row was gone. A checkpoint is not moved onto a recent one.
+
 #include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <stockcas/audit.hpp>
 
 #include "ledger/layout.hpp"
+#include "ledger/records.hpp"
 #include "sql/session.hpp"
 
 namespace stockcas::detail {
 
 /// SKUs in one SQL statement, and in one cache round trip.
-inline constexpr std::size_t page_size = 1000;
+inline constexpr std::size_t page_size = 500;
 
 template <class Item, class Visit>
 void in_pages(std::span<Item> items, Visit visit) {
@@ -33,41 +44,60 @@ std::vector<std::string> skus_of(const Items& items) {
   return skus;
 }
 
+using Skus = std::span<const std::string>;
+/// The id of a movement for each SKU. 0 is before the first.
+using Positions = std::map<std::string, std::int64_t>;
+
 enum class CheckOrders : bool { no, yes };
 
 /// The database with a long I/O timeout, for a query that adds up a whole history. The server says
 /// nothing meanwhile.
 sql::Database patient_database(const TableOptions& options);
 
-/// Adds up the movements of SKUs. Its methods only read, and throw sql::Error.
-class Summaries {
- public:
-  /// REQUIRES: the layout has order tables.
-  Summaries(sql::Connection& connection, const Layout& layout);
+/// What the movement `m` adds to the quantity in the stock row.
+inline constexpr std::string_view stock_change =
+    "CASE WHEN m.balance IS NULL THEN 0 ELSE m.delta END";
+/// What it adds to the units that orders hold or own. A write-off names the order that was
+/// refunded, but is not part of it.
+inline constexpr std::string_view order_change =
+    "CASE WHEN m.order_id IS NULL OR m.kind = 'write_off' THEN 0 ELSE -m.delta END";
+/// If it is a shop's confirm, the time by which that had committed (see confirm.cpp).
+inline constexpr std::string_view committed_by =
+    "CAST(CASE WHEN m.kind = 'confirm' THEN m.adjustment_id END AS DECIMAL(19))";
 
-  /// Fills in the totals of each SKU that has a history, and its quantity as of the same moment.
-  /// One with a checkpoint costs the movements since then and at most the live holds, unless its
-  /// orders are to be checked.
-  void read(sql::Connection& connection, std::span<StockLevel> levels, CheckOrders check) const;
+/// Until a rollback, all reads see the same moment, so that no sale falls between two numbers.
+void begin_snapshot(sql::Connection& connection);
 
-  /// The next SKUs that have movements, in order; none at the end. Each call reads at most a
-  /// thousand index entries, however long their histories are.
-  std::vector<std::string> moved_after(sql::Connection& connection, const std::string& sku) const;
+/// A FROM clause for the movements `m` that follow these, to which " AND ..." may be added.
+/// REQUIRES: from 1 to `page_size` SKUs.
+sql::Statement movements_after(const sql::Dialect& dialect, const OrderTables& tables,
+                               const Positions& positions);
 
- private:
-  using Skus = std::span<const std::string>;
-  using Checkpoints = std::map<std::string, std::int64_t>;  // the id that each has reached
+/// A query for the `sku` and `units` of all live holds. It reads no other order.
+std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables);
 
-  void add_since_checkpoints(sql::Statement& query, Skus skus,
-                             const Checkpoints& checkpoints) const;
-  void add_from_start(sql::Statement& query, Skus skus) const;
-  void add_every_order(sql::Statement& query, Skus skus) const;
+/// Gives `held` and `unbalanced_orders`. It costs the SKUs' movements or all the live holds,
+/// whichever are fewer, unless the orders are to be checked.
+StringMap<LedgerTotals> read_holds(sql::Connection& connection, const OrderTables& tables,
+                                   Skus skus, CheckOrders check);
 
-  const sql::Dialect* dialect_;
-  OrderTables tables_;
-  StockRows rows_;
-  std::int64_t live_holds_ = 0;  // when this was constructed; it only chooses between two queries
-};
+/// Fills in the totals and the quantity of each SKU that has a history. REQUIRES: a snapshot.
+void read_totals(sql::Connection& connection, const OrderTables& tables, const StockRows& rows,
+                 std::span<StockLevel> levels, CheckOrders check);
+
+/// The next SKUs that have movements, in order; none at the end. Each call reads at most a page of
+/// index entries, however long their histories are.
+std::vector<std::string> moved_after(sql::Connection& connection, const OrderTables& tables,
+                                     const std::string& sku);
+
+// These use short transactions of their own, and are safe from many processes at once.
+
+/// Brings the checkpoints of `skus` up to date.
+void roll_totals(sql::Connection& connection, const OrderTables& tables, Skus skus);
+/// Moves a checkpoint up to the movement `id`, unless it is there already.
+/// REQUIRES: no movement of the SKU with a lower id is still uncommitted.
+void roll_totals_through(sql::Connection& connection, const OrderTables& tables,
+                         const std::string& sku, std::int64_t id);
 
 /// Reads the SQL half of stock levels, a page at a time. Throws a stockcas::Error.
 class Survey {
@@ -103,7 +133,7 @@ class Survey {
   sql::Session patient_session_{patient_database_, sql::Access::read};
   const Layout layout_;
   const StockRows rows_;
-  std::optional<Summaries> ledger_;  // if there are order tables that the user may read
+  const OrderTables tables_{database_.dialect(), options_.table_prefix};
 };
 
 }  // namespace stockcas::detail

@@ -5,7 +5,6 @@
 
 #include "compat/recorded.hpp"
 #include "ledger/survey.hpp"
-#include "ledger/totals.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
 
@@ -112,12 +111,13 @@ struct AgedShop : Shop {
   /// databases find a good plan that they do not find for a page of them.
   std::int64_t cost_of_summary(const std::string& sku) {
     const auto setup = connect(database, stockcas::sql::Access::read);
-    const detail::Summaries summaries(*setup, detail::read_layout(*setup, sql));
+    const detail::StockRows stock(*setup, sql);
+    const detail::OrderTables tables(database.dialect(), sql.table_prefix);
     return cost_of([&](stockcas::sql::Connection& connection) {
       std::vector<StockLevel> page{{sku}, {"new"}};
-      summaries.read(connection, page, detail::CheckOrders::no);
+      detail::read_totals(connection, tables, stock, page, detail::CheckOrders::no);
       CHECK((page[0].ledger && !page[1].ledger));
-      summaries.moved_after(connection, sku);
+      detail::moved_after(connection, tables, sku);
     });
   }
 
@@ -349,6 +349,18 @@ TEST_CASE_FIXTURE(AgedShop, "prune lets go of an order once no limit counts it")
     REQUIRE(shop.set_rules("A", {.per_buyer = 1, .closes = now - 1h}).applied());
   }
   SUBCASE("it is refunded") { REQUIRE(shop.refund("1").applied()); }
+  CHECK(prune(sql, Time::max()).orders == 1);
+}
+
+TEST_CASE_FIXTURE(AgedShop, "prune keeps an order while its units are stranded") {
+  Inventory shop = open({{"A", 5}});
+  REQUIRE(shop.hold({"1", {{"A", 2}}}, 1h).applied());
+  db.run("DELETE FROM stockcas_stock");
+  REQUIRE(shop.cancel("1").applied());
+  CHECK(prune(sql, Time::max()).orders == 0);
+  CHECK(audit()["A"].status == AuditStatus::orphaned);
+
+  REQUIRE(shop.adjust("back", {{"A", 5}}, "", {}, Create::yes).applied());
   CHECK(prune(sql, Time::max()).orders == 1);
 }
 

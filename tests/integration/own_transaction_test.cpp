@@ -242,8 +242,66 @@ TEST_CASE_FIXTURE(OwnTransaction, "a count knows when the shop's transaction shi
   CHECK(expected() == 9);
 }
 
+TEST_CASE_FIXTURE(OwnTransaction, "a count does not put on sale what was being confirmed") {
+  Inventory shop = open({{"A", 10}});
+  OwnConnection own(db, shop);
+  REQUIRE(shop.hold({"earlier", {{"A", 1}}}, 1h).applied());
+  REQUIRE(own.confirm_and_commit("earlier"));
+  REQUIRE(shop.history("A").size() == 2);  // which has seen that commit
+  REQUIRE(shop.hold({"open", {{"A", 2}}}, 1h).applied());
+  own.begin();
+  REQUIRE(own.confirm("open"));
+  const Time counted = moment();  // 9 are on the shelf
+  own.run("COMMIT");
+  SUBCASE("before the confirm is in the history") {}
+  SUBCASE("and after") { REQUIRE(shop.history("A").size() == 4); }
+
+  const auto count = [&](Quantity units) {
+    return shop.count(unique_name(), {{"A", units}}, counted).lines().at(0);
+  };
+  const CountLine line = count(9);
+  CHECK(line.change == 0);
+  CHECK(line.uncertain);
+  CHECK(in_sql("A") == 7);
+  // What is right either way is still corrected, and once.
+  CHECK(count(12).change == 3);
+  CHECK(count(12).change == 0);
+  CHECK(count(9).change == -1);
+
+  REQUIRE(shop.history("A").size() == 6);
+  CHECK(shop.count("later", {{"A", 10}}, moment()).lines().at(0) == CountLine{"A", 10, 9, 1});
+}
+
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("sql server");
+
+TEST_CASE_FIXTURE(OwnTransaction, "a user who may only add movements misses no confirm") {
+  Inventory admin = open({{"A", 1000}, {"B", 1000}, {"C", 1000}});
+  enable_events(sql);
+  REQUIRE(admin.hold({"1", {{"A", 1}, {"B", 2}}}, 1h).applied());
+  OwnConnection own(db, admin);
+  admin = inventory();  // the first might complete the confirm itself
+
+  const std::string user = db.name();
+  const bool postgres = db.kind() == "postgres";
+  const std::string password = postgres ? " PASSWORD 'pw'" : " IDENTIFIED BY 'pw'";
+  db.run("CREATE USER " + user + password);
+  if (!postgres) db.run("CREATE USER " + user + "@localhost" + password);
+  const std::string to = " TO " + user + (postgres ? "" : ", " + user + "@localhost");
+  db.run("GRANT SELECT, INSERT ON stockcas_movements" + to);
+  for (const std::string table : {"stock", "orders", "adjustments", "rules", "schema", "settings",
+                                  "events", "counts", "totals"}) {
+    db.run(("GRANT SELECT, INSERT, UPDATE, DELETE ON stockcas_" + table).append(to));
+  }
+  const std::size_t first = sql.database.find("//") + 2;
+  sql.database.replace(first, sql.database.find('@') - first, user + ":pw");
+
+  REQUIRE(own.confirm_and_commit("1"));
+  Inventory shop = inventory();
+  CHECK(story_of(shop, "1", true) ==
+        "hold A -1; confirm A 0; hold B -2; confirm B 0; hold held ; confirm sold ; ");
+  CHECK(shop.refund("1").applied());
+}
 
 TEST_CASE_FIXTURE(OwnTransaction, "a shop's open transaction delays only calls for its own order") {
   Inventory shop = open({{"A", 1000}, {"B", 1000}, {"C", 1000}, {"LAST", 3}});

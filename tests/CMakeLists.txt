@@ -59,6 +59,7 @@ add_suite(stockbench tool_tests stockbench)
 
 add_subdirectory(compat)
 add_subdirectory(faults)
+add_subdirectory(manual)
 
 # What `run.sh --sanitize` builds and runs.
 add_custom_target(library_tests DEPENDS unit_tests integration_tests)

@@ -4,82 +4,57 @@
 
 namespace stockcas::detail {
 
-std::vector<CellWrite> corrections(std::span<const Takes> takes, const Plan& plan) {
-  const auto stock_after = [&](const std::string& sku) {
-    const auto row = plan.after.stock.find(sku);
-    return row == plan.after.stock.end() ? 0 : std::max<Quantity>(row->second, 0);
-  };
-  std::vector<CellWrite> writes;
-  std::map<std::string, Quantity> owed;
-  for (Line& delta : plan.changes.stock_deltas()) {
-    owed.emplace_hint(owed.end(), std::move(delta.sku), delta.quantity);
-  }
-  std::map<std::string, Quantity> ceilings;
-  for (std::size_t i = 0; i < takes.size(); ++i) {
-    const auto& [command, undo, rerun] = takes[i];
-    const Decision& decision = plan.decisions[i];
-    // A rerun that finds its order on record has found its own lost commit.
-    const bool placed =
-        command->places_order() && decision.reason == Reason::none && (!decision.replay || rerun);
-    if (placed && decision.replay) {
-      for (const auto& [sku, quantity] : command->lines) owed[sku] -= quantity;
-    }
-    for (const CellWrite& put_back : undo) {
-      if (placed) {
-        owed[put_back.sku] += put_back.request.quantity;  // the cell has given these already
-      } else {
-        writes.push_back(put_back);
-      }
-    }
-    const bool short_of_stock =
-        decision.reason == Reason::insufficient || decision.reason == Reason::not_seeded;
-    if (short_of_stock) ceilings[decision.sku] = stock_after(decision.sku);
-  }
-
-  for (const auto& [sku, delta] : owed) {
-    if (delta > 0) writes.push_back({sku, {Op::restock, delta}});
-    if (delta < 0) writes.push_back({sku, {Op::deduct, -delta}, stock_after(sku)});
-  }
-  for (const std::string& sku : plan.changes.new_skus) {
-    // A deleted row may have left its cell behind, in which case the load does nothing.
-    const Quantity stock = plan.after.stock.at(sku);
-    for (const Op op : {Op::load, Op::lower_to}) writes.push_back({sku, {op, stock}});
-  }
-  for (const auto& [sku, left] : ceilings) writes.push_back({sku, {Op::lower_to, left}});
-  return writes;
-}
-
-Cells::Cells(Cache* cache, const Log& log) : cache_(cache) {
+Cells::Cells(Cache* cache, const SkuStates& skus, const Log& log) : cache_(cache), skus_(skus) {
   if (cache != nullptr) healer_.emplace(*cache, std::chrono::seconds(1), log);
 }
 
-void Cells::write(const CellWrite& write) {
-  if (cache_ == nullptr) return;
+void Cells::add(const std::string& sku, Quantity delta) {
+  constexpr Quantity small = 1'000'000;  // so that no sum of them overflows
+  if (cache_ == nullptr || delta == 0) return;
   const std::lock_guard lock(mutex_);
-  if (write.request.op != Op::deduct || !holds_back_) {
-    flush(write.sku);
-    return send(write);
-  }
+  if (delta > 0) return write(sku, {Op::restock, delta});
+  if (delta < -small || !holds_back_) return write(sku, {Op::deduct, -delta});
   idle_ = false;
-  const auto [entry, is_first] = held_back_.try_emplace(write.sku, write);
-  if (is_first) return;
-  Quantity sum = 0;
-  if (__builtin_add_overflow(entry->second.request.quantity, write.request.quantity, &sum)) {
-    return send(write);
-  }
-  entry->second.request.quantity = sum;
-  entry->second.left_in_sql = write.left_in_sql;
+  held_back_[sku] -= delta;
+}
+
+void Cells::write(const std::string& sku, CellRequest request) {
+  flush(sku);
+  if (cache_ != nullptr) send(sku, request);
+}
+
+void Cells::lower(const std::string& sku) {
+  write(sku, {Op::lower_to, std::max<Quantity>(skus_.get(sku).available, 0)});
+}
+
+void Cells::create(const std::string& sku) {
+  mend(sku, Reason::not_seeded);
+  lower(sku);  // a deleted row may have left its cell behind, in which case that loaded nothing
+}
+
+void Cells::mend(const std::string& sku, Reason cell) {
+  const SkuState state = skus_.get(sku);
+  const bool missing = cell == Reason::not_seeded || cell == Reason::corrupt;
+  if (!healer_ || (missing && state.row != SkuState::Row::present)) return;
+  flush(sku);  // SQL's figure leaves those units out already
+  if (missing) healer_->load(sku, state.available);
+  healer_->watch(sku);
+}
+
+void Cells::watch(std::span<const Line> lines) {
+  if (!healer_) return;
+  for (const Line& line : lines) healer_->watch(line.sku);
 }
 
 void Cells::flush(const std::string& sku) {
   if (idle_) return;
   const std::lock_guard lock(mutex_);
-  if (const auto entry = held_back_.extract(sku)) send(entry.mapped());
+  if (const auto entry = held_back_.extract(sku)) send(sku, {Op::deduct, entry.mapped()});
 }
 
 void Cells::flush_all() {
   const std::lock_guard lock(mutex_);
-  for (const auto& [sku, write] : std::exchange(held_back_, {})) send(write);
+  for (const auto& [sku, units] : std::exchange(held_back_, {})) send(sku, {Op::deduct, units});
   idle_ = held_back_.empty();
 }
 
@@ -89,21 +64,16 @@ void Cells::stop_holding_back() {
   flush_all();
 }
 
-void Cells::load(const std::string& sku, Quantity in_sql) {
-  flush(sku);  // `in_sql` leaves those units out already
-  if (healer_) healer_->load(sku, in_sql);
-}
-
-void Cells::send(const CellWrite& write) {
-  cache_->submit(write.sku, write.request, Clock::now() + cache_->options().timeout,
-                 [this, write](const TakeResult& result) {
-                   // A put-back may follow a correction that has already made up for the take, and
-                   // another process's deduction may follow a lowering that has counted it.
-                   const Op op = write.request.op;
-                   const bool high = write.left_in_sql && result.available() > write.left_in_sql;
-                   if (!result.available() || high || op == Op::put_back || op == Op::lower_to) {
-                     watch(write.sku);
-                   }
+void Cells::send(const std::string& sku, CellRequest request) {
+  // A put-back may follow a correction that has already made up for the take, and another process's
+  // deduction may follow a lowering that has counted it. A cell that a deduction leaves above SQL
+  // has missed one.
+  const bool doubtful = request.op == Op::put_back || request.op == Op::lower_to;
+  const auto most = request.op == Op::deduct ? skus_.get(sku).available : INT64_MAX;
+  cache_->submit(sku, request, Clock::now() + cache_->options().timeout,
+                 [=, this](const TakeResult& cell) {
+                   if (doubtful || !cell.available() || cell.available() > most)
+                     healer_->watch(sku);
                  });
 }
 

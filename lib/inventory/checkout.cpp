@@ -3,12 +3,23 @@
 #include <limits>
 #include <thread>
 
-#include "core/outcomes.hpp"
-#include "core/threads.hpp"
 #include "counter/receipts.hpp"
 
 namespace stockcas::detail {
 namespace {
+
+/// One of a stage's threads, with its connection.
+struct StageWorker final : Stage::Worker {
+  StageWorker(StageContext& context, sql::Access access, void (*run)(const Round&))
+      : context(context), session(context.ledger.database(), access), run(run) {
+    context.maintenance.start();
+  }
+  void serve(Stage::Calls& batch) override { run({context, session, batch}); }
+
+  StageContext& context;
+  sql::Session session;
+  void (*run)(const Round&);
+};
 
 DispatcherOptions stage_options(const TableOptions& options, std::size_t workers,
                                 std::size_t max_batch) {
@@ -24,10 +35,6 @@ DispatcherOptions stage_options(const TableOptions& options, std::size_t workers
 /// The cache's share of a call's time. The rest is kept for SQL, in case it hangs.
 CallTimes cache_share(CallTimes call) {
   return {call.made, call.made + (call.deadline - call.made) / 4};
-}
-
-Answer answer_of(CommitResult result) {
-  return result.decided() ? Answer(std::move(result.decision)) : Answer(Outcome(result));
 }
 
 StockResult stock_in(const Decision& peeked) {
@@ -47,10 +54,7 @@ void answer_inline(Log log, Answer answer, Checkout::Callback done) {
 /// Only one step of a call runs at a time.
 struct Checkout::Call {
   Call(Checkout& checkout, Command&& command, CallTimes times)
-      : checkout(checkout),
-        command(std::make_shared<Command>(std::move(command))),
-        asked_at(times.made),
-        deadline(times.deadline) {}
+      : checkout(checkout), command(std::make_shared<Command>(std::move(command))), times(times) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -61,37 +65,31 @@ struct Checkout::Call {
 
   Checkout& checkout;
   const SharedCommand command;
-  const Deadline asked_at;
-  const Deadline deadline;
+  const CallTimes times;
   Callback done;
   bool caller_waits = false;
   Effect effect_if_dropped = Effect::not_applied;
 
-  LinesToTake to_take;
-  std::vector<CellWrite> undo;    // one put-back for each line taken so far
-  const Line* refused = nullptr;  // by the cache,
-  Reason cell = Reason::none;     // for this reason
+  std::vector<const Line*> to_take;  // from the cache, starting at the back
+  std::vector<Receipt> taken;
 };
 
 Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& options)
     : cache_(cache),
       options_(options),
       intake_(options.max_pending),
-      cells_(cache, options.log),
-      holds_(ledger, options.log,
-             [this](const std::string& order_id, auto done) {
-               expire(order_id, Clock::now() + options_.timeout, std::move(done));
-             }),
-      maintenance_(ledger, cells_, holds_),
-      commit_context_{ledger, skus_, cells_, maintenance_, options.log},
-      probes_(stage_options(options, 2, ProbeWorker::max_batch),
-              [this, &ledger] {
-                maintenance_.start();
-                return std::make_unique<ProbeWorker>(ledger, skus_, holds_);
-              }),
+      cells_(cache, skus_, options.log),
+      overdue_(ledger, options.log,
+               [this](const std::string& order_id, auto done) {
+                 expire(order_id, Clock::now() + options_.timeout, std::move(done));
+               }),
+      maintenance_(ledger, cells_, overdue_),
+      context_{ledger, skus_, cells_, overdue_, maintenance_, options.log},
+      probes_(
+          stage_options(options, 2, 4 * max_commands),
+          [this] { return std::make_unique<StageWorker>(context_, sql::Access::read, run_probe); }),
       commits_(stage_options(options, options.connections, max_commands), [this] {
-        maintenance_.start();
-        return std::make_unique<CommitWorker>(commit_context_);
+        return std::make_unique<StageWorker>(context_, sql::Access::write, run_commit);
       }) {}
 
 Checkout::~Checkout() {
@@ -145,13 +143,13 @@ void Checkout::admit(const SharedCall& call, Callback&& done) {
 void Checkout::start(const SharedCall& call) {
   const Command& command = *call->command;
   const std::vector<SkuState> states = skus_.get(command.lines);
-  if (auto refusal = known_closed(command, states, call->asked_at - probe_lifetime)) {
+  if (auto refusal = known_closed(command, states, call->times.made - probe_lifetime)) {
     Log log = options_.log;  // once the call is counted, the destructor no longer waits for it
     Answer answer(std::move(*refusal));
     count(*call, answer);
     return answer_inline(std::move(log), std::move(answer), std::exchange(call->done, nullptr));
   }
-  switch (first_step(command, states, cache_ != nullptr, call->asked_at)) {
+  switch (first_step(command, states, cache_ != nullptr, call->times.made)) {
     case Step::commit: return commit(call);
     case Step::probe: return probe(call);
     case Step::take: call->to_take = lines_to_take(command, states); return take_next_line(call);
@@ -159,122 +157,105 @@ void Checkout::start(const SharedCall& call) {
 }
 
 void Checkout::take_next_line(const SharedCall& call) {
-  if (call->to_take.left.none()) return commit(call);
-  const Line& line = call->command->lines[call->to_take.next];
+  if (call->to_take.empty()) return commit(call);
+  const Line& line = *call->to_take.back();
   cells_.flush(line.sku);
-  const bool is_first = call->undo.empty();  // so this is still the caller's thread
-  CallTimes times = cache_share({call->asked_at, call->deadline});
+  const bool is_first = call->taken.empty();  // so this is still the caller's thread
+  CallTimes times = cache_share(call->times);
   if (!is_first) times.made = Clock::now();
   const auto take = [&](auto done) {
     cache_->submit(line.sku, {Op::take, line.quantity}, times, std::move(done));
   };
   // One worker answers a whole sold-out crowd, so a caller that waits anyway takes the next step
   // on its own thread.
-  if (is_first && call->caller_waits && call->to_take.starts_short) {
-    return on_take(call, wait_for<TakeResult>(take));
-  }
+  if (is_first && call->caller_waits) return on_take(call, wait_for<TakeResult>(take));
   take([this, call](const TakeResult& result) { on_take(call, result); });
 }
 
 void Checkout::on_take(const SharedCall& call, const TakeResult& result) {
-  const Line& line = call->command->lines[call->to_take.next];
+  const Line& line = *call->to_take.back();
   if (result.applied()) {
     // The cell has units, so whatever a probe has said about their being gone is out of date.
     skus_.update(line.sku, [](SkuState& state) { state.verified_at = {}; });
-    call->undo.push_back({line.sku, Receipts::undo(result.receipt())});
-    call->to_take.advance();
+    call->taken.push_back(result.receipt());
+    call->to_take.pop_back();
     return take_next_line(call);
   }
   put_back(*call);
-  if (result.effect() == Effect::in_doubt) cells_.watch(line.sku);
+  if (result.effect() == Effect::in_doubt) cells_.watch({&line, 1});
 
   // The cell alone proves nothing, because its units may be with orders that are about to fail. It
   // takes a recent probe that has refused for the same reason.
-  auto refusal =
-      known_short(*call->command, line, skus_.get(line.sku), call->asked_at - probe_lifetime);
-  if (refusal && refusal->reason == result.reason())
-    return finish(*call, Answer(std::move(*refusal)));
-  call->refused = &line;
-  call->cell = result.reason();
-  probe(call);
+  const Deadline since = call->times.made - probe_lifetime;
+  auto known = known_short(*call->command, line, skus_.get(line.sku), since);
+  if (known && known->reason == result.reason()) return finish(*call, Answer(std::move(*known)));
+  probe(call, &line, result.reason());
 }
 
-void Checkout::submit_probe(const SharedCommand& command, Deadline deadline,
-                            std::function<void(ProbeResult)> done) {
+void Checkout::submit_probe(const SharedCommand& command, Deadline deadline, Callback done) {
   probes_.submit(probe_lane(skus_.get(command->lines)), {command, Clock::now()}, deadline,
                  std::move(done));
 }
 
-void Checkout::probe(const SharedCall& call) {
-  submit_probe(call->command, call->deadline,
-               [this, call](const ProbeResult& result) { on_probe(call, result); });
-}
-
-void Checkout::on_probe(const SharedCall& call, const ProbeResult& result) {
-  if (!result.was_read()) return finish(*call, Answer(Outcome(result)));
-  // The cell was wrong if it was missing, or if it refused an order that SQL can serve.
-  const Line* refused_line = std::exchange(call->refused, nullptr);
-  if (refused_line != nullptr && (call->cell != Reason::insufficient || !result.answer)) {
-    mend_cell(refused_line->sku, call->cell);
-  }
-  if (refused_line == nullptr && result.answer && result.answer->reason == Reason::insufficient) {
-    cells_.watch(result.answer->sku);  // the cell has not been asked, and may be too high
-  }
-  if (result.answer) return finish(*call, Answer(*result.answer));
-  commit(call);
+void Checkout::probe(const SharedCall& call, const Line* refused, Reason cell) {
+  submit_probe(call->command, call->times.deadline, [=, this](Answer answer) {
+    const bool needs_write = answer.applied() && !answer.decision;
+    // The cell was wrong if it was missing, or if it refused an order that SQL can serve.
+    if (refused != nullptr && (needs_write || (answer.decision && cell != Reason::insufficient))) {
+      cells_.mend(refused->sku, cell);
+    }
+    // A cell that has not been asked may be too high.
+    if (refused == nullptr && answer.reason() == Reason::insufficient)
+      cells_.mend(answer.sku(), cell);
+    if (needs_write) return commit(call);
+    finish(*call, std::move(answer));
+  });
 }
 
 void Checkout::commit(const SharedCall& call) {
   const Command& command = *call->command;
+  Request request{call->command, call->times.made};
+  for (const Receipt& line : call->taken) request.taken.push_back({line.sku(), line.quantity()});
   call->effect_if_dropped = Effect::in_doubt;
-  commits_.submit(commit_lane(command, skus_.get(command.lines), call->asked_at),
-                  {call->command, call->asked_at, call->undo}, call->deadline,
-                  [this, call](CommitResult result) { on_commit(call, std::move(result)); });
+  commits_.submit(commit_lane(command, skus_.get(command.lines), call->times.made),
+                  std::move(request), call->times.deadline,
+                  [this, call](Answer answer) { on_commit(call, std::move(answer)); });
 }
 
-void Checkout::on_commit(const SharedCall& call, CommitResult result) {
-  if (result.effect() == Effect::not_applied || result.set_aside) put_back(*call);
-  if (result.effect() == Effect::in_doubt) {
-    for (const Line& line : call->command->lines) cells_.watch(line.sku);
-  }
-  call->undo.clear();
-  if (result.decision.reason != Reason::insufficient)
-    return finish(*call, answer_of(std::move(result)));
+void Checkout::on_commit(const SharedCall& call, Answer answer) {
+  const Command& command = *call->command;
+  const bool in_doubt = answer.effect() == Effect::in_doubt;
+  if (in_doubt) cells_.watch(command.lines);
+  if (in_doubt || (answer.applied() && answer.decision->writes)) call->taken.clear();
+  put_back(*call);
+  if (answer.reason() == Reason::not_seeded) cells_.lower(answer.sku());
+  if (answer.reason() != Reason::insufficient) return finish(*call, std::move(answer));
+  cells_.lower(answer.sku());
 
   // A transaction does not look for overdue holds, so only a probe can say "sold out".
   call->effect_if_dropped = Effect::not_applied;
-  if (!call->command->places_order()) return await_stock(call, std::move(result.decision));
-  const auto refusal =
-      known_refusal(*call->command, skus_.get(call->command->lines), call->asked_at);
-  if (refusal) return finish(*call, Answer(*refusal));
-  probe(call);
-}
-
-/// Commits the call again if the units that it lacked turn up. Otherwise `refusal` stands.
-void Checkout::await_stock(const SharedCall& call, Decision refusal) {
-  const auto wanted = std::make_shared<Command>(
-      Command{.action = Action::await_stock, .lines = {{refusal.sku, refusal.needed}}});
-  submit_probe(wanted, call->deadline,
-               [this, call, refusal = std::move(refusal)](const ProbeResult& result) {
-                 if (!result.answer) return finish(*call, Answer(Outcome(result)));
-                 if (result.answer->reason == Reason::none) return commit(call);
-                 finish(*call, Answer(refusal));
+  if (command.places_order()) {
+    auto known = known_refusal(command, skus_.get(command.lines), call->times.made);
+    return known ? finish(*call, Answer(std::move(*known))) : probe(call);
+  }
+  // Any other command is committed again if the units that it lacked turn up.
+  const Command wanted{.action = Action::await_stock,
+                       .lines = {{answer.sku(), answer.decision->needed}}};
+  submit_probe(std::make_shared<Command>(wanted), call->times.deadline,
+               [this, call, refusal = std::move(answer)](const Answer& probed) {
+                 if (probed.applied()) return commit(call);
+                 finish(*call, Answer(probed.decision ? refusal : probed));
                });
 }
 
 void Checkout::put_back(Call& call) {
-  for (const CellWrite& write : std::exchange(call.undo, {})) cells_.write(write);
-}
-
-void Checkout::mend_cell(const std::string& sku, Reason cell) {
-  const SkuState state = skus_.get(sku);
-  if (state.row != SkuState::Row::present) return;
-  if (cell == Reason::not_seeded || cell == Reason::corrupt) cells_.load(sku, state.available);
-  cells_.watch(sku);
+  for (const Receipt& receipt : std::exchange(call.taken, {})) {
+    cells_.write(receipt.sku(), Receipts::undo(receipt));
+  }
 }
 
 void Checkout::count(const Call& call, const Answer& answer) {
-  const Clock::duration latency = Clock::now() - call.asked_at;
+  const Clock::duration latency = Clock::now() - call.times.made;
   const std::lock_guard lock(mutex_);
   intake_.answered(answer, latency);
   replays_ += answer.replay();
@@ -289,68 +270,56 @@ void Checkout::finish(Call& call, Answer&& answer) {
 }
 
 void Checkout::expire(const std::string& order_id, Deadline deadline, Callback done) {
-  commits_.submit(
-      Lane{Lane::Kind::expiry}, {std::make_shared<Command>(Command{Action::expire, order_id})},
-      deadline,
-      [done = std::move(done)](CommitResult result) { done(answer_of(std::move(result))); });
+  const auto command = std::make_shared<Command>(Command{Action::expire, order_id});
+  commits_.submit(Lane{Lane::Kind::expiry}, {command}, deadline, std::move(done));
 }
 
 void Checkout::peek(const std::string& sku, Deadline deadline,
                     std::function<void(StockResult)> done) {
-  const auto command =
-      std::make_shared<Command>(Command{.action = Action::peek, .lines = {{sku, 1}}});
-  if (cache_ == nullptr) return peek_in_sql(command, deadline, Reason::none, std::move(done));
+  if (cache_ == nullptr) return on_peek(sku, StockResult(), deadline, done);
   cells_.flush(sku);
   cache_->submit(sku, {Op::peek}, cache_share(deadline),
-                 [this, command, deadline, done = std::move(done)](const TakeResult& cell) {
-                   if (cell.available() > 0) return on_peek(command, cell, deadline, done);
-                   peek_in_sql(command, deadline,
-                               cell.applied() ? Reason::insufficient : cell.reason(), done);
-                 });
+                 [=, this](const TakeResult& cell) { on_peek(sku, cell, deadline, done); });
 }
 
-/// A cell can miss a sale, or be corrected over one that is under way. This process knows what SQL
-/// had after its own last sale, so it does not believe a cell that has more until SQL agrees.
-void Checkout::on_peek(const SharedCommand& command, const StockResult& cell, Deadline deadline,
-                       std::function<void(StockResult)> done) {
-  const std::string& sku = command->lines.front().sku;
+/// An empty cell proves nothing. One that has units can have missed a sale, or been corrected over
+/// one that is under way, so it is not believed if it has more than this process last saw in SQL.
+void Checkout::on_peek(const std::string& sku, const StockResult& cell, Deadline deadline,
+                       const std::function<void(StockResult)>& done) {
+  const Command peek{.action = Action::peek, .lines = {{sku, 1}}};
   const SkuState known = skus_.get(sku);
-  if (known.row != SkuState::Row::present || cell.available() <= known.available) return done(cell);
   const Deadline now = Clock::now();
-  if (now < known.compared_at + Cells::longest_delay) {
-    return done(StockResult(applied(), std::max<Quantity>(known.available, 0)));
+  const bool has_units = cell.available() > 0;
+  const Reason said = cell.applied() && !has_units ? Reason::insufficient : cell.reason();
+  if (has_units) {
+    maintenance_.check(sku, now);
+    if (known.row != SkuState::Row::present || cell.available() <= known.available)
+      return done(cell);
+    if (now < known.compared_at + Cells::longest_delay) {
+      return done(stock_in({.available = known.available}));
+    }
+    deadline = cache_share(deadline).deadline;  // the cell's figure will do if SQL hangs
   }
-  submit_probe(command, cache_share(deadline).deadline,
-               [this, sku, cell, now, done = std::move(done)](const ProbeResult& result) {
-                 if (!result.answer) return done(cell);
-                 skus_.update(sku, [&](SkuState& state) { state.compared_at = now; });
-                 if (result.answer->available != cell.available()) cells_.watch(sku);
-                 done(stock_in(*result.answer));
-               });
-}
+  const auto refusal = known_short(peek, peek.lines.front(), known, now - probe_lifetime);
+  if (refusal && refusal->reason == said) return done(stock_in(*refusal));
 
-void Checkout::peek_in_sql(const SharedCommand& command, Deadline deadline, Reason cell,
-                           std::function<void(StockResult)> done) {
-  const Line& line = command->lines.front();
-  const auto known =
-      known_short(*command, line, skus_.get(line.sku), Clock::now() - probe_lifetime);
-  if (known && known->reason == cell) return done(stock_in(*known));
-
-  submit_probe(command, deadline, [=, this, done = std::move(done)](const ProbeResult& result) {
-    if (!result.answer) return done(StockResult(result));
-    if (result.answer->reason != cell) mend_cell(command->lines.front().sku, cell);
-    done(stock_in(*result.answer));
+  submit_probe(std::make_shared<Command>(peek), deadline, [=, this](const Answer& probed) {
+    if (!probed.decision) return done(has_units ? cell : StockResult(probed));
+    const StockResult in_sql = stock_in(*probed.decision);
+    if (has_units) skus_.update(sku, [&](SkuState& state) { state.compared_at = now; });
+    if (in_sql.available() != cell.available()) cells_.mend(sku, said);
+    done(in_sql);
   });
 }
 
-void Checkout::ping(Deadline deadline, const std::function<void(Outcome)>& done) {
+Outcome Checkout::ping(Deadline deadline) {
   const auto nothing = std::make_shared<Command>(Command{Action::peek});
-  submit_probe(nothing, deadline, [=, this](const ProbeResult& probed) {
-    if (!probed.was_read()) return done(probed);
-    commits_.submit(Lane(), {nothing}, deadline, [done](const Outcome& outcome) {
-      done(outcome.applied() ? outcome : refused(outcome.reason(), outcome.detail()));
-    });
-  });
+  for (Stage* stage : {&probes_, &commits_}) {
+    const auto answer =
+        wait_for<Answer>([&](auto done) { stage->submit(Lane(), {nothing}, deadline, done); });
+    if (!answer.applied()) return refused(answer.reason(), answer.detail());
+  }
+  return applied();
 }
 
 InventoryStats Checkout::stats() const {
@@ -362,10 +331,11 @@ InventoryStats Checkout::stats() const {
   if (cache_ != nullptr) stats.cache = cache_->stats();
   stats.probes = probes_.stats();
   stats.commits = commits_.stats();
+  stats.sql_statements = context_.ledger.database().statements();
   stats.cells_loaded = cells_.cells_loaded();
-  stats.holds_expired = commit_context_.holds_expired;
-  stats.optimistic_commits = commit_context_.optimistic_commits;
-  stats.lock_timeouts = commit_context_.lock_timeouts;
+  stats.holds_expired = context_.holds_expired;
+  stats.optimistic_commits = context_.optimistic_commits;
+  stats.lock_timeouts = context_.lock_timeouts;
   return stats;
 }
 

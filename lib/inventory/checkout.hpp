@@ -4,11 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include <stockcas/inventory.hpp>
-
-#include "core/intake.hpp"
-#include "inventory/commit_worker.hpp"
-#include "inventory/probe_worker.hpp"
+#include "inventory/stages.hpp"
 
 namespace stockcas::detail {
 
@@ -30,7 +26,7 @@ namespace stockcas::detail {
 /// starts at the commit. No step blocks a worker. Thread-safe.
 class Checkout {
  public:
-  using Callback = std::function<void(Answer&&)>;
+  using Callback = std::function<void(Answer)>;
 
   /// `cache` is null if there is none.
   Checkout(const Ledger& ledger, Cache* cache, const TableOptions& options);
@@ -43,8 +39,8 @@ class Checkout {
   /// queue may be waiting for that hold's units.
   void expire(const std::string& order_id, Deadline deadline, Callback done);
   void peek(const std::string& sku, Deadline deadline, std::function<void(StockResult)> done);
-  /// Has a probe worker and then a commit worker make an empty round trip.
-  void ping(Deadline deadline, const std::function<void(Outcome)>& done);
+  /// Has a probe and then a commit make an empty round trip. Blocks.
+  Outcome ping(Deadline deadline);
 
   [[nodiscard]] InventoryStats stats() const;
 
@@ -56,24 +52,18 @@ class Checkout {
   void start(const SharedCall& call);
   void take_next_line(const SharedCall& call);
   void on_take(const SharedCall& call, const TakeResult& result);
-  void probe(const SharedCall& call);
-  void on_probe(const SharedCall& call, const ProbeResult& result);
+  /// `refused` is the line that the cache did not admit, if any, and `cell` is why.
+  void probe(const SharedCall& call, const Line* refused = nullptr, Reason cell = Reason::none);
   void commit(const SharedCall& call);
-  void on_commit(const SharedCall& call, CommitResult result);
-  void await_stock(const SharedCall& call, Decision refusal);
-  void wait_for_pending_calls(Deadline cutoff) const;
+  void on_commit(const SharedCall& call, Answer answer);
   void put_back(Call& call);
   void count(const Call& call, const Answer& answer);
   void finish(Call& call, Answer&& answer);
+  void wait_for_pending_calls(Deadline cutoff) const;
 
-  void submit_probe(const SharedCommand& command, Deadline deadline,
-                    std::function<void(ProbeResult)> done);
-  void on_peek(const SharedCommand& command, const StockResult& cell, Deadline deadline,
-               std::function<void(StockResult)> done);
-  void peek_in_sql(const SharedCommand& command, Deadline deadline, Reason cell,
-                   std::function<void(StockResult)> done);
-  /// SQL has units of a SKU whose cell was empty, missing or corrupt.
-  void mend_cell(const std::string& sku, Reason cell);
+  void submit_probe(const SharedCommand& command, Deadline deadline, Callback done);
+  void on_peek(const std::string& sku, const StockResult& cell, Deadline deadline,
+               const std::function<void(StockResult)>& done);
 
   Cache* const cache_;
   const TableOptions& options_;
@@ -84,11 +74,11 @@ class Checkout {
 
   SkuStates skus_;
   Cells cells_;
-  OverdueHolds holds_;
+  OverdueHolds overdue_;
   Maintenance maintenance_;
-  CommitContext commit_context_;
-  Probes probes_;
-  Commits commits_;
+  StageContext context_;
+  Stage probes_;
+  Stage commits_;
 };
 
 }  // namespace stockcas::detail

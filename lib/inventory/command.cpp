@@ -225,7 +225,7 @@ CountResult run_in_parts(Command whole, const std::function<Answer(Command)>& ru
     const Answer answer = run_part(part, true);
     if (!answer.applied()) return {answer, {}};
     if (answer.replay()) break;  // an earlier run has begun to apply the list
-    whole.begun = answer.as_of;
+    whole.begun = answer.decision->as_of;
   }
 
   OrderResult result;
@@ -237,8 +237,8 @@ CountResult run_in_parts(Command whole, const std::function<Answer(Command)>& ru
       return {stopped_at(lines[part * limits::cart_lines].sku, answer), std::move(counted)};
     }
     // Every part is counted at the first one's moment, which for an earlier run's is in the past.
-    (answer.replay() ? whole.as_of : whole.begun) = answer.as_of;
-    std::ranges::move(answer.counted, std::back_inserter(counted));
+    (answer.replay() ? whole.as_of : whole.begun) = answer.decision->as_of;
+    std::ranges::move(answer.decision->counted, std::back_inserter(counted));
     if (part == 0 || !answer.replay()) result = answer;  // a replay only if all parts were
   }
   return {std::move(result), std::move(counted)};

@@ -95,14 +95,12 @@ struct Decision {
   [[nodiscard]] OrderResult result() const;
 };
 
-/// A result, with what a count adds to it.
+/// A result, with the decision behind it.
 struct Answer : OrderResult {
-  explicit Answer(Outcome failure) : OrderResult(std::move(failure)) {}
-  explicit Answer(Decision made)
-      : OrderResult(made.result()), as_of(made.as_of), counted(std::move(made.counted)) {}
+  explicit Answer(Outcome undecided) : OrderResult(std::move(undecided)) {}
+  explicit Answer(Decision made) : OrderResult(made.result()), decision(std::move(made)) {}
 
-  std::optional<Time> as_of;
-  std::vector<CountLine> counted;
+  std::optional<Decision> decision;  // nothing if SQL has made none
 };
 
 /// Adds to `scope` what `command` may read. `order` is the order that it names, as last seen.

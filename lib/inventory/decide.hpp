@@ -35,21 +35,8 @@ std::vector<std::optional<Decision>> screen(Snapshot snapshot, Commands commands
 /// applied at, or else that of the snapshot's books.
 Time counted_moment(const Snapshot& snapshot, const Command& count);
 
-// Deciding without a lock, for the optimistic transaction (guess.cpp).
-
-struct Guess {
-  Plan plan;
-  Assumptions assumptions;
-};
-
-/// Decides `commands` on what was last seen, and lists what must still be true under the locks.
-/// Gives nothing unless all are sells, holds, confirms and cancels that would simply succeed.
-/// `likely.now` is the earliest that the transaction can run, and `latest` the last moment that it
-/// may.
-std::optional<Guess> guess(Snapshot likely, Time latest, Commands commands);
-
-/// The plan as it was carried out, given the clock and the stock that the transaction `found`. It
-/// keeps only the stock that was found.
-Plan as_committed(Guess guess, const Snapshot& found);
+/// Decides without a lock, for a transaction that will run between `likely.now` and `latest`. Gives
+/// nothing unless all are sells, holds, confirms and cancels that would simply succeed.
+std::optional<Plan> guess(Snapshot likely, Time latest, Commands commands);
 
 }  // namespace stockcas::detail

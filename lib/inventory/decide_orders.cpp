@@ -283,4 +283,24 @@ void Decider::update(StoredOrder& order, OrderState state, std::optional<Time> e
   update.expires_at = expires_at;
 }
 
+std::optional<Plan> guess(Snapshot likely, Time latest, Commands commands) {
+  for (const Command* command : commands) {
+    const bool ends_hold = command->action == Action::confirm || command->action == Action::cancel;
+    if (!ends_hold && !command->places_order()) return std::nullopt;
+    const StoredOrder* order = find_in(likely.orders, command->order_id);
+    if (order != nullptr && order->expires_at <= latest) return std::nullopt;
+  }
+  Plan plan = decide(std::move(likely), commands);
+  for (const Decision& made : plan.decisions) {
+    if (!made.writes || made.reason != Reason::none || !made.stranded.empty()) return std::nullopt;
+  }
+  // An order for more than `plenty` could be refused, and be possible again, without a revival.
+  for (const Movement& movement : plan.changes.movements) {
+    const bool is_scarce = movement.balance.value_or(plenty) < plenty;
+    if (is_scarce || std::abs(movement.delta) > plenty) return std::nullopt;
+  }
+  if (plan.changes.revivals) return std::nullopt;
+  return plan;
+}
+
 }  // namespace stockcas::detail

@@ -79,7 +79,7 @@ Inventory::Inventory(InventoryOptions options) : impl_(new Impl(std::move(option
 Outcome Inventory::ping(CallOptions call) {
   Impl& impl = usable(impl_);
   const Deadline deadline = impl.deadline(call);
-  Outcome sql = detail::wait_for<Outcome>([&](auto done) { impl.checkout.ping(deadline, done); });
+  Outcome sql = impl.checkout.ping(deadline);
   return sql.applied() && impl.cache ? impl.cache->ping(deadline) : sql;
 }
 
@@ -343,11 +343,6 @@ PruneReport Inventory::prune(Time before, const PruneOptions& options) {
   return stockcas::prune(detail::readable(impl_).options, before, options);
 }
 
-InventoryStats Inventory::stats() const {
-  const Impl& impl = detail::readable(impl_);
-  InventoryStats stats = impl.checkout.stats();
-  stats.sql_statements = impl.ledger.database().statements();
-  return stats;
-}
+InventoryStats Inventory::stats() const { return detail::readable(impl_).checkout.stats(); }
 
 }  // namespace stockcas

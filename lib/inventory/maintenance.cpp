@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/backoff.hpp"
-#include "core/log.hpp"
 #include "core/require.hpp"
 #include "core/threads.hpp"
 #include "ledger/totals.hpp"
@@ -20,8 +19,8 @@ void Maintenance::tick(sql::Session& session, unsigned number) {
   if (every(Cells::longest_delay)) cells_.flush_all();
   if (every(Healer::interval) && cells_.healer() != nullptr) heal(session, *cells_.healer());
   if (every(tick_length)) holds_.sweep(session);
-  if (every(tick_length) && (ledger_.take_stub_notice() || std::exchange(has_stubs_, false))) {
-    session.attempt([&](sql::Connection& db) { has_stubs_ = ledger_.complete_confirms(db); });
+  if (every(std::chrono::seconds(1)) && ledger_.clock_at(Clock::now()) < holds_live_until_.load()) {
+    session.attempt([&](sql::Connection& db) { ledger_.complete_confirms(db); });
   }
   if (every(tick_length) && Clock::now() >= next_roll_) roll_due_totals();
 }
@@ -49,12 +48,21 @@ void Maintenance::heal(sql::Session& session, Healer& healer) {
   healer.compare(round, stock);
 }
 
-void Maintenance::saw(std::span<const Movement> committed) {
-  // One movement in so many is picked at random, which works however short each process's life is.
-  constexpr std::size_t movements_per_roll = 4096;
-  for (auto i = random_bits() % movements_per_roll; i < committed.size(); i += movements_per_roll) {
-    const std::lock_guard lock(mutex_);
-    due_totals_.insert(committed[i].sku);
+void Maintenance::check(const std::string& sku, Deadline now) {
+  start();
+  cells_.healer()->check(sku, std::chrono::seconds(10), now);
+}
+
+void Maintenance::saw(const Changes& committed) {
+  const std::lock_guard lock(mutex_);
+  // Now and then, a SKU's new movements are added to its stored totals, so that `show` never has
+  // many to add up. One in so many is picked at random, however short each process's life is.
+  constexpr std::size_t one_in = 4096;
+  for (auto i = random_bits() % one_in; i < committed.movements.size(); i += one_in) {
+    due_totals_.insert(committed.movements[i].sku);
+  }
+  for (const OrderRecord& order : committed.new_orders) {
+    if (order.expires_at > holds_live_until_.load()) holds_live_until_ = *order.expires_at;
   }
 }
 
@@ -73,7 +81,11 @@ void Maintenance::roll_due_totals() {
 
 void Maintenance::start() {
   const std::lock_guard lock(mutex_);
-  if (!closed_ && !thread_.joinable()) thread_ = start_thread([this] { run(); });
+  try {
+    if (!closed_ && !thread_.joinable()) thread_ = start_thread([this] { run(); });
+  } catch (const std::system_error& error) {
+    // Calls can be served meanwhile, and the next worker or peek tries again.
+  }
 }
 
 void Maintenance::run() {
@@ -102,11 +114,48 @@ void Maintenance::stop() {
   if (thread_.joinable()) thread_.join();
 }
 
-bool is_full(std::span<const OrderSku> page) {
-  if (page.size() < max_commands) return false;
+/// Whether a search for overdue holds has found as many as it reads at once.
+static bool is_full(std::span<const OrderSku> page) {
   std::set<std::string_view> ids;
   for (const OrderSku& line : page) ids.insert(line.order_id);
   return ids.size() >= max_commands;
+}
+
+// Holds are indexed only by their expiry, so a search for one SKU's would walk through the whole
+// pile of another's. Only the SKUs that are known to be in the pile make that search.
+Snapshot OverdueHolds::read_with_overdue(sql::Connection& connection, Scope scope) {
+  scope.overdue_except = stuck();
+  while (true) {
+    std::vector<std::string> piled;
+    std::unique_lock lock(mutex_);
+    std::ranges::copy_if(scope.skus, std::back_inserter(piled),
+                         [&](const std::string& sku) { return piled_.contains(sku); });
+    const Time since = scope.overdue_since.emplace(piled_until_);
+    lock.unlock();
+
+    std::vector<OrderSku> overdue;
+    while (!piled.empty()) {
+      const std::vector<OrderSku> page = ledger_.overdue(connection, scope.overdue_except, piled);
+      overdue.insert(overdue.end(), page.begin(), page.end());
+      if (!is_full(page)) break;
+      for (const OrderSku& line : page) std::erase(piled, line.sku);  // it may hide the others'
+    }
+    Snapshot snapshot = ledger_.read(connection, scope);
+    if (!is_full(snapshot.overdue)) {
+      std::erase_if(snapshot.overdue, [&](const OrderSku& line) {
+        return !std::ranges::binary_search(scope.skus, line.sku);
+      });
+      snapshot.overdue.insert(snapshot.overdue.end(), overdue.begin(), overdue.end());
+      return snapshot;
+    }
+
+    const std::vector<std::string> more = ledger_.overdue_skus(connection, since, snapshot.now);
+    lock.lock();
+    if (piled_until_ < since) continue;  // the earlier pile has been forgotten meanwhile
+    piled_.insert(more.begin(), more.end());
+    piled_until_ = std::max(piled_until_, snapshot.now + std::chrono::milliseconds(1));
+    sweeping_ = true;
+  }
 }
 
 std::set<std::string> OverdueHolds::release(std::span<const OrderSku> overdue) {
@@ -149,22 +198,6 @@ void OverdueHolds::released(const std::string& order_id, const Answer& answer) {
           std::string(to_string(answer.reason())) + " " + answer.detail());
 }
 
-OverdueHolds::SharedBacklog OverdueHolds::backlog() const {
-  const std::lock_guard lock(mutex_);
-  return backlog_;
-}
-
-OverdueHolds::SharedBacklog OverdueHolds::survey(sql::Connection& connection,
-                                                 const SharedBacklog& known, Time now) {
-  Backlog more{now + std::chrono::milliseconds(1), known->skus};
-  for (std::string& sku : ledger_.overdue_skus(connection, known->until, now)) {
-    more.skus.insert(std::move(sku));
-  }
-  const std::lock_guard lock(mutex_);
-  sweeping_ = true;
-  return backlog_ = std::make_shared<Backlog>(std::move(more));
-}
-
 void OverdueHolds::sweep(sql::Session& session) {
   std::unique_lock lock(mutex_);
   sweeping_ |= ledger_.take_backlog_notice();
@@ -177,7 +210,8 @@ void OverdueHolds::sweep(sql::Session& session) {
   if (is_full(page)) return;
   lock.lock();
   sweeping_ = false;
-  backlog_ = std::make_shared<Backlog>();
+  piled_.clear();
+  piled_until_ = {};
 }
 
 }  // namespace stockcas::detail

@@ -4,7 +4,6 @@
 
 #include <condition_variable>
 #include <functional>
-#include <memory>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -15,47 +14,36 @@
 
 namespace stockcas::detail {
 
-/// Whether a search for overdue holds has found as many as it reads at once.
-bool is_full(std::span<const OrderSku> page);
-
 /// Expires overdue holds when their units are needed, or when they pile up. Thread-safe.
 class OverdueHolds {
  public:
-  using Expire = std::function<void(const std::string& id, std::function<void(Answer&&)> done)>;
-
-  /// The SKUs of the holds that ran out before `until`.
-  struct Backlog {
-    Time until{};
-    std::set<std::string> skus{};
-  };
-  using SharedBacklog = std::shared_ptr<const Backlog>;
+  using Expire = std::function<void(const std::string& id, std::function<void(Answer)> done)>;
 
   OverdueHolds(const Ledger& ledger, Log log, Expire expire)
       : ledger_(ledger), log_(std::move(log)), expire_(std::move(expire)) {}
 
+  /// Reads `scope`, with at least one overdue hold for each of its SKUs that has any.
+  Snapshot read_with_overdue(sql::Connection& connection, Scope scope);
   /// Starts to expire the holds, and does not wait. Returns the SKUs that will get units back.
   std::set<std::string> release(std::span<const OrderSku> overdue);
-  /// The holds that could not be released just now. A search leaves them out, to see past them.
-  std::vector<std::string> stuck();
-
-  /// Never null. It is empty unless a pile of holds is being released.
-  [[nodiscard]] SharedBacklog backlog() const;
-  /// Extends what is `known` of the backlog up to `now`, by the database's clock.
-  SharedBacklog survey(sql::Connection& connection, const SharedBacklog& known, Time now);
-  /// Releases one page of the backlog, if there is one.
+  /// Releases one page of a pile of holds, if there is one.
   void sweep(sql::Session& session);
 
  private:
+  /// The holds that could not be released just now. A search leaves them out, to see past them.
+  std::vector<std::string> stuck();
   void released(const std::string& order_id, const Answer& answer);
 
   const Ledger& ledger_;
   const Log log_;
   const Expire expire_;
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::set<std::string> releasing_;
   StringMap<Deadline> stuck_until_;
-  SharedBacklog backlog_ = std::make_shared<Backlog>();
+  // While a pile is being released: the SKUs of the holds that ran out before `piled_until_`.
+  std::set<std::string> piled_;
+  Time piled_until_{};
   bool sweeping_ = false;
 };
 
@@ -67,15 +55,16 @@ class Maintenance {
       : ledger_(ledger), cells_(cells), holds_(holds) {}
   ~Maintenance() { stop(); }
 
-  /// Starts the thread if it is not running. Throws if it cannot.
+  /// Starts the thread if it is not running, and one can be had.
   void start();
   /// Ends the ticks, and `stop` waits for the last.
   void close();
   void stop();
 
-  /// Now and then, this has a SKU's new movements added to its stored totals, so that `show` never
-  /// has many to add up.
-  void saw(std::span<const Movement> committed);
+  /// Notes the work that a transaction leaves for later.
+  void saw(const Changes& committed);
+  /// The SKU is being read, so its cell is to be compared with SQL now and then.
+  void check(const std::string& sku, Deadline now);
 
  private:
   void run();
@@ -86,8 +75,8 @@ class Maintenance {
   const Ledger& ledger_;
   Cells& cells_;
   OverdueHolds& holds_;
-  bool has_stubs_ = false;  // these two are the thread's own
-  Deadline next_roll_{};
+  Deadline next_roll_{};                  // the thread's own
+  std::atomic<Time> holds_live_until_{};  // until then, a shop may confirm one of this process's
 
   std::mutex mutex_;
   std::set<std::string> due_totals_;

@@ -110,20 +110,13 @@ Step first_step(const Command& command, std::span<const SkuState> states, bool h
   return has_cache ? Step::take : Step::probe;
 }
 
-void LinesToTake::advance() {
-  left.reset(next);
-  for (next = 0; left.any() && !left.test(next);) ++next;
-}
-
-LinesToTake lines_to_take(const Command& order, std::span<const SkuState> states) {
-  LinesToTake lines;
+std::vector<const Line*> lines_to_take(const Command& order, std::span<const SkuState> states) {
+  std::vector<const Line*> lines;
   for (std::size_t i = 0; i < states.size(); ++i) {
     const Line& line = order.lines[i];
     if (is_plentiful(line, states[i])) continue;
     const bool is_short = states[i].row != Row::unknown && states[i].available < line.quantity;
-    if (is_short || lines.left.none()) lines.next = i;
-    lines.starts_short |= is_short;
-    lines.left.set(i);
+    lines.insert(is_short ? lines.end() : lines.begin(), &line);
   }
   return lines;
 }
@@ -168,7 +161,7 @@ Lane probe_lane(std::span<const SkuState> states) {
 Lane commit_lane(const Command& command, std::span<const SkuState> states, Deadline now) {
   bool suspect = false;
   for (std::size_t i = 0; i < states.size(); ++i) {
-    if (states[i].locked) return {.kind = Lane::Kind::blocked, .sku = command.lines[i].sku};
+    if (states[i].locked_at) return {.kind = Lane::Kind::blocked, .sku = command.lines[i].sku};
     suspect |= now < states[i].suspect_until;
   }
   // A snapshot has the books as of only one moment, and a rehearsal is rolled back.

@@ -3,7 +3,6 @@
 // What a process remembers of each SKU, and from that, where a command goes next and in which lane
 // it waits there. No I/O. `states` always has one entry for each of the command's lines.
 
-#include <bitset>
 #include <compare>
 #include <cstdint>
 #include <functional>
@@ -12,8 +11,6 @@
 #include <span>
 #include <string>
 #include <vector>
-
-#include <stockcas/limits.hpp>
 
 #include "core/clock.hpp"
 #include "inventory/command.hpp"
@@ -41,8 +38,8 @@ struct SkuState {
   Deadline suspect_until{};
   /// When a peek last asked SQL, because the cell had more than `available`.
   Deadline compared_at{};
-  /// Somebody else is holding the row's lock.
-  bool locked = false;
+  /// Somebody else is holding the row's lock, and this was its quantity.
+  std::optional<Quantity> locked_at{};
   /// The sale was found closed under the row lock, so no sale from before is still in flight.
   bool closed_under_lock = false;
 };
@@ -87,19 +84,9 @@ enum class Step {
 Step first_step(const Command& command, std::span<const SkuState> states, bool has_cache,
                 Deadline now);
 
-/// The lines that the cache must admit, by their positions in the order.
-struct LinesToTake {
-  std::bitset<limits::cart_lines> left;
-  std::size_t next = 0;
-  bool starts_short = false;  // the first is likely to be refused
-
-  /// The line at `next` has been taken.
-  void advance();
-};
-
-/// Starts with a line that is likely to be refused, if there is one. A cart with a sold-out line
-/// then takes no units of its other SKUs.
-LinesToTake lines_to_take(const Command& order, std::span<const SkuState> states);
+/// The lines that the cache must admit, to be taken from the back. Those that are likely to be
+/// refused are there, so a cart with a sold-out line takes no units of its other SKUs.
+std::vector<const Line*> lines_to_take(const Command& order, std::span<const SkuState> states);
 
 // These refuse an order with no SQL, on the word of a probe that began after `since`. That is safe
 // only for a first attempt: a retry has to learn whether its order is on record.
@@ -137,25 +124,5 @@ struct Lane {
 
 Lane probe_lane(std::span<const SkuState> states);
 Lane commit_lane(const Command& command, std::span<const SkuState> states, Deadline now);
-
-/// Sends each half of the calls at `indexes` to a lane of its own. Repeating that after each
-/// rejection ends with the one call that is to blame alone.
-template <class Batch>
-void halve(Batch& batch, std::span<const std::size_t> indexes) {
-  const Lane first = Lane::fresh();
-  const Lane second = Lane::fresh();
-  for (std::size_t i = 0; i < indexes.size(); ++i) {
-    batch.move(indexes[i], i < indexes.size() / 2 ? first : second);
-  }
-}
-
-/// Answers only the calls at `indexes` with `failure`. Those in doubt are tried again instead.
-template <class Batch>
-void fail_only(Batch& batch, std::span<const std::size_t> indexes, const Outcome& failure) {
-  for (const std::size_t i : indexes) {
-    if (!batch.doubted(i)) batch.answer(i, failure);
-  }
-  batch.retry(failure);
-}
 
 }  // namespace stockcas::detail

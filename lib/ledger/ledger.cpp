@@ -4,7 +4,6 @@
 
 #include "core/require.hpp"
 #include "ledger/stored.hpp"
-#include "sql/lists.hpp"
 #include "sql/session.hpp"
 
 namespace stockcas::detail {
@@ -49,17 +48,16 @@ std::optional<Time> Ledger::clock_at(Deadline moment) const {
       Time(moment.time_since_epoch() + clock_offset_.load()));
 }
 
-// Once a second, these ride along with whatever is being sent, and so need no connection or round
-// trip of their own.
+// Once a second, this rides along with whatever is being sent, and so needs no connection or round
+// trip of its own.
 void Ledger::add_notices(sql::Script& script) const {
   const Deadline now = Clock::now();
   if (now < next_notices_.load()) return;
   next_notices_ = now + std::chrono::seconds(1);
-  script.add(
-      {"SELECT 1 FROM " + tables_.orders + " WHERE expires_at <= " + std::string(dialect().clock) +
-       " ORDER BY expires_at LIMIT 1 OFFSET " + std::to_string(max_commands - 1)},
-      [this](const sql::Row&) { backlog_noticed_ = true; });
-  script.add({select_stubs() + " LIMIT 1"}, [this](const sql::Row&) { stub_noticed_ = true; });
+  script.add({"SELECT 1 FROM " + tables_.orders + " WHERE expires_at BETWEEN 1 AND " +
+              std::string(dialect().clock) + " ORDER BY expires_at LIMIT 1 OFFSET " +
+              std::to_string(max_commands - 1)},
+             [this](const sql::Row&) { backlog_noticed_ = true; });
 }
 
 // Reads that no write depends on.
@@ -152,6 +150,7 @@ std::vector<Movement> Ledger::history(sql::Connection& connection, const std::st
   }
   for (Movement& movement : movements) {
     if (movement.kind == MovementKind::confirm && !movement.balance) movement.balance = balance;
+    if (movement.kind == MovementKind::confirm) movement.adjustment_id.clear();
     balance = movement.balance;
   }
   return movements;

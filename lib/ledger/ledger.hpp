@@ -14,7 +14,6 @@
 #include "ledger/records.hpp"
 #include "ledger/stock_rows.hpp"
 #include "sql/connection.hpp"
-#include "sql/lists.hpp"
 
 namespace stockcas::detail {
 
@@ -51,8 +50,6 @@ class Ledger {
   [[nodiscard]] std::optional<Time> clock_at(Deadline moment) const;
   /// True, once, after a read has noticed that `max_commands` holds or more are overdue.
   bool take_backlog_notice() const { return backlog_noticed_.exchange(false); }
-  /// The same, for a confirm that has to be completed.
-  bool take_stub_notice() const { return stub_noticed_.exchange(false); }
 
   // Reads for a decision (reads.cpp).
 
@@ -83,12 +80,15 @@ class Ledger {
   void rehearse(sql::Connection& connection, const Changes& changes) const;
 
   /// False for SQLite, which has no round trips to save.
-  [[nodiscard]] bool can_commit_optimistically() const;
-  /// Locks, checks `assumptions`, writes and commits, all in one round trip. Returns the clock, and
-  /// what the rows that it changed had before. If an assumption was wrong, it writes nothing, and
-  /// throws.
-  Snapshot commit_if(sql::Connection& connection, const Assumptions& assumptions,
-                     const Changes& changes) const;
+  [[nodiscard]] bool can_commit_optimistically() const {
+    return &dialect() != &sql::sqlite_dialect;
+  }
+  /// Locks, writes, checks and commits, all in one round trip. `changes` were decided on a guess,
+  /// which they turned into `after`. That is then given the true clock, and keeps only the stock
+  /// that has changed. False, with nothing written, if the guess was too far off: the clock is past
+  /// `latest`, a row has had fewer than `least` units, or a rule or a hold stands in the way.
+  bool commit_if(sql::Connection& connection, const Changes& changes, Snapshot& after, Time latest,
+                 Quantity least) const;
 
   void acknowledge(sql::Connection& connection, std::span<const std::int64_t> event_ids) const;
 
@@ -155,11 +155,13 @@ class Ledger {
   void complete_confirms_if_allowed(sql::Connection& connection) const;
   void saw_clock(Time now) const;
 
-  [[nodiscard]] sql::Statement assumptions_check(const Assumptions& assumptions) const;
-  void add_postgres_writes(sql::Script& script, const Assumptions& assumptions,
-                           const Changes& changes, Snapshot& found) const;
-  void add_mysql_writes(sql::Script& script, const Assumptions& assumptions, const Changes& changes,
-                        Snapshot& found) const;
+  [[nodiscard]] sql::Statement orders_are_free(const Changes& changes, Time latest) const;
+  [[nodiscard]] sql::Statement guess_holds(const Changes& changes, const Snapshot& after,
+                                           Time latest) const;
+  void add_postgres_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
+                           sql::Statement ready, Quantity least, Snapshot& found) const;
+  void add_mysql_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
+                        sql::Statement ready, Quantity least, Snapshot& found) const;
   [[nodiscard]] std::vector<sql::Statement> order_updates(const Changes& changes) const;
   [[nodiscard]] std::vector<sql::Statement> statements_for(const Changes& changes) const;
 
@@ -173,7 +175,6 @@ class Ledger {
   mutable std::atomic<Deadline> clock_good_until_{};
   mutable std::atomic<Deadline> next_notices_{};
   mutable std::atomic<bool> backlog_noticed_{false};
-  mutable std::atomic<bool> stub_noticed_{false};
 };
 
 }  // namespace stockcas::detail

@@ -1,9 +1,9 @@
-// The optimistic transaction: lock, check, write and commit in one round trip, so that no row stays
+// The optimistic transaction: lock, write, check and commit in one round trip, so that no row stays
 // locked while a packet crosses the network.
 //
-// The changes were decided on a guess at the stock and the clock. The SQL here knows no rule of the
-// sale. It checks that the guess was good enough, and then moves each balance and time by as much
-// as the guess was off.
+// The changes were decided on a guess at the stock and the clock. The SQL here moves each balance
+// and time by as much as the guess was off. It then checks that the guess was good enough, and ends
+// with an error if it was not.
 //
 // Once sent, it cannot be called back, and its process may die. Another may then repeat the order,
 // and be refused. So that this refusal stands, every transaction that could let a refused order
@@ -19,246 +19,187 @@
 namespace stockcas::detail {
 namespace {
 
-bool is_time(const sql::Field& field) { return field.unit == sql::Field::Unit::time; }
-bool is_balance(const sql::Field& field) { return field.unit == sql::Field::Unit::stock; }
+using Unit = sql::Field::Unit;
 
-/// Ends a PostgreSQL script with an error, which explains itself in the server's log.
-constexpr std::string_view postgres_stop =
-    "CAST((SELECT TEXT 'stockcas: a guess was wrong, so this will be redone') AS BIGINT)";
-
-/// Does the same on MySQL unless `condition` holds: a subquery that gives two rows is an error.
-sql::Statement mysql_require(sql::Statement condition) {
-  return sql::Statement{"(SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE ("}
+/// An expression that ends the script with an error unless `condition` holds. On PostgreSQL, the
+/// error explains itself in the server's log. On MySQL, it is a subquery that gives two rows.
+sql::Statement insist_on(const sql::Dialect& dialect, sql::Statement condition) {
+  const bool postgres = &dialect == &sql::postgres_dialect;
+  return sql::Statement{postgres ? "CASE WHEN " : "(SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE ("}
       .add(std::move(condition))
-      .append(") IS NOT TRUE)");
+      .append(postgres ? " THEN 0 ELSE CAST((SELECT TEXT 'stockcas: a guess was wrong, so this will"
+                         " be redone') AS BIGINT) END"
+                       : ") IS NOT TRUE)");
 }
 
-std::vector<std::string> skus_in(std::span<const Line> lines) {
-  std::vector<std::string> skus;
-  for (const Line& line : lines) skus.push_back(line.sku);
-  return skus;
+template <class Map>
+std::vector<std::string> keys_of(const Map& map) {
+  std::vector<std::string> keys;
+  for (const auto& entry : map) keys.push_back(entry.first);
+  return keys;
 }
 
-sql::Script::ReadRow clock_reader(Snapshot& found) {
-  return [&found](const sql::Row& row) { found.now = time_at(row, 0).value_or(Time()); };
-}
-
-/// The new rows, with times counted from the assumed clock, and balances from the assumed stock.
-std::vector<Insert> relative_inserts(const OrderTables& tables, const Assumptions& assumptions,
-                                     const Changes& changes) {
-  const auto clock = std::get<std::int64_t>(stored(assumptions.earliest));
+/// The new rows, with times counted from the guessed clock, and balances from the guessed stock.
+std::vector<Insert> relative_inserts(const OrderTables& tables, const Changes& changes,
+                                     const Snapshot& after) {
+  const auto clock = std::get<std::int64_t>(stored(after.now));
   std::vector<Insert> all = inserts(tables, changes);
   for (Insert& insert : all) {
-    for (std::size_t i = 0; i < insert.fields.size(); ++i) {
-      if (!is_time(insert.fields[i]) && !is_balance(insert.fields[i])) continue;
-      for (auto& row : insert.rows) {
+    for (auto& row : insert.rows) {
+      for (std::size_t i = 0; i < row.size(); ++i) {
         auto* number = std::get_if<std::int64_t>(&row[i]);
-        if (number == nullptr) continue;
-        *number -= is_time(insert.fields[i])
-                       ? clock
-                       : assumptions.stock.at(std::get<std::string>(row.front())).assumed;
+        if (number != nullptr && insert.fields[i].unit == Unit::time) *number -= clock;
+        if (number != nullptr && insert.fields[i].unit == Unit::stock) {
+          *number -= after.stock.at(std::get<std::string>(row.front()));
+        }
       }
     }
   }
   return all;
-}
-
-/// The rows come from arrays. A field that is the same in every row, as most are, is sent only
-/// once. `stock` has what the rows of `deltas` were left with.
-sql::Statement postgres_insert(Insert insert, std::span<const Line> deltas) {
-  sql::Statement statement{"INSERT INTO " + insert.into()};
-  sql::Statement arrays;
-  std::string names;
-  const auto add_array = [&](std::string_view name, sql::Statement array) {
-    arrays.append(names.empty() ? ", unnest(" : ", ").add(std::move(array));
-    names.append(names.empty() ? ") n(" : ", ").append(name);
-  };
-  for (std::size_t i = 0; i < insert.fields.size(); ++i) {
-    const sql::Field& field = insert.fields[i];
-    statement.append(i == 0 ? " SELECT " : ", ");
-    if (is_balance(field)) {
-      std::vector<sql::Value> places;
-      for (auto& row : insert.rows) {
-        auto* balance = std::get_if<std::int64_t>(&row[i]);
-        const auto delta =
-            std::ranges::lower_bound(deltas, std::get<std::string>(row.front()), {}, &Line::sku);
-        if (balance != nullptr) *balance -= delta->quantity;
-        places.emplace_back(delta - deltas.begin() + 1);
-      }
-      if (deltas.size() > 1) add_array("place", sql::array(places, sql::Type::integer));
-      statement.append(deltas.size() > 1 ? "stock[place] + " : "stock[1] + ");
-    }
-    if (is_time(field)) statement.append("now + ");
-
-    // The order's id is always an array, so that there is one to give the number of rows.
-    const sql::Value& first = insert.rows.front()[i];
-    if (field.name != "id" && field.name != "order_id" && !is_balance(field) &&
-        std::ranges::all_of(insert.rows, [&](const auto& row) { return row[i] == first; })) {
-      statement.append(field.type == sql::Type::text ? "CAST(? AS TEXT)" : "CAST(? AS BIGINT)",
-                       {first});
-    } else {
-      statement.append(field.name);
-      add_array(field.name, sql::column_array(insert.rows, i, field.type));
-    }
-  }
-  statement.append(" FROM ok").add(arrays).append(names + ")");
-  return statement;
 }
 
 }  // namespace
 
-bool Ledger::can_commit_optimistically() const { return &dialect() != &sql::sqlite_dialect; }
-
-/// The condition that all the assumptions hold, apart from the stock and the clock.
-sql::Statement Ledger::assumptions_check(const Assumptions& assumptions) const {
-  constexpr auto integer = sql::Type::integer;
-  sql::Statement all{schema_is_ours() + " AND " + select_revivals() +
-                         " = ? AND (SELECT events FROM " + tables_.settings + " WHERE id = 1) = ?",
-                     {assumptions.settings.revivals, std::int64_t{assumptions.settings.events}}};
-  // The primary key would catch a known id too, but only after waiting for a shop that has its row.
-  if (!assumptions.new_ids.empty()) {
-    all.append(" AND NOT EXISTS (SELECT 1 FROM " + tables_.orders + tables_.by_id + " WHERE id");
-    all.add(sql::in(dialect(), assumptions.new_ids)).append(")");
-  }
-  const auto for_each = [&](std::span<const sql::Field> fields, const sql::Rows& rows,
-                            const sql::Statement& condition) {
-    if (rows.empty()) return;
-    all.append(" AND NOT EXISTS (SELECT 1 FROM ")
-        .add(sql::inline_table(dialect(), "a", fields, rows));
-    all.append(" WHERE (").add(condition).append(") IS NOT TRUE)");
-  };
-
-  std::vector<std::string> ordered;
-  sql::Rows rules;
-  for (const auto& [sku, rule] : assumptions.rules) {
-    ordered.push_back(sku);
-    if (rule == Rules{}) continue;
-    rules.push_back({sku, sql::or_null(rule.per_buyer), stored(rule.opens), stored(rule.closes)});
-  }
-  if (!ordered.empty()) {
-    all.append(" AND (SELECT COUNT(*) FROM " + tables_.rules + " WHERE sku");
-    all.add(sql::in(dialect(), ordered)).append(") = ?", {std::ssize(rules)});
-  }
-  const auto same = [&](const std::string& name) {
-    return "r." + name + (dialect().arrays ? " IS NOT DISTINCT FROM a." : " <=> a.") + name;
-  };
-  for_each(std::to_array<sql::Field>(
-               {{"sku"}, {"per_buyer", integer}, {"opens", integer}, {"closes", integer}}),
-           rules,
-           {"SELECT " + same("per_buyer") + " AND " + same("opens") + " AND " + same("closes") +
-            " FROM " + tables_.rules + " r WHERE r.sku = a.sku"});
-
-  sql::Rows allowances;
-  for (const auto& [purchase, allowance] : assumptions.allowances) {
-    allowances.push_back({purchase.sku, purchase.buyer, stored(allowance.since), allowance.units});
-  }
-  for_each(std::to_array<sql::Field>({{"sku"}, {"buyer"}, {"since", integer}, {"units", integer}}),
-           allowances,
-           {"a.units >= (SELECT COALESCE(-SUM(m.delta), 0) FROM " + tables_.orders + " o" +
-            tables_.by_buyer + tables_.with_movements(dialect()) +
-            " WHERE o.buyer = a.buyer AND o.created_at >= a.since AND SUBSTR(m.sku, 1) = a.sku"
-            " AND m.delta < 0)"});
-
-  sql::Rows holds;
-  for (const auto& [id, hold] : assumptions.holds) {
-    holds.push_back({id, stored(hold.created_at), stored(hold.expires_at), hold.movements});
-  }
-  for_each(
-      std::to_array<sql::Field>(
-          {{"id"}, {"created_at", integer}, {"expires_at", integer}, {"movements", integer}}),
-      holds,
-      {"(SELECT o.state = 'held' AND o.created_at = a.created_at"
-       " AND o.expires_at >= a.expires_at FROM " +
-       tables_.orders +
-       " o WHERE o.id = a.id)"
-       " AND (SELECT COUNT(*) FROM " +
-       tables_.movements + " m" + tables_.by_order + " WHERE m.order_id = a.id) = a.movements"});
-  return all;
+/// The condition that the new ids are unused, and that the holds are live, which locks them. The
+/// primary key would catch a known id too, but only after waiting for a shop that has its row.
+sql::Statement Ledger::orders_are_free(const Changes& changes, Time latest) const {
+  std::vector<std::string> ids;
+  for (const OrderRecord& order : changes.new_orders) ids.push_back(order.id);
+  sql::Statement free{"NOT EXISTS (SELECT 1 FROM " + tables_.orders + tables_.by_id + " WHERE id"};
+  free.add(sql::in(dialect(), ids)).append(")");
+  if (changes.changed_orders.empty()) return free;
+  free.append(" AND (SELECT COUNT(*) FROM (");
+  free.add(
+      lock_orders(keys_of(changes.changed_orders), " AND state = 'held' AND expires_at + 0 > ?"));
+  return free.append(") o) = ?", {stored(latest), std::ssize(changes.changed_orders)});
 }
 
-// The first statement locks and changes the stock rows at once. The second, which sees all that was
-// committed before those locks, has a row in `ok` only if the assumptions hold. One SKU has
-// shorter forms, because its whole crowd waits while they run.
-void Ledger::add_postgres_writes(sql::Script& script, const Assumptions& assumptions,
-                                 const Changes& changes, Snapshot& found) const {
-  const std::vector<Line> deltas = changes.stock_deltas();
-  const std::vector<std::string> skus = skus_in(deltas);
-  std::vector<sql::Value> least;
-  for (const auto& [sku, delta] : deltas)
-    least.emplace_back(assumptions.stock.at(sku).least + delta);
-  if (!deltas.empty()) {
-    add_lock_wait(script, skus);
-    sql::Statement update{"WITH changed AS ("};
-    update.add(rows_.add_returning(deltas));
-    update.append(
-        deltas.size() == 1
-            ? ") SELECT units, set_config('stockcas.stock', '{' || units || '}', true) FROM changed"
-            : ") SELECT unnest(CAST(set_config('stockcas.stock', CAST(ARRAY(SELECT units FROM"
-              " changed ORDER BY convert_to(sku, 'UTF8')) AS TEXT), true) AS BIGINT[]))");
-    script.add(std::move(update), [deltas, &found](const sql::Row& row) {
-      const auto& [sku, delta] = deltas.at(found.stock.size());
-      found.stock.emplace(sku, row.number(0).value_or(0) - delta);
-    });
+/// The condition, once the changes have been written, that they were allowed.
+sql::Statement Ledger::guess_holds(const Changes& changes, const Snapshot& after,
+                                   Time latest) const {
+  const std::string clock(dialect().clock);
+  sql::Statement all{schema_is_ours() + " AND " + clock + " BETWEEN ? AND ? AND " +
+                         select_revivals() + " = ? AND (SELECT events FROM " + tables_.settings +
+                         " WHERE id = 1) = ?",
+                     {stored(after.now), stored(latest), after.settings.revivals,
+                      std::int64_t{after.settings.events}}};
+
+  // Both sums can only rise, so if they are as we think, no hold has been amended or replaced.
+  if (!changes.changed_orders.empty()) {
+    const std::vector<std::string> holds = keys_of(changes.changed_orders);
+    std::int64_t sum = 0;
+    for (const std::string& id : holds) {
+      const StoredOrder& hold = after.orders.at(id);
+      sum += hold.movements + std::get<std::int64_t>(stored(hold.created_at));
+    }
+    all.append(" AND (SELECT COUNT(*) FROM " + tables_.movements + tables_.by_order);
+    all.append(" WHERE order_id").add(sql::in(dialect(), holds));
+    all.append(") + (SELECT SUM(created_at) FROM " + tables_.orders + tables_.by_id + " WHERE id");
+    all.add(sql::in(dialect(), holds)).append(") = ?", {sum});
   }
 
-  sql::Statement all{"WITH ok AS (SELECT * FROM (SELECT "};
-  all.append(dialect().clock).append(" AS now, CAST(");
-  all.append("NULLIF(current_setting('stockcas.stock', true), '')");
-  all.append(" AS BIGINT[]) AS stock OFFSET 0) found WHERE now BETWEEN ? AND ?",
-             {stored(assumptions.earliest), stored(assumptions.latest)});
-  // A row that is missing, or that a trigger has skipped, leaves `stock` short.
-  if (least.size() == 1) {
-    all.append(" AND stock[1] >= CAST(? AS BIGINT)", {least.front()});
-  } else if (!least.empty()) {
-    all.append(" AND NOT EXISTS (SELECT 1 FROM unnest(stock, ");
-    all.add(sql::array(least, sql::Type::integer));
-    all.append(") s(units, least) WHERE (s.units >= s.least) IS NOT TRUE)");
+  // The only SKUs that are shut or limited are those that we know to have a limit.
+  std::vector<std::string> ordered;
+  std::set<std::string_view> limited;
+  sql::Rows purchases;
+  for (const Movement& movement : changes.movements) {
+    if (movement.delta >= 0) continue;
+    if (ordered.empty() || ordered.back() != movement.sku) ordered.push_back(movement.sku);
+    const auto rules = after.rules.find(movement.sku);
+    if (rules == after.rules.end() || !rules->second.per_buyer) continue;
+    limited.insert(movement.sku);
+    purchases.push_back({movement.sku, after.orders.at(movement.order_id).buyer});
   }
-  all.append(" AND ");
-  all.add(assumptions_check(assumptions)).append(")");
+  if (ordered.empty()) return all;
+  const sql::Statement shut{"(r.opens > ? OR r.closes <= " + clock + ")", {stored(after.now)}};
+  all.append(" AND (SELECT COUNT(*) FROM " + tables_.rules + " r WHERE r.sku");
+  all.add(sql::in(dialect(), ordered)).append(" AND (r.per_buyer IS NOT NULL OR ").add(shut);
+  all.append(")) = ?", {std::ssize(limited)});
+  if (purchases.empty()) return all;
+
+  // Those are open, and no buyer has taken more than the limit, whatever came back later.
+  constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"buyer"}}};
+  all.append(" AND NOT EXISTS (SELECT 1 FROM ")
+      .add(sql::inline_table(dialect(), "p", fields, purchases));
+  all.append(" WHERE (SELECT r.per_buyer >= (SELECT -SUM(m.delta) FROM " + tables_.orders + " o" +
+             tables_.by_buyer + tables_.with_movements(dialect()) +
+             " WHERE o.buyer = p.buyer AND o.created_at >= COALESCE(r.opens, 0)"
+             " AND SUBSTR(m.sku, 1) = r.sku AND m.delta < 0) FROM " +
+             tables_.rules + " r WHERE r.sku = p.sku AND ");
+  return all.add(shut).append(" IS NOT TRUE) IS NOT TRUE)");
+}
+
+// One statement. Its inserts draw on `found`, which reads the clock once the stock has changed.
+void Ledger::add_postgres_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
+                                 sql::Statement ready, Quantity least, Snapshot& found) const {
+  const std::vector<Line> deltas = changes.stock_deltas();
+  if (!deltas.empty()) add_lock_wait(script, keys_of(after.stock));
+  // A row that is missing, or that a trigger has skipped, leaves the count short.
+  ready.append(" AND COUNT(*) FILTER (WHERE units >= ?) = ?", {least, std::ssize(deltas)});
+  sql::Statement all{"WITH changed AS ("};
+  all.add(deltas.empty() ? sql::Statement{"SELECT TEXT '' AS sku, 0 AS units WHERE false"}
+                         : rows_.add_returning(deltas));
+  all.append("), found AS (SELECT jsonb_object_agg(sku, units) AS stock, ");
+  all.append(dialect().clock).append(" AS now, ").add(insist_on(dialect(), std::move(ready)));
+  all.append(" FROM changed)");
 
   int steps = 0;
-  const auto add_step = [&](sql::Statement step) {
-    all.append(", step" + std::to_string(++steps) + " AS (").add(std::move(step)).append(")");
-  };
-  for (Insert& insert : relative_inserts(tables_, assumptions, changes)) {
-    add_step(postgres_insert(std::move(insert), deltas));
+  for (const Insert& insert : relative_inserts(tables_, changes, after)) {
+    all.append(", step" + std::to_string(++steps) + " AS (INSERT INTO " + insert.into());
+    for (const sql::Field& field : insert.fields) {
+      all.append(&field == insert.fields.data() ? " SELECT " : ", ").append(field.name);
+      if (field.unit == Unit::time) all.append(" + now");
+      if (field.unit == Unit::stock) all.append(" + CAST(stock -> sku AS BIGINT)");
+    }
+    all.append(" FROM found, ");
+    all.add(sql::inline_table(dialect(), "n", insert.fields, insert.rows)).append(")");
   }
-  for (sql::Statement& update : order_updates(changes)) add_step(std::move(update));
-  all.append(" SELECT COALESCE((SELECT now FROM ok), ").append(postgres_stop).append(")");
-  script.add(std::move(all), clock_reader(found));
+  for (sql::Statement& update : order_updates(changes)) {
+    all.append(", step" + std::to_string(++steps) + " AS (").add(std::move(update)).append(")");
+  }
+  all.append(" SELECT now, sku, units FROM found LEFT JOIN changed ON true");
+  script.add(std::move(all), [&found](const sql::Row& row) {
+    found.now = time_at(row, 0).value_or(Time());
+    if (const auto units = row.number(2)) found.stock.emplace(row.text(1), *units);
+  });
 }
 
-// Several statements, which share the clock and the stock through variables.
-void Ledger::add_mysql_writes(sql::Script& script, const Assumptions& assumptions,
-                              const Changes& changes, Snapshot& found) const {
-  const std::vector<Line> deltas = changes.stock_deltas();
-  if (!deltas.empty()) add_stock(script, skus_in(deltas), Lock::yes, found.stock);
-  sql::Statement read{"SELECT " + std::string(dialect().clock)};
-  sql::Statement holds{"@now BETWEEN ? AND ?",
-                       {stored(assumptions.earliest), stored(assumptions.latest)}};
-  std::string into = " INTO @now";
+// Several statements, which share the clock and the new stock through variables.
+void Ledger::add_mysql_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
+                              sql::Statement ready, Quantity least, Snapshot& found) const {
+  const std::vector<std::string> skus = keys_of(after.stock);
+  std::vector<sql::Statement> updates;
+  // The updates could take their locks in another order than everybody else does.
+  if (skus.size() > 1) updates.push_back(rows_.select(skus, Lock::yes));
+  rows_.add(updates, changes.stock_deltas());
+  for (sql::Statement& update : updates) script.add(std::move(update));
+
+  sql::Statement set{"SET @now = " + std::string(dialect().clock)};
+  sql::Statement select{"SELECT @now"};
   StringMap<std::string> variables;
-  for (const auto& [sku, stock] : assumptions.stock) {
+  for (const std::string& sku : skus) {
     const std::string variable = "@stock" + std::to_string(variables.size());
     variables.emplace(sku, variable);
-    read.append(", ").add(rows_.units_of(sku));
-    into += ", " + variable;
-    holds.append(" AND " + variable + " >= ?", {stock.least});
+    set.append(", " + variable + " = ").add(rows_.units_of(sku));
+    select.append(", " + variable);
+    ready.append(" AND " + variable + " >= ?", {least});
   }
-  script.add(read.append(into));
-  holds.append(" AND ").add(assumptions_check(assumptions));
-  script.add(sql::Statement{"SELECT @now, "}.add(mysql_require(std::move(holds))),
-             clock_reader(found));
+  script.add(std::move(set));
+  select.append(", ").add(insist_on(dialect(), std::move(ready)));
+  script.add(std::move(select), [skus, &found](const sql::Row& row) {
+    found.now = time_at(row, 0).value_or(Time());
+    for (std::size_t i = 0; i < skus.size(); ++i)
+      found.stock[skus[i]] = row.number(i + 1).value_or(0);
+  });
 
-  for (const Insert& insert : relative_inserts(tables_, assumptions, changes)) {
+  for (const Insert& insert : relative_inserts(tables_, changes, after)) {
     sql::Statement statement{"INSERT INTO " + insert.into()};
     for (const auto& row : insert.rows) {
       statement.append(&row == insert.rows.data() ? " VALUES (" : ", (");
       for (std::size_t i = 0; i < row.size(); ++i) {
         statement.append(i == 0 ? "?" : ", ?", {row[i]});
-        if (is_time(insert.fields[i])) statement.append(" + @now");
-        if (is_balance(insert.fields[i])) {
+        if (insert.fields[i].unit == Unit::time) statement.append(" + @now");
+        if (insert.fields[i].unit == Unit::stock && row[i] != sql::Value()) {
           statement.append(" + " + variables.at(std::get<std::string>(row.front())));
         }
       }
@@ -266,47 +207,56 @@ void Ledger::add_mysql_writes(sql::Script& script, const Assumptions& assumption
     }
     script.add(std::move(statement));
   }
-  std::vector<sql::Statement> updates = order_updates(changes);
-  rows_.add(updates, deltas);
-  for (sql::Statement& update : updates) script.add(std::move(update));
+  for (sql::Statement& update : order_updates(changes)) script.add(std::move(update));
 }
 
-Snapshot Ledger::commit_if(sql::Connection& connection, const Assumptions& assumptions,
-                           const Changes& changes) const {
+bool Ledger::commit_if(sql::Connection& connection, const Changes& changes, Snapshot& after,
+                       Time latest, Quantity least) const {
   assert(changes.adjustments.empty() && changes.rules.empty() && changes.new_skus.empty() &&
          !changes.revivals);
+  // Only the stock rows that change are locked, so confirms alone lock none. A row is checked once
+  // it has changed, and was lower before by no more than has come back.
+  StringMap<Quantity> changed;
+  for (const Movement& movement : changes.movements) {
+    if (movement.balance) changed[movement.sku] = *movement.balance;
+    least += std::max<Quantity>(movement.delta, 0);
+  }
+  after.stock = std::move(changed);
+
   sql::Script script;
   script.add(connection.begin());
   add_notices(script);
-  if (!assumptions.holds.empty()) {
-    std::vector<std::string> ids;
-    for (const auto& [id, hold] : assumptions.holds) ids.push_back(id);
-    sql::Statement locked{"(SELECT COUNT(*) FROM ("};
-    locked.add(lock_orders(ids)).append(") o) = ?", {std::ssize(ids)});
-    sql::Statement check{"SELECT "};
-    if (dialect().arrays) {
-      check.append("CASE WHEN ")
-          .add(locked)
-          .append(" THEN 0 ELSE ")
-          .append(postgres_stop)
-          .append(" END");
-    } else {
-      check.add(mysql_require(locked));
+  Snapshot found;
+  if (&dialect() == &sql::postgres_dialect) {
+    add_postgres_writes(script, changes, after, orders_are_free(changes, latest), least, found);
+  } else {
+    add_mysql_writes(script, changes, after, orders_are_free(changes, latest), least, found);
+  }
+  // This is a statement of its own, so that it sees all that was committed before the locks.
+  script.add(
+      sql::Statement{"SELECT "}.add(insist_on(dialect(), guess_holds(changes, after, latest))));
+  script.add(sql::commit());
+  try {
+    script.run(connection);
+  } catch (const sql::Error& error) {
+    // Any other error may only mean a wrong guess. If not, the locked transaction meets it again.
+    using enum sql::Fault;
+    for (const sql::Fault fault : {unknown, lost, unavailable, read_only, busy}) {
+      if (error.fault == fault) throw;
     }
-    script.add(std::move(check));
+    connection.rollback();
+    return false;
   }
 
-  // Only the stock rows that change are locked, so confirms alone lock none.
-  Snapshot found;
-  if (dialect().arrays) {
-    add_postgres_writes(script, assumptions, changes, found);
-  } else {
-    add_mysql_writes(script, assumptions, changes, found);
-  }
-  script.add(sql::commit());
-  script.run(connection);
   saw_clock(found.now);
-  return found;
+  for (auto& [id, order] : after.orders) {
+    if (!order.expires_at) continue;  // only the holds that this transaction placed are still held
+    order.created_at += found.now - after.now;
+    *order.expires_at += found.now - after.now;
+  }
+  after.now = found.now;
+  after.stock = std::move(found.stock);
+  return true;
 }
 
 }  // namespace stockcas::detail

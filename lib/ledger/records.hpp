@@ -171,32 +171,4 @@ struct Changes {
   [[nodiscard]] std::vector<Line> stock_deltas() const;
 };
 
-/// What has to be true, under the row locks, for Changes that were decided without them.
-struct Assumptions {
-  struct Stock {
-    Quantity assumed = 0;  // what the balances were counted from
-    Quantity least = 0;
-  };
-  /// The buyer has taken at most `units` in orders placed `since` then, whatever came back later.
-  struct Allowance {
-    Time since{};
-    Quantity units = 0;
-  };
-  /// The hold is still live, with the same lines.
-  struct Hold {
-    Time created_at{};
-    Time expires_at{};
-    std::int64_t movements = 0;
-  };
-
-  Time earliest{};  // the clock is not before this, and the times were counted from it
-  Time latest{};
-  Settings settings{};
-  std::map<std::string, Stock> stock{};
-  std::map<std::string, Rules> rules{};  // of each SKU that is being ordered
-  std::map<Purchase, Allowance> allowances{};
-  std::map<std::string, Hold> holds{};
-  std::vector<std::string> new_ids{};
-};
-
 }  // namespace stockcas::detail

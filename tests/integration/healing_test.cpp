@@ -125,6 +125,31 @@ TEST_CASE_FIXTURE(Shop, "a cache that admits too many oversells nothing, and is 
   CHECK(counter.peek("A").available() == 0);
 }
 
+TEST_CASE_FIXTURE(Shop, "an order leaves its cell right at once, with no healing") {
+  Quantity left = 0;
+  SUBCASE("when it takes from the cell") { left = 10; }
+  SUBCASE("when the cell follows it") { left = 1000; }
+  Inventory shop = open({{"A", left}});
+  REQUIRE(shop.set_rules("A", {}).applied());  // so that it knows the stock
+  const auto cell = [&] {
+    (void)shop.peek("A");  // which comes after the inventory's own writes
+    return counter.peek("A").available();
+  };
+  REQUIRE(shop.sell({"1", {{"A", 3}}}).applied());
+  CHECK(cell() == left - 3);
+  REQUIRE(shop.sell({"1", {{"A", 3}}}).replay());
+  CHECK(cell() == left - 3);
+  db.run("UPDATE stockcas_stock SET available = 2");
+  REQUIRE(shop.sell({"2", {{"A", 3}}}).reason() == Reason::insufficient);
+  CHECK(cell() == 2);
+}
+
+TEST_CASE_FIXTURE(Shop, "a listing page shows units that other code has added to a row") {
+  Inventory shop = open({{"A", 5}});
+  db.run("UPDATE stockcas_stock SET available = 50");
+  CHECK(eventually([&] { return shop.peek("A").available() == 50; }));
+}
+
 TEST_CASE_FIXTURE(
     Shop, "a unit lost by a killed process shows as low, and sells again with no operator") {
   seed({{"A", 1}});

@@ -50,12 +50,13 @@ struct Runner {
         const auto order = seen.orders.find(command->order_id);
         if (command->changes_order() && order != seen.orders.end()) likely.orders.insert(*order);
       }
-      auto guessed = guess(likely, likely.now + 1min, batch);
+      const Time latest = likely.now + 1min;
+      auto guessed = guess(likely, latest, batch);
       if (!guessed || !ledger.can_commit_optimistically()) return;
       ++guesses;
-      const Snapshot found =
-          ledger.commit_if(connection, guessed->assumptions, guessed->plan.changes);
-      plan = as_committed(std::move(*guessed), found);
+      if (ledger.commit_if(connection, guessed->changes, guessed->after, latest, plenty)) {
+        plan = std::move(guessed);
+      }
     });
     right_guesses += plan.has_value();
     if (plan) return *plan;

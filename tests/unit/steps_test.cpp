@@ -33,7 +33,7 @@ TEST_CASE_FIXTURE(Cart, "an order skips the cache only while every line is plent
   states[1].available = plenty + 1;
   CHECK(step() == Step::take);
   CHECK(step(false) == Step::probe);
-  CHECK(lines_to_take(order, states).left == 0b10);
+  CHECK(lines_to_take(order, states) == std::vector<const Line*>{&order.lines[1]});
   order.action = Action::amend;
   CHECK(step() == Step::commit);
 }
@@ -41,12 +41,10 @@ TEST_CASE_FIXTURE(Cart, "an order skips the cache only while every line is plent
 TEST_CASE_FIXTURE(Cart, "a cart asks the cache for its sold-out line first") {
   states[0].available = 5;
   states[1].available = 1;
-  LinesToTake lines = lines_to_take(order, states);
-  CHECK(lines.next == 1);
-  lines.advance();
-  CHECK(lines.next == 0);
-  lines.advance();
-  CHECK(lines.left.none());
+  const std::vector<const Line*> lines = lines_to_take(order, states);
+  REQUIRE(lines.size() == 2);
+  CHECK(lines.back()->sku == "B");
+  CHECK(lines.front()->sku == "A");
 }
 
 TEST_CASE_FIXTURE(Cart,
@@ -79,7 +77,7 @@ TEST_CASE_FIXTURE(Cart, "whatever could hold up a shared transaction waits in a 
   CHECK(commit_lane(order, states, now) == Lane());
   states[0].suspect_until = now + 1s;
   CHECK(commit_lane(order, states, now) == Lane{Lane::Kind::isolated});
-  states[1].locked = true;
+  states[1].locked_at = 1000;
   CHECK(commit_lane(order, states, now) == Lane{.kind = Lane::Kind::blocked, .sku = "B"});
   CHECK(probe_lane(states) == Lane());
   states[1] = {};

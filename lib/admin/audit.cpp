@@ -1,6 +1,7 @@
 #include <stockcas/audit.hpp>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <iterator>
 #include <thread>
@@ -9,22 +10,20 @@
 #include "core/threads.hpp"
 #include "counter/cache.hpp"
 #include "counter/receipts.hpp"
-#include "gate/drift.hpp"
+#include "gate/healer.hpp"
 #include "ledger/survey.hpp"
 
 namespace stockcas {
 namespace {
 
-using detail::CellRequest;
-using detail::Op;
-using detail::Survey;
+using namespace detail;
 using enum AuditStatus;
 
 void read_cache(Counter& counter, Survey::Page& page) {
-  std::vector<StockResult> cells = counter.peek_many(detail::skus_of(page));
+  std::vector<StockResult> cells = counter.peek_many(skus_of(page));
   for (std::size_t i = 0; i < page.size(); ++i) {
     if (cells[i].reason() == Reason::misconfigured) {
-      throw ConfigError(detail::in_quotes(page[i].sku) + ": " + cells[i].detail());
+      throw ConfigError(in_quotes(page[i].sku) + ": " + cells[i].detail());
     }
     page[i].cache = std::move(cells[i]);
   }
@@ -56,18 +55,18 @@ Quantity gap(const StockLevel& level) {
 
 /// A SKU under audit, with what has been seen of a difference between SQL and its cell.
 struct Case : AuditItem {
-  detail::Window window{};
+  Window window{};
   std::optional<std::uint64_t> generation{};  // of the cell, in the window's first sample
-  bool disturbed = false;  // the cell was replaced or corrected since, or the row came or went
 
   void resample(const StockLevel& row, const TakeResult& cell) {
     const StockLevel sample{.sql = row.sql, .cache = cell};
     status = compare(sample);
     if (differs(*this)) {
-      if (!generation) generation = detail::Receipts::generation(cell);
-      disturbed |= generation != detail::Receipts::generation(cell) || !row.sql != !sql;
-      window.see(row.sql.value_or(0), cell.available().value_or(0));
-      if (gap(sample) >= gap(*this)) return;
+      if (!generation) generation = Receipts::generation(cell);
+      // A cell that has been replaced or corrected since counts as having met SQL.
+      const Quantity units = cell.available().value_or(0);
+      window.see(generation == Receipts::generation(cell) ? row.sql.value_or(0) : units, units);
+      if (!row.sql == !sql && gap(sample) >= gap(*this)) return;
     }
     sql = row.sql;
     cache = sample.cache;
@@ -75,21 +74,13 @@ struct Case : AuditItem {
 
   /// REQUIRES: every sample has differed.
   void judge() {
-    if (!disturbed) drift = detail::drift(window);
-    status = drift > 0 ? low : drift < 0 || (!sql && !disturbed) ? high : moving;
+    drift = detail::drift(window);
+    // A crowd may hold more units than it buys in one window. So the cell is not called low while
+    // its buyers, at their present pace, would get through that many within ten.
+    if (drift > 0 && drift / 10 < std::max(window.sql.width(), window.cell.width())) drift = 0;
+    status = drift > 0 ? low : drift < 0 || !sql ? high : moving;
   }
 };
-
-using Cases = std::span<std::reference_wrapper<Case>>;
-
-/// A cell that somebody else has just loaded or corrected counts as repaired too.
-void note_repairs(Cases items, const auto& results) {
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    items[i].get().repaired = results[i].applied() ||
-                              results[i].reason() == Reason::already_seeded ||
-                              results[i].reason() == Reason::stale_receipt;
-  }
-}
 
 class Auditor {
  public:
@@ -99,12 +90,12 @@ class Auditor {
   AuditReport run() && {
     const bool all = options_.skus.empty();
     const auto add_rows = [&](Survey::Page page) {
-      survey_.read_ledger(page, detail::CheckOrders::yes);
+      survey_.read_ledger(page, CheckOrders::yes);
       if (all) std::erase_if(page, is_orphaned);  // they come last, with those that have no row
       add(std::move(page));
     };
     const auto add_orphans = [&](Survey::Page page) {
-      survey_.read_ledger(page, detail::CheckOrders::no);
+      survey_.read_ledger(page, CheckOrders::no);
       std::erase_if(page, std::not_fn(is_orphaned));
       add(std::move(page));
     };
@@ -128,71 +119,51 @@ class Auditor {
     if (std::ranges::none_of(items_, differs) || items_.size() >= max_waiting) flush();
   }
 
-  /// Calls `work(items, rows)` for pages of the items that `wanted` picks, with their rows as they
-  /// are now. False if there were none.
-  bool revisit(auto wanted, auto work) {
+  /// Reads the row of each item that `wanted` picks, sends its cell `request_for(item, row)`, and
+  /// calls `note(item, row, result)`. Unlike a bulk call, this tells generations. False if none was
+  /// picked.
+  bool revisit(auto wanted, auto request_for, auto note) {
     std::vector<std::reference_wrapper<Case>> picked;
     std::ranges::copy_if(items_, std::back_inserter(picked), wanted);
-    detail::in_pages(Cases(picked), [&](Cases items) {
+    in_pages(std::span(picked), [&](auto items) {
       std::vector<std::string> skus;
       for (const Case& item : items) skus.push_back(item.sku);
-      work(items, survey_.read_sql(skus));
+      const Survey::Page rows = survey_.read_sql(skus);
+      Cache& cache = cache_of(counter_);
+      const CallTimes times(CallOptions(), cache.options().timeout);
+      const auto results = wait_for_all<TakeResult>(rows.size(), [&](std::size_t i, auto done) {
+        cache.submit(skus[i], request_for(items[i], rows[i]), times, std::move(done));
+      });
+      for (std::size_t i = 0; i < rows.size(); ++i) note(items[i].get(), rows[i], results[i]);
     });
     return !picked.empty();
   }
 
-  /// Sends each row's cell the request `request_for(i)`. Unlike a bulk call, this tells
-  /// generations.
-  std::vector<TakeResult> ask_cells(const Survey::Page& rows, auto request_for) {
-    detail::Cache& cache = detail::cache_of(counter_);
-    const detail::Deadline deadline = detail::deadline_for({}, cache.options().timeout);
-    return detail::wait_for_all<TakeResult>(rows.size(), [&](std::size_t i, auto done) {
-      cache.submit(rows[i].sku, request_for(i), deadline, std::move(done));
-    });
-  }
-
   /// Watches each difference until it vanishes, or its samples span the settle time.
   void settle() {
-    const auto sample = [this](Cases items, const Survey::Page& rows) {
-      const auto cells = ask_cells(rows, [](std::size_t) { return CellRequest{Op::peek}; });
-      for (std::size_t i = 0; i < items.size(); ++i) items[i].get().resample(rows[i], cells[i]);
-    };
-    bool watching = revisit(differs, sample);
-    const detail::Deadline end = detail::Clock::now() + options_.settle;
+    const auto peek = [](const Case&, const StockLevel&) { return CellRequest{Op::peek}; };
+    bool watching = revisit(differs, peek, std::mem_fn(&Case::resample));
+    const Deadline end = Clock::now() + options_.settle;
     while (watching) {
       std::this_thread::sleep_for(options_.settle / 20);
-      const bool last = detail::Clock::now() >= end;
-      watching = revisit(differs, sample) && !last;
+      const bool last = Clock::now() >= end;
+      watching = revisit(differs, peek, std::mem_fn(&Case::resample)) && !last;
     }
   }
 
-  [[nodiscard]] bool can_repair(const AuditItem& item) const {
-    const AuditStatus status = item.status;
-    return status == high ||
-           (!options_.lower_only && (status == low || status == missing || status == corrupt));
-  }
-
   void repair() {
-    // A cache that has restarted has lost many cells, so those are loaded in bulk.
-    const auto absent = [](const Case& item) { return item.repairable && item.status == missing; };
-    revisit(absent, [this](Cases items, const Survey::Page& rows) {
-      std::vector<Line> stock;
-      for (const StockLevel& row : rows) stock.push_back({row.sku, target(row).value_or(0)});
-      note_repairs(items, counter_.load_many(stock));
-    });
     // A correction is relative, so it keeps the sales since the samples. It names their generation,
     // so it is not made if somebody else has corrected the cell meanwhile.
-    const auto wrong = [&](const Case& item) {
-      return item.repairable && item.sql && !absent(item);
+    const auto mend = [](const Case& item, const StockLevel& row) {
+      if (differs(item)) return CellRequest{Op::renew, item.drift, item.generation.value_or(0)};
+      return CellRequest{Op::load, target(row).value_or(0)};
     };
-    revisit(wrong, [this](Cases items, const Survey::Page& rows) {
-      const auto mend = [&](std::size_t i) {
-        const Case& item = items[i];
-        if (item.status == corrupt) return CellRequest{Op::load, target(rows[i]).value_or(0)};
-        return CellRequest{Op::renew, item.drift, item.generation.value_or(0)};
-      };
-      note_repairs(items, ask_cells(rows, mend));
-    });
+    // A cell that somebody else has just loaded or corrected counts as repaired too.
+    const auto note = [](Case& item, const StockLevel&, const Outcome& result) {
+      item.repaired = result.applied() || result.reason() == Reason::already_seeded ||
+                      result.reason() == Reason::stale_receipt;
+    };
+    revisit([](const Case& item) { return item.repairable && item.sql; }, mend, note);
     for (Case& item : items_) {
       if (item.repairable && !item.sql) item.repaired = counter_.erase(item.sku).applied();
     }
@@ -203,7 +174,8 @@ class Auditor {
     for (Case& item : items_) {
       if (differs(item)) item.judge();
       if (options_.cached_only && item.status == missing) item.status = ok;
-      item.repairable = can_repair(item);
+      const bool raises = item.status == low || item.status == missing || item.status == corrupt;
+      item.repairable = item.status == high || (raises && !options_.lower_only);
     }
     if (options_.repair) repair();
     for (Case& item : items_) report(item);
@@ -240,18 +212,9 @@ class Auditor {
 }  // namespace
 
 std::string_view to_string(AuditStatus status) {
-  switch (status) {
-    case ok: return "ok";
-    case moving: return "moving";
-    case missing: return "missing";
-    case low: return "low";
-    case high: return "high";
-    case corrupt: return "corrupt";
-    case negative: return "negative";
-    case unavailable: return "unavailable";
-    case orphaned: return "orphaned";
-  }
-  return {};
+  constexpr std::array names{"ok",      "moving",   "missing",     "low",     "high",
+                             "corrupt", "negative", "unavailable", "orphaned"};
+  return names.at(static_cast<std::size_t>(status));
 }
 
 AuditReport audit(const TableOptions& sql, Counter& counter, const AuditOptions& options) {
@@ -262,7 +225,7 @@ void show(const TableOptions& sql, Counter& counter, const std::vector<std::stri
           const std::function<void(const StockLevel&)>& on_item) {
   Survey survey(sql);
   const auto visit = [&](Survey::Page page) {
-    survey.read_ledger(page, detail::CheckOrders::no);
+    survey.read_ledger(page, CheckOrders::no);
     survey.read_rules(page);
     read_cache(counter, page);
     std::ranges::for_each(page, std::cref(on_item));

@@ -25,8 +25,7 @@ void Healer::check(const std::string& sku, Clock::duration period, Deadline now)
   if (due_.size() >= max_checked) return;
   if (checked_.size() >= max_checked) checked_.clear();  // which only brings some checks forward
   checked_[sku] = now;
-  if (watches_.size() >= max_watches / 2) return due_.push_back(sku);
-  watches_[sku].asked = now;
+  due_.push_back(sku);
 }
 
 Healer::Round Healer::next_round() {
@@ -46,14 +45,8 @@ void Healer::compare(const Round& round, std::span<const std::optional<Quantity>
   const Deadline deadline = Clock::now() + cache_.options().timeout;
   for (std::size_t i = 0; i < round.skus.size(); ++i) {
     ++peeks_out_;
-    cache_.submit(
-        round.skus[i], {Op::peek}, deadline,
-        [this, sku = round.skus[i], began = round.began, sql = stock[i]](const TakeResult& cell) {
-          --peeks_out_;
-          const bool was_read = cell.applied() || cell.reason() == Reason::not_seeded ||
-                                cell.reason() == Reason::corrupt;
-          if (was_read) sampled(sku, {began, sql, cell.available(), Receipts::generation(cell)});
-        });
+    cache_.submit(round.skus[i], {Op::peek}, deadline,
+                  std::bind_front(&Healer::sampled, this, round.skus[i], round.began, stock[i]));
   }
 }
 
@@ -68,13 +61,35 @@ void Healer::load(const std::string& sku, Quantity in_sql) {
                 [this](const TakeResult& result) { cells_loaded_ += result.applied(); });
 }
 
-void Healer::sampled(const std::string& sku, const Sample& sample) {
-  if (sample.sql && !sample.cell) return load(sku, *sample.sql);
-  const Quantity units = correction_after(sku, sample);
-  if (units == 0) return;
+void Healer::sampled(const std::string& sku, Deadline began, std::optional<Quantity> row,
+                     const TakeResult& read) {
+  --peeks_out_;
+  const bool absent = read.reason() == Reason::not_seeded || read.reason() == Reason::corrupt;
+  if (absent && row) return load(sku, *row);
+  if (!absent && !read.applied()) return;
+  const Quantity sql = std::max<Quantity>(row.value_or(0), 0);
+  const Quantity cell = read.available().value_or(0);
+  const std::uint64_t generation = Receipts::generation(read);
+
+  std::unique_lock lock(mutex_);
+  const auto found = watches_.find(sku);
+  if (found == watches_.end()) return;
+  Watch& watch = found->second;
+  if (cell == sql && watch.asked <= began) return void(watches_.erase(found));
+  if (sql < watch.window.sql.low) watch.sql_fell = began;
+  watch.window.see(sql, cell);
+  const Quantity units = watch.generation == generation ? drift(watch.window) : 0;
+  if (units == 0) {  // this window shows nothing, so the sample opens the next
+    watch = {watch.asked, {}, Clock::now(), generation};
+    watch.window.see(sql, cell);
+  }
+  const bool draining = cell == 0 && began < watch.sql_fell + patience_;
+  if (units == 0 || began < watch.opened + std::max(patience_, draining * queue_patience_)) return;
+  lock.unlock();
+
   // Every process may have found the same drift. The first to write changes the generation, which
   // stops the others, and voids the receipts of the units that the correction has made up for.
-  cache_.submit(sku, {Op::renew, units, sample.generation}, Clock::now() + cache_.options().timeout,
+  cache_.submit(sku, {Op::renew, units, generation}, Clock::now() + cache_.options().timeout,
                 [this, sku, units](const TakeResult& result) {
                   if (!result.applied()) return;
                   ++cells_corrected_;
@@ -83,29 +98,6 @@ void Healer::sampled(const std::string& sku, const Sample& sample) {
                           (units > 0 ? " too few of " : " too many of ") + in_quotes(sku) +
                           "; corrected it from SQL");
                 });
-}
-
-Quantity Healer::correction_after(const std::string& sku, const Sample& sample) {
-  const Quantity sql = std::max<Quantity>(sample.sql.value_or(0), 0);
-  const Quantity cell = sample.cell.value_or(0);
-  const std::lock_guard lock(mutex_);
-  const auto found = watches_.find(sku);
-  if (found == watches_.end()) return 0;
-  Watch& watch = found->second;
-  if (cell == sql && watch.asked <= sample.began) {
-    watches_.erase(found);
-    return 0;
-  }
-
-  if (sql < watch.window.sql.low) watch.sql_fell = sample.began;
-  watch.window.see(sql, cell);
-  const Quantity units = watch.generation == sample.generation ? drift(watch.window) : 0;
-  if (units == 0) {  // this window shows nothing, so the sample opens the next
-    watch = {watch.asked, {}, Clock::now(), sample.generation};
-    watch.window.see(sql, cell);
-  }
-  const bool draining = cell == 0 && sample.began < watch.sql_fell + patience_;
-  return sample.began >= watch.opened + std::max(patience_, draining * queue_patience_) ? units : 0;
 }
 
 }  // namespace stockcas::detail

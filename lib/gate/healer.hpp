@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
+#include <limits>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -10,9 +12,48 @@
 
 #include "core/text.hpp"
 #include "counter/cache.hpp"
-#include "gate/drift.hpp"
 
 namespace stockcas::detail {
+
+/// The lowest and the highest of some quantities.
+struct Range {
+  Quantity low = std::numeric_limits<Quantity>::max();
+  Quantity high = 0;
+
+  void include(Quantity quantity) {
+    low = std::min(low, quantity);
+    high = std::max(high, quantity);
+  }
+  [[nodiscard]] Quantity width() const { return high - low; }
+};
+
+/// The values that one SKU has had in SQL and in its cell, over a stretch of time.
+struct Window {
+  Range sql;
+  Range cell;
+
+  /// A row that is oversold has nothing to sell, so it counts as zero.
+  void see(Quantity in_sql, Quantity in_cell) {
+    sql.include(std::max<Quantity>(in_sql, 0));
+    cell.include(in_cell);
+  }
+};
+
+/// The one rule that tells a wrong cell from sales under way. It gives the units to add to the
+/// cell: positive if it hides stock, negative if it admits too many.
+///
+/// A sale leaves the cell first and SQL later, so the two differ whenever a SKU is busy. But in a
+/// window that is longer than any sale, SQL reaches a value that the cell has had. If the two
+/// ranges do not meet, the space between them is not sales under way, however much either moved.
+/// The exception is a crowd that holds more units than it buys in a whole window.
+///
+/// More samples only bring the answer closer to zero, so a window may be dropped once it gives
+/// zero. REQUIRES: the window has a sample.
+[[nodiscard]] constexpr Quantity drift(const Window& window) {
+  if (window.cell.high < window.sql.low) return window.sql.low - window.cell.high;
+  if (window.cell.low > window.sql.high) return window.sql.high - window.cell.low;
+  return 0;
+}
 
 /// Compares cells with SQL. It loads those that are missing, and corrects those that have drifted.
 ///
@@ -55,14 +96,6 @@ class Healer {
   [[nodiscard]] std::uint64_t cells_corrected() const { return cells_corrected_; }
 
  private:
-  /// SQL, as read after `began`, and then the cell.
-  struct Sample {
-    Deadline began;
-    std::optional<Quantity> sql;
-    std::optional<Quantity> cell;
-    std::uint64_t generation = 0;
-  };
-
   struct Watch {
     Deadline asked;
     Window window;
@@ -71,9 +104,9 @@ class Healer {
     Deadline sql_fell{};
   };
 
-  void sampled(const std::string& sku, const Sample& sample);
-  /// Adds the sample to the SKU's window, and returns the correction that is now due, if any.
-  Quantity correction_after(const std::string& sku, const Sample& sample);
+  /// Adds the row as read after `began`, and then the cell, to the SKU's window, and acts on that.
+  void sampled(const std::string& sku, Deadline began, std::optional<Quantity> row,
+               const TakeResult& read);
 
   Cache& cache_;
   const Clock::duration patience_;

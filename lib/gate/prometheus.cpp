@@ -1,7 +1,6 @@
 #include <stockcas/prometheus.hpp>
 
 #include <stdexcept>
-#include <vector>
 
 #include <stockcas/gate.hpp>
 #include <stockcas/inventory.hpp>
@@ -10,6 +9,14 @@
 
 namespace stockcas {
 namespace {
+
+/// One line of the page. As is usual, a counter's name ends in "_total".
+struct Sample {
+  std::string name, help;
+  std::uint64_t value;
+  std::string labels{};
+  std::string suffix{};  // for the parts of a histogram; a "_sum" is given in microseconds
+};
 
 /// name="value", with a comma in front.
 std::string label(std::string_view name, std::string_view value) {
@@ -21,141 +28,112 @@ std::string label(std::string_view name, std::string_view value) {
   return text + '"';
 }
 
-bool is_free_label(std::string_view name) {
-  constexpr std::string_view characters =
-      "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-  return !name.empty() && name.find_first_not_of(characters) == name.npos && name[0] > '9' &&
-         !name.starts_with("__") && name != "stage" && name != "effect" && name != "reason" &&
-         name != "le";
+std::string users_label(const std::string& name, std::string_view value) {
+  constexpr auto characters = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  if (name[0] <= '9' || name.find_first_not_of(characters) != name.npos || name.starts_with("__") ||
+      name == "stage" || name == "effect" || name == "reason" || name == "le") {
+    throw std::invalid_argument(detail::in_quotes(name) + " cannot be the name of a label");
+  }
+  return label(name, value);
 }
 
 /// Exact, and the same in every locale.
-std::string in_seconds(std::chrono::microseconds time) {
-  return std::to_string(time.count() / 1'000'000) + "." +
-         std::to_string(1'000'000 + time.count() % 1'000'000).substr(1);
+std::string in_seconds(std::uint64_t micros) {
+  return std::to_string(micros / 1'000'000) + "." +
+         std::to_string(1'000'000 + micros % 1'000'000).substr(1);
 }
 
-class MetricsPage {
- public:
-  MetricsPage(std::string prefix, const Labels& labels) : prefix_(std::move(prefix)) {
-    for (const auto& [name, value] : labels) {
-      if (!is_free_label(name)) {
-        throw std::invalid_argument(detail::in_quotes(name) + " cannot be the name of a label");
-      }
-      labels_ += label(name, value);
+std::vector<Sample> samples_of(const Stats& stats) {
+  const char* answers = "Answers, by effect.";
+  std::vector<Sample> samples{
+      {"pending", "Calls not yet answered.", stats.pending},
+      {"attempts_total", "Tries at the server, each for a batch.", stats.attempts},
+      {"conflicts_total", "Attempts that lost a race.", stats.conflicts},
+      {"batched_total", "The sum of all batch sizes.", stats.batched},
+      {"largest_batch", "The most calls in one attempt.", stats.largest_batch},
+      {"answers_total", answers, stats.applied, label("effect", "applied")},
+      {"answers_total", answers, stats.not_applied, label("effect", "not_applied")},
+      {"answers_total", answers, stats.in_doubt, label("effect", "in_doubt")}};
+  // Zeros too, because Prometheus sees no rise in a series that starts with it.
+  for (std::size_t i = 1; i < stats.reasons.size(); ++i) {
+    const std::string_view reason = to_string(static_cast<Reason>(i));
+    if (reason.empty()) continue;
+    samples.push_back({"reasons_total", "Answers that were not applied, by reason.",
+                       stats.reasons[i], label("reason", reason)});
+  }
+
+  const auto latency = [&](const char* suffix, std::uint64_t value, const std::string& labels) {
+    samples.push_back(
+        {"latency_seconds", "The time from a call to its answer.", value, labels, suffix});
+  };
+  std::uint64_t calls = 0;
+  for (std::size_t i = 0; i < stats.latency.buckets.size(); ++i) {
+    calls += stats.latency.buckets[i];
+    if (Latency::bound(i) > std::chrono::minutes(1)) continue;
+    latency("_bucket", calls, label("le", in_seconds(Latency::bound(i).count())));
+  }
+  latency("_bucket", calls, label("le", "+Inf"));
+  latency("_sum", stats.latency.total / std::chrono::microseconds(1), "");
+  latency("_count", calls, "");
+  return samples;
+}
+
+std::string page(const std::string& prefix, const Labels& labels,
+                 const std::map<std::string, Stats>& stages, std::vector<Sample> samples) {
+  std::string common;
+  for (const auto& [name, value] : labels) common += users_label(name, value);
+  for (const auto& [stage, stats] : stages) {
+    for (Sample& sample : samples_of(stats)) {
+      sample.labels.insert(0, label("stage", stage));
+      samples.push_back(std::move(sample));
     }
   }
-
-  /// Everything in a Stats, for each of an object's stages.
-  void stages(const std::vector<std::pair<std::string_view, const Stats*>>& stages) {
-    const auto each = [&](const auto& write) {
-      for (const auto& [name, stats] : stages) write(label("stage", name), *stats);
-    };
-    const auto field = [&](auto name, auto type, auto help, std::uint64_t Stats::*value) {
-      family(name, type, help);
-      each([&](const std::string& stage, const Stats& stats) { sample(stage, stats.*value); });
-    };
-    field("pending", "gauge", "Calls not yet answered.", &Stats::pending);
-    field("attempts_total", "counter", "Tries at the server, each for a batch.", &Stats::attempts);
-    field("conflicts_total", "counter", "Attempts that lost a race.", &Stats::conflicts);
-    field("batched_total", "counter", "The sum of all batch sizes.", &Stats::batched);
-    field("largest_batch", "gauge", "The most calls in one attempt.", &Stats::largest_batch);
-    family("answers_total", "counter", "Answers, by effect.");
-    each([&](const std::string& stage, const Stats& stats) { effects(stage, stats); });
-    family("reasons_total", "counter", "Answers that were not applied, by reason.");
-    each([&](const std::string& stage, const Stats& stats) { reasons(stage, stats); });
-    family("latency_seconds", "histogram", "The time from a call to its answer.");
-    each([&](const std::string& stage, const Stats& stats) { histogram(stage, stats.latency); });
+  std::map<std::string, std::string> families;  // the format wants the samples of each together
+  for (const auto& [short_name, help, value, own, suffix] : samples) {
+    const std::string name = prefix + short_name, all = common + own;
+    const char* type = !suffix.empty()            ? "histogram"
+                       : name.ends_with("_total") ? "counter"
+                                                  : "gauge";
+    std::string& text = families[name];
+    if (text.empty()) text = "# HELP " + name + " " + help + "\n# TYPE " + name + " " + type + "\n";
+    text += name + suffix + (all.empty() ? " " : "{" + all.substr(1) + "} ");
+    text += (suffix == "_sum" ? in_seconds(value) : std::to_string(value)) + "\n";
   }
-
-  void total(std::string_view name, std::string_view help, std::uint64_t value) {
-    family(std::string(name) + "_total", "counter", help);
-    sample({}, value);
-  }
-
-  [[nodiscard]] const std::string& text() const { return text_; }
-
- private:
-  void effects(const std::string& stage, const Stats& stats) {
-    sample(stage + label("effect", "applied"), stats.applied);
-    sample(stage + label("effect", "not_applied"), stats.not_applied);
-    sample(stage + label("effect", "in_doubt"), stats.in_doubt);
-  }
-
-  /// Zeros too, because Prometheus sees no rise in a series that starts with it.
-  void reasons(const std::string& stage, const Stats& stats) {
-    for (std::size_t i = 1; i < stats.reasons.size(); ++i) {
-      const std::string_view name = to_string(static_cast<Reason>(i));
-      if (!name.empty()) sample(stage + label("reason", name), stats.reasons[i]);
-    }
-  }
-
-  void histogram(const std::string& stage, const Latency& latency) {
-    std::uint64_t calls = 0;
-    for (std::size_t i = 0; i < latency.buckets.size(); ++i) {
-      calls += latency.buckets[i];
-      if (Latency::bound(i) > std::chrono::minutes(1)) continue;
-      sample(stage + label("le", in_seconds(Latency::bound(i))), calls, "_bucket");
-    }
-    sample(stage + label("le", "+Inf"), calls, "_bucket");
-    line("_sum", stage, in_seconds(std::chrono::floor<std::chrono::microseconds>(latency.total)));
-    sample(stage, calls, "_count");
-  }
-
-  void family(std::string_view name, std::string_view type, std::string_view help) {
-    name_ = prefix_ + std::string(name);
-    text_ += "# HELP " + name_ + " " + std::string(help) + "\n";
-    text_ += "# TYPE " + name_ + " " + std::string(type) + "\n";
-  }
-
-  void sample(const std::string& labels, std::uint64_t value, const char* suffix = "") {
-    line(suffix, labels, std::to_string(value));
-  }
-
-  void line(const char* suffix, const std::string& labels, const std::string& value) {
-    const std::string all = labels_ + labels;
-    text_ += name_ + suffix + (all.empty() ? "" : "{" + all.substr(1) + "}") + " " + value + "\n";
-  }
-
-  std::string prefix_, labels_;
-  std::string name_;  // of the family being written
-  std::string text_;
-};
+  std::string text;
+  for (const auto& [name, family] : families) text += family;
+  return text;
+}
 
 }  // namespace
 
 std::string to_prometheus(const Stats& stats, const Labels& labels) {
-  MetricsPage page("stockcas_counter_", labels);
-  page.stages({{"calls", &stats}});
-  return page.text();
+  return page("stockcas_counter_", labels, {{"calls", stats}}, {});
 }
 
 std::string to_prometheus(const GateStats& stats, const Labels& labels) {
-  MetricsPage page("stockcas_gate_", labels);
-  page.stages({{"calls", &stats.calls}, {"cache", &stats.cache}});
-  page.total("replays", "Calls for an order that already existed.", stats.replays);
-  page.total("uncached", "Carts admitted while the cache was failing.", stats.uncached);
-  page.total("stock_reads", "Reads of stock from the source.", stats.stock_reads);
-  page.total("order_reads", "Reads of order ids from the source.", stats.order_reads);
-  page.total("failed_reads", "Reads of the source that failed.", stats.failed_reads);
-  page.total("cells_loaded", "Cells that were missing or corrupt.", stats.cells_loaded);
-  page.total("cells_corrected", "Cells that had drifted.", stats.cells_corrected);
-  return page.text();
+  return page("stockcas_gate_", labels, {{"calls", stats.calls}, {"cache", stats.cache}},
+              {{"replays_total", "Calls for an order that already existed.", stats.replays},
+               {"uncached_total", "Carts admitted while the cache was failing.", stats.uncached},
+               {"stock_reads_total", "Reads of stock from the source.", stats.stock_reads},
+               {"order_reads_total", "Reads of order ids from the source.", stats.order_reads},
+               {"failed_reads_total", "Reads of the source that failed.", stats.failed_reads},
+               {"cells_loaded_total", "Cells that were missing or corrupt.", stats.cells_loaded},
+               {"cells_corrected_total", "Cells that had drifted.", stats.cells_corrected}});
 }
 
 std::string to_prometheus(const InventoryStats& stats, const Labels& labels) {
-  MetricsPage page("stockcas_inventory_", labels);
-  page.stages({{"calls", &stats.calls},
-               {"cache", &stats.cache},
-               {"probes", &stats.probes},
-               {"commits", &stats.commits}});
-  page.total("replays", "Calls that had been applied before.", stats.replays);
-  page.total("sql_statements", "Statements sent to the database.", stats.sql_statements);
-  page.total("cells_loaded", "Cells that were missing or corrupt.", stats.cells_loaded);
-  page.total("holds_expired", "Holds that ran out.", stats.holds_expired);
-  page.total("optimistic_commits", "Transactions of one round trip.", stats.optimistic_commits);
-  page.total("lock_timeouts", "Transactions that gave up on a lock.", stats.lock_timeouts);
-  return page.text();
+  return page(
+      "stockcas_inventory_", labels,
+      {{"calls", stats.calls},
+       {"cache", stats.cache},
+       {"probes", stats.probes},
+       {"commits", stats.commits}},
+      {{"replays_total", "Calls that had been applied before.", stats.replays},
+       {"sql_statements_total", "Statements sent to the database.", stats.sql_statements},
+       {"cells_loaded_total", "Cells that were missing or corrupt.", stats.cells_loaded},
+       {"holds_expired_total", "Holds that ran out.", stats.holds_expired},
+       {"optimistic_commits_total", "Transactions of one round trip.", stats.optimistic_commits},
+       {"lock_timeouts_total", "Transactions that gave up on a lock.", stats.lock_timeouts}});
 }
 
 }  // namespace stockcas

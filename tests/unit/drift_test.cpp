@@ -1,4 +1,4 @@
-#include "gate/drift.hpp"
+#include "gate/healer.hpp"
 
 #include <deque>
 #include <random>

@@ -85,7 +85,8 @@ struct AuditOptions {
   /// sell the queued units twice.
   bool lower_only = false;
   /// How long a difference is watched. It is drift if the ranges of values that SQL and the cell
-  /// have had by then do not meet. Keep it above your slowest commit.
+  /// have had by then do not meet. A cell is not `low` by less than ten times what SQL or the cell
+  /// moved in that time. Keep it above your slowest commit.
   std::chrono::milliseconds settle{1000};
   /// Called for each SKU, in order.
   std::function<void(const AuditItem&)> on_item{};

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <stockcas/counter.hpp>
@@ -15,13 +16,14 @@
 namespace stockcas {
 
 namespace detail {
-class Gatekeeper;
-struct CartItem;
+class AdmitCall;
+struct Cart;
+struct GateImpl;
 }  // namespace detail
 
 /// How a gate reads your shop's records. `sql_source`, in stock_table.hpp, makes one from a table.
 ///
-/// A gate calls these on a thread of its own, one call at a time, with from 1 to 1,000 keys. Each
+/// A gate calls these on threads of its own, one call at a time, with from 1 to 1,000 keys. Each
 /// returns one answer for each key, in order, and must see every commit made before it was called.
 /// They may throw. Give them a timeout, because the gate's destructor waits for them.
 struct Source {
@@ -46,10 +48,9 @@ struct GateOptions {
 /// Nothing here blocks. It may move to another thread, and may outlive its gate.
 class [[nodiscard]] Admission : public StockResult {
  public:
-  Admission();
-  Admission(Admission&& other) noexcept;
-  Admission& operator=(Admission&& other) noexcept;
-  ~Admission();
+  Admission() = default;
+  Admission(Admission&&) noexcept = default;
+  Admission& operator=(Admission&&) noexcept = default;
 
   /// The line that was refused as `insufficient` or `not_seeded`. `available()` is its stock.
   [[nodiscard]] const std::string& sku() const { return sku_; }
@@ -66,14 +67,13 @@ class [[nodiscard]] Admission : public StockResult {
   void sold_out(std::string_view sku);
 
  private:
-  friend class detail::Gatekeeper;
-  explicit Admission(const Outcome& outcome, std::optional<Quantity> available = std::nullopt);
-  void put_back() noexcept;
+  friend class detail::AdmitCall;
+  explicit Admission(const Outcome& outcome, std::optional<Quantity> available = std::nullopt)
+      : StockResult(outcome, available) {}
 
   std::string sku_;
   bool replay_ = false;
-  std::weak_ptr<detail::Gatekeeper> gate_;
-  std::vector<detail::CartItem> items_;
+  std::shared_ptr<detail::Cart> cart_;  // never shared; null if it holds no units
 };
 
 struct GateStats {
@@ -112,7 +112,9 @@ class Gate {
   /// - `unavailable`: the cache could not admit the cart, and the source could not be read.
   /// - `overloaded`, `timed_out` or `shutting_down`.
   Admission admit(std::vector<Line> cart, std::string_view order_id = {}, CallOptions call = {});
-  Admission admit(std::vector<Line> cart, CallOptions call);
+  Admission admit(std::vector<Line> cart, CallOptions call) {
+    return admit(std::move(cart), {}, call);
+  }
   /// An empty `order_id` means none.
   void async_admit(std::vector<Line> cart, std::string_view order_id, CallOptions call,
                    std::function<void(Admission)> done);
@@ -130,11 +132,10 @@ class Gate {
   [[nodiscard]] GateStats stats() const;
 
  private:
-  struct Impl;
   struct Close {
-    void operator()(Impl* impl) const;
+    void operator()(detail::GateImpl* gate) const;
   };
-  std::unique_ptr<Impl, Close> impl_;
+  std::unique_ptr<detail::GateImpl, Close> impl_;
 };
 
 }  // namespace stockcas

@@ -1,9 +1,10 @@
+// A seed has two halves: one transaction writes the rows, and then the cells are loaded from them.
+
 #include <stockcas/seed.hpp>
 
 #include <algorithm>
-#include <cassert>
+#include <array>
 #include <filesystem>
-#include <set>
 #include <stdexcept>
 
 #include <stockcas/schema.hpp>
@@ -12,68 +13,58 @@
 #include "core/require.hpp"
 #include "ledger/schema.hpp"
 #include "ledger/survey.hpp"
-#include "ledger/totals.hpp"
 
 namespace stockcas {
-namespace detail {
 namespace {
 
-struct SeededRows {
-  struct Change {
-    SeedAction action = SeedAction::created;
-    std::optional<Quantity> before{};
-  };
-  std::vector<Change> changes;    // one for each line of the stock
-  std::vector<std::string> held;  // if there are any, nothing was written
-  std::vector<std::string> had_orders{};
-};
+using namespace detail;
+using enum SeedAction;
 
 [[noreturn]] void refuse(const std::string& message) {
   throw sql::Error(sql::Fault::rejected, message);
 }
 
-/// An overwrite has to write a movement. Any other seed makes do with rights to the stock alone.
-Layout layout_for(sql::Connection& connection, const TableOptions& table,
-                  const SeedOptions& options) {
-  return options.overwrite ? read_layout(connection, table, OtherTable::do_without)
-                           : read_layout_if_allowed(connection, table);
-}
+/// What became of a line's row. A SeedItem for each of a million lines would double the memory.
+struct Change {
+  SeedAction action = created;
+  std::optional<Quantity> before{};
+};
 
-/// One try at the transaction.
+/// One try at the transaction, or under `dry_run` only its reads.
 class Seeder {
  public:
-  Seeder(sql::Connection& connection, const TableOptions& table, const SeedOptions& options)
-      : connection_(connection),
-        options_(options),
-        layout_(layout_for(connection, table, options)),
-        rows_(connection, layout_.options),
-        tables_(connection.dialect(), table.table_prefix),
-        name_("table " + in_quotes(rows_.name())),
-        own_table_(!layout_.options.table.empty()) {}
+  Seeder(sql::Connection& db, const Layout& layout, const SeedOptions& options)
+      : db_(db), layout_(layout), options_(options) {}
 
-  SeededRows run(std::span<const Line> stock) && {
-    if (!options_.dry_run) connection_.run(connection_.begin());
-    result_.changes.reserve(stock.size());
-    in_pages(stock, [this](std::span<const Line> page) { seed(page); });
-    if (layout_.version > 0) find_holds(stock);
-    std::ranges::sort(result_.held);
-    std::ranges::sort(result_.had_orders);
-    if (options_.dry_run || !result_.held.empty()) {
-      connection_.rollback();
-    } else {
-      connection_.run(sql::commit());
+  /// Fills in one change for each line. Returns the SKUs that have holds, and writes nothing if
+  /// there are any. REQUIRES: `stock` is sorted by SKU.
+  std::vector<std::string> run(std::span<const Line> stock, std::span<Change> changes) {
+    if (!options_.dry_run) db_.run(db_.begin());
+    in_pages(stock, [&](auto page) { seed(page, changes.subspan(page.data() - stock.data())); });
+    // This comes last, when all the rows are locked and can get no new hold, so that the holds are
+    // read once for the whole seed.
+    std::vector<std::string> held;
+    if (layout_.version > 0) {
+      for (const sql::Row& row : db_.run({select_held_units(db_.dialect(), tables_)}).rows) {
+        const auto line = std::ranges::lower_bound(stock, row.text(0), {}, &Line::sku);
+        if (row.number(1) <= 0 || line == stock.end() || line->sku != row.text(0)) continue;
+        if (changes[line - stock.begin()].action != kept) held.push_back(line->sku);
+      }
     }
-    return std::move(result_);
+    std::ranges::sort(held);
+    options_.dry_run || !held.empty() ? db_.rollback() : void(db_.run(sql::commit()));
+    return held;
   }
 
  private:
-  /// The rows of `skus`. Refuses a row that the database matches to one of them but we do not.
-  StringMap<std::optional<Quantity>> read(const std::vector<std::string>& skus, Lock lock) {
-    const std::set<std::string_view> wanted(skus.begin(), skus.end());
-    StringMap<std::optional<Quantity>> found;
-    for (const sql::Row& stored : connection_.run(rows_.select(skus, lock)).rows) {
+  using Rows = StringMap<std::optional<Quantity>>;
+
+  /// The page's rows. Refuses one that the database matches to a SKU but we do not.
+  Rows read(std::span<const Line> page, Lock lock) {
+    Rows found;
+    for (const sql::Row& stored : db_.run(rows_.select(skus_of(page), lock)).rows) {
       const StockRow row = StockRows::parse(stored);
-      if (!wanted.contains(row.sku)) {
+      if (!std::ranges::binary_search(page, row.sku, {}, &Line::sku)) {
         refuse(name_ + " cannot tell a SKU in the input from its row " + in_quotes(row.sku) +
                "; spell it as the table does");
       }
@@ -82,32 +73,27 @@ class Seeder {
     return found;
   }
 
-  void seed(std::span<const Line> page) {
-    const std::vector<std::string> skus = skus_of(page);
-    const auto existing = read(skus, Lock(options_.overwrite && !options_.dry_run));
-
-    std::vector<Line> created;
-    std::vector<Line> overwritten;
-    for (const Line& line : page) {
-      const auto row = existing.find(line.sku);
-      if (row == existing.end()) {
-        require_creatable(line.sku);
-        created.push_back(line);
-        result_.changes.push_back({SeedAction::created});
+  void seed(std::span<const Line> page, std::span<Change> changes) {
+    const Rows existing = read(page, Lock(options_.overwrite && !options_.dry_run));
+    std::vector<Line> added, replaced;
+    for (std::size_t i = 0; i < page.size(); ++i) {
+      if (const auto row = existing.find(page[i].sku); row != existing.end()) {
+        changes[i] = {options_.overwrite ? overwritten : kept, row->second};
+        if (options_.overwrite) replaced.push_back(page[i]);
       } else {
-        if (options_.overwrite) overwritten.push_back(line);
-        result_.changes.push_back(
-            {options_.overwrite ? SeedAction::overwritten : SeedAction::kept, row->second});
+        require_creatable(page[i].sku);
+        changes[i] = {created};
+        added.push_back(page[i]);
       }
     }
 
-    if (layout_.version > 0 && !overwritten.empty()) record(overwritten, existing);
-    if (options_.dry_run) return;
     std::vector<sql::Statement> writes;
-    rows_.overwrite(writes, overwritten);
-    rows_.insert(writes, created);
-    connection_.run(writes);
-    if (own_table_ && !created.empty()) read(skus, Lock::no);  // the column may have altered one
+    if (layout_.version > 0 && !replaced.empty()) record(writes, replaced, existing);
+    if (options_.dry_run) return;
+    rows_.overwrite(writes, replaced);
+    rows_.insert(writes, added);
+    db_.run(writes);
+    if (own_table_ && !added.empty()) read(page, Lock::no);  // the column may have altered one
   }
 
   void require_creatable(const std::string& sku) const {
@@ -119,269 +105,216 @@ class Seeder {
     }
   }
 
-  /// Writes a `seed` movement for each. REQUIRES: their stock rows are locked.
-  void record(std::span<const Line> overwritten, const StringMap<std::optional<Quantity>>& before) {
-    find_orders(skus_of(overwritten));
-    const sql::Result clock =
-        connection_.run({"SELECT " + std::string(connection_.dialect().clock)});
+  /// Adds a `seed` movement for each line. REQUIRES: their stock rows are locked.
+  void record(std::vector<sql::Statement>& writes, std::span<const Line> lines,
+              const Rows& before) {
+    const sql::Result clock = db_.run({"SELECT " + std::string(db_.dialect().clock)});
     const sql::Value now = sql::or_null(clock.rows.front().number(0));
     std::vector<std::vector<sql::Value>> movements;
-    for (const auto& [sku, quantity] : overwritten) {
+    for (const auto& [sku, quantity] : lines) {
       Quantity delta = 0;
       if (__builtin_sub_overflow(quantity, before.at(sku).value_or(0), &delta)) {
         refuse("the change to the quantity of " + in_quotes(sku) + " is too large to record");
       }
       movements.push_back({sku, "seed", sql::Null(), sql::Null(), delta, quantity, now});
     }
-    std::vector<sql::Statement> writes;
     sql::insert(writes, tables_.movements + std::string(OrderTables::movement_columns), movements);
-    if (!options_.dry_run) connection_.run(writes);
   }
 
-  /// Notes those of `skus` that have had orders, which may all have been pruned.
-  void find_orders(std::span<const std::string> skus) {
-    // SUBSTR keeps PostgreSQL off the index on order ids, which it would read whole.
-    const std::string ordered =
-        ", COALESCE((SELECT 1 FROM " + tables_.totals + " t WHERE t.sku = " + rows_.sku_bytes() +
-        " AND t.ordered > 0), (SELECT 1 FROM " + tables_.movements + " m" + tables_.by_sku +
-        " WHERE m.sku = " + rows_.sku_bytes() + " AND SUBSTR(m.order_id, 1) IS NOT NULL LIMIT 1))";
-    for (const sql::Row& row : connection_.run(rows_.select(skus, Lock::no, ordered)).rows) {
-      if (row.number(StockRows::columns)) result_.had_orders.push_back(row.text(0));
-    }
-  }
-
-  /// Notes the rows that were written although they have holds. This comes last, when all of them
-  /// are locked and can get no new hold, so that the holds are read once for the whole seed.
-  void find_holds(std::span<const Line> stock) {
-    const sql::Result held = connection_.run({select_held_units(connection_.dialect(), tables_)});
-    for (const sql::Row& row : held.rows) {
-      const std::string& sku = row.text(0);
-      const auto line = std::ranges::lower_bound(stock, sku, {}, &Line::sku);
-      if (row.number(1) <= 0 || line == stock.end() || line->sku != sku) continue;
-      const SeededRows::Change& change =
-          result_.changes[static_cast<std::size_t>(line - stock.begin())];
-      if (change.action != SeedAction::kept) result_.held.push_back(sku);
-    }
-  }
-
-  sql::Connection& connection_;
+  sql::Connection& db_;
+  const Layout& layout_;
   const SeedOptions& options_;
-  const Layout layout_;
-  const StockRows rows_;
-  const OrderTables tables_;
-  const std::string name_;
-  const bool own_table_;
-  SeededRows result_;
+  const StockRows rows_{db_, layout_.options};
+  const OrderTables tables_{db_.dialect(), layout_.options.table_prefix};
+  const std::string name_ = "table " + in_quotes(rows_.name());
+  const bool own_table_ = !layout_.options.table.empty();
 };
 
-enum class Target { missing, ours, users };
-
-/// The table that the seed is for. Ours may be missing only from an empty database: in any other,
-/// the caller has likely forgotten to name a table, and its units would get a second row.
-Target find_target(const sql::Database& database, const TableOptions& table,
-                   const SeedOptions& options) {
-  if (!table.table.empty()) return Target::users;
-  std::error_code unreadable;
-  if (&database.dialect() == &sql::sqlite_dialect &&
-      !std::filesystem::exists(table.database, unreadable)) {
-    return Target::missing;
-  }
-  return sql::Session(database, sql::Access::read)
-      .run_with_retries(table.timeout, [&](auto& connection) {
-        const Layout layout = layout_for(connection, table, options);
-        if (!layout.options.table.empty()) return Target::users;
-        const std::string ours = stock_table_name(table);
-        if (!describe(connection, ours).empty()) return Target::ours;
-        if (layout.version == 0 && !ddl::has_other_tables(connection, table.table_prefix)) {
-          return Target::missing;
-        }
-        throw sql::Error(
-            sql::Fault::misconfigured,
-            "this database has tables, but no " + in_quotes(ours) +
-                "; name your own stock table with --table, or run `stockctl init` to create ours");
-      });
+/// The tables that the seed is for, or nothing if it is to create them. Ours may be missing only
+/// from an empty database: in any other, the caller has likely forgotten to name a table, and its
+/// units would get a second row.
+std::optional<Layout> find_tables(sql::Connection& db, const TableOptions& table,
+                                  const SeedOptions& options) {
+  // An overwrite has to write a movement. Any other seed makes do with rights to the stock alone.
+  Layout layout = options.overwrite ? read_layout(db, table, OtherTable::do_without)
+                                    : read_layout_if_allowed(db, table);
+  const std::string ours = stock_table_name(table);
+  if (!layout.options.table.empty() || !describe(db, ours).empty()) return layout;
+  if (layout.version == 0 && !ddl::has_other_tables(db, table.table_prefix)) return std::nullopt;
+  throw sql::Error(
+      sql::Fault::misconfigured,
+      "this database has tables, but no " + in_quotes(ours) +
+          "; name your own stock table with --table, or run `stockctl init` to create ours");
 }
 
-/// Cells that are older than the database belong to another, which the caller may have meant.
-void refuse_foreign_cells(Counter& counter, std::span<const Line> page) {
+/// The SKUs' rows and histories. `survey` is null if the database is new, and has neither.
+Survey::Page look_up(Survey* survey, const std::vector<std::string>& skus) {
+  Survey::Page levels;
+  for (const std::string& sku : skus) levels.push_back({sku});
+  if (survey == nullptr || skus.empty()) return levels;
+  levels = survey->read_sql(skus);
+  survey->read_ledger(levels, CheckOrders::no);
+  return levels;
+}
+
+/// The cell of a SKU that this database has neither a row nor a history of belongs to another,
+/// which the caller may have meant.
+void refuse_foreign_cells(Counter& counter, Survey* survey, std::span<const Line> page) {
+  std::vector<std::string> differing;
   const std::vector<StockResult> cells = counter.peek_many(skus_of(page));
-  for (std::size_t i = 0; i < page.size(); ++i) {
-    if (cells[i].available().value_or(page[i].quantity) == page[i].quantity) continue;
-    throw ConfigError("the database is new, but the cache has other stock of " +
-                      in_quotes(page[i].sku) +
-                      "; name the right database with --db, or replace the cells with --overwrite");
+  for (auto cell = cells.begin(); const auto& [sku, quantity] : page) {
+    if (cell++->available().value_or(quantity) != quantity) differing.push_back(sku);
+  }
+  for (const StockLevel& level : look_up(survey, differing)) {
+    if (level.sql || level.ledger) continue;
+    throw ConfigError(in_quotes(level.sku) +
+                      " is new to this database, but the cache has other stock of it; name the "
+                      "right database with --db, or replace the cells with --overwrite");
   }
 }
 
-/// The SQL half of `seed`: one transaction, or under `dry_run` only reads.
-/// REQUIRES: `stock` is sorted by SKU.
-SeededRows seed_rows(const TableOptions& table, Counter& counter, std::span<const Line> stock,
-                     const SeedOptions& options) {
-  assert(std::ranges::is_sorted(stock, {}, &Line::sku));
+/// Before SQL is touched, so that a cache that is down changes nothing.
+void require_cache(Counter& counter) {
+  if (const Outcome reachable = counter.ping(); !reachable.applied()) throw_error(reachable);
+}
+
+/// The SQL half of `seed`.
+SeedReport seed_rows(const TableOptions& table, Counter& counter, std::span<const Line> stock,
+                     std::span<Change> changes, const SeedOptions& options) {
   const sql::Database database = database_for(table);
-  const Target target = find_target(database, table, options);
-  if (target == Target::missing) {
-    if (!options.overwrite)
-      in_pages(stock, [&](auto page) { refuse_foreign_cells(counter, page); });
-    if (options.dry_run) return {std::vector<SeededRows::Change>(stock.size()), {}};
-    init(table);
+  require_cache(counter);
+  const bool sqlite = &database.dialect() == &sql::sqlite_dialect;
+  std::optional<Layout> layout;
+  std::error_code unreadable;
+  if (!sqlite || !table.table.empty() || std::filesystem::exists(table.database, unreadable)) {
+    layout =
+        sql::Session(database, sql::Access::read).run_with_retries(table.timeout, [&](auto& db) {
+          return find_tables(db, table, options);
+        });
   }
-  if (!options.dry_run && target == Target::users && &database.dialect() == &sql::sqlite_dialect) {
-    // Opening the file for writing switches it to WAL, which a seed that is refused must not do.
-    seed_rows(table, counter, stock,
-              {.overwrite = options.overwrite, .create = options.create, .dry_run = true});
-  }
+  SeedReport report;
+  auto survey = layout ? std::make_unique<Survey>(table) : nullptr;
+  in_pages(stock, [&](std::span<const Line> page) {
+    if (!options.overwrite) return refuse_foreign_cells(counter, survey.get(), page);
+    for (const StockLevel& level : look_up(survey.get(), skus_of(page))) {
+      if (level.sql && level.ledger && level.ledger->sold > 0)
+        report.had_orders.push_back(level.sku);
+    }
+  });
+  survey.reset();
+  if (!layout && options.dry_run) return {};
+  if (!layout) init(table);
 
   // A duplicate key is a race with another seed, unless it comes back every time.
   int duplicates = 0;
-  sql::Session session(database, options.dry_run ? sql::Access::read : sql::Access::write);
-  return session.run_with_retries(table.timeout, [&](sql::Connection& connection) {
-    try {
-      return Seeder(connection, table, options).run(stock);
-    } catch (const sql::Error& error) {
-      if (error.fault != sql::Fault::duplicate || ++duplicates < 3) throw;
-      refuse(std::string("the table takes two of the SKUs for the same one: ") + error.what());
-    }
-  });
-}
-
-/// In the order of their SKUs, the rows are next to each other in the table's index.
-std::vector<Line> checked_and_sorted(std::vector<Line> stock) {
-  for (const auto& [sku, quantity] : stock) require_quantity(sku, quantity, 0);
-  std::ranges::sort(stock, {}, &Line::sku);
-  if (const auto repeat = std::ranges::adjacent_find(stock, {}, &Line::sku);
-      repeat != stock.end()) {
-    throw std::invalid_argument("SKU " + in_quotes(repeat->sku) + " is listed twice");
-  }
-  return stock;
-}
-
-/// The cache half of `seed`, and the report.
-class Loader {
- public:
-  Loader(Counter& counter, const SeedOptions& options) : counter_(counter), options_(options) {
-    // Before SQL is touched, so that a cache that is down changes nothing.
-    if (const Outcome reachable = counter.ping(); !reachable.applied()) throw_error(reachable);
-  }
-
-  /// `current` is what SQL holds for each item now: a sale may have begun since the commit.
-  void load(std::span<const SeedItem> items, const Survey::Page& current) {
-    if (options_.dry_run) return preview(items);
-    std::vector<Line> stock;
-    std::vector<bool> written;
-    for (std::size_t i = 0; i < current.size(); ++i) {
-      if (!current[i].sql) continue;
-      stock.push_back({current[i].sku, std::max<Quantity>(*current[i].sql, 0)});
-      written.push_back(items[i].action != SeedAction::kept);
-    }
-    const std::vector<StockResult> loaded = counter_.load_many(stock);
-    for (std::size_t i = 0; i < stock.size(); ++i) finish(stock[i], loaded[i], written[i]);
-    for (const SeedItem& item : items) report(item);
-  }
-
-  void report(SeedItem item) {
-    if (!item.after) item.action = SeedAction::skipped;
-    switch (item.action) {
-      case SeedAction::created: ++report_.created; break;
-      case SeedAction::overwritten: ++report_.overwritten; break;
-      case SeedAction::kept: ++report_.kept; break;
-      case SeedAction::skipped: ++report_.skipped; break;
-    }
-    if (options_.on_item) options_.on_item(item);
-  }
-
-  [[nodiscard]] const SeedReport& result() const { return report_; }
-
- private:
-  void preview(std::span<const SeedItem> items) {
-    const std::vector<StockResult> cells = counter_.peek_many(skus_of(items));
-    for (std::size_t i = 0; i < items.size(); ++i) {
-      const bool stays = items[i].action == SeedAction::kept
-                             ? cells[i].applied()
-                             : cells[i].available() == items[i].after;
-      report_.cells_loaded += items[i].after && !stays;
-      report(items[i]);
-    }
-  }
-
-  /// Deals with a cell that was there already. That of a kept row may be in use, and stays.
-  void finish(const Line& line, StockResult result, bool written) {
-    if (result.reason() == Reason::corrupt) result = counter_.load(line.sku, line.quantity);
-    if (result.reason() == Reason::already_seeded) {
-      if (result.available() == line.quantity) return;
-      if (!written) {
-        ++report_.cells_differing;
-        return;
+  const auto run = [&](const SeedOptions& how) {
+    sql::Session session(database, how.dry_run ? sql::Access::read : sql::Access::write);
+    return session.run_with_retries(table.timeout, [&](sql::Connection& db) {
+      try {
+        return Seeder(db, layout ? *layout : read_layout(db, table), how).run(stock, changes);
+      } catch (const sql::Error& error) {
+        if (error.fault != sql::Fault::duplicate || ++duplicates < 3) throw;
+        refuse(std::string("the table takes two of the SKUs for the same one: ") + error.what());
       }
-      result = result.available() < line.quantity ? counter_.raise_to(line.sku, line.quantity)
-                                                  : counter_.lower_to(line.sku, line.quantity);
-    }
-    if (!result.applied()) {
-      const std::string cause =
-          result.detail().empty() ? std::string(to_string(result.reason())) : result.detail();
-      throw UnavailableError("SQL is whole, but the cache is not all loaded; seed again (" +
-                             in_quotes(line.sku) + ": " + cause + ")");
-    }
-    ++report_.cells_loaded;
+    });
+  };
+  if (sqlite && layout && !layout->options.table.empty() && !options.dry_run) {
+    // Opening the file for writing switches it to WAL, which a seed that is refused must not do.
+    run({.overwrite = options.overwrite, .create = options.create, .dry_run = true});
   }
+  report.blocked_by_holds = run(options);
+  return report;
+}
 
-  Counter& counter_;
-  const SeedOptions& options_;
-  SeedReport report_;
-};
+/// The cache half of a seed, for one page. `rows` is what SQL holds for each item now: a sale may
+/// have begun since the commit.
+void load_cells(Counter& counter, const std::vector<SeedItem>& items, const Survey::Page& rows,
+                const SeedOptions& options, SeedReport& report) {
+  std::vector<Line> stock;
+  for (const StockLevel& row : rows) {
+    if (row.sql) stock.push_back({row.sku, std::max<Quantity>(*row.sql, 0)});
+  }
+  auto cells = options.dry_run ? counter.peek_many(skus_of(stock)) : counter.load_many(stock);
+  for (std::size_t i = 0, next = 0; i < rows.size(); ++i) {
+    if (!rows[i].sql) continue;
+    const auto& [sku, quantity] = stock[next];
+    StockResult& cell = cells[next++];
+    if (cell.reason() == Reason::corrupt && !options.dry_run) cell = counter.load(sku, quantity);
+    const bool was_there =
+        options.dry_run ? cell.applied() : cell.reason() == Reason::already_seeded;
+    if (was_there && (cell.available() == quantity || items[i].action == kept)) {
+      report.cells_differing += cell.available() != quantity;  // it may be in use, so it stays
+      continue;
+    }
+    ++report.cells_loaded;
+    if (options.dry_run) continue;
+    if (was_there) {
+      cell = cell.available() < quantity ? counter.raise_to(sku, quantity)
+                                         : counter.lower_to(sku, quantity);
+    }
+    if (cell.applied()) continue;
+    const std::string cause(cell.detail().empty() ? to_string(cell.reason()) : cell.detail());
+    throw UnavailableError("SQL is whole, but the cache is not all loaded; seed again (" +
+                           in_quotes(sku) + ": " + cause + ")");
+  }
+  for (SeedItem item : items) {
+    if (!item.after) item.action = skipped;
+    report.created += item.action == created;
+    report.overwritten += item.action == overwritten;
+    report.kept += item.action == kept;
+    report.skipped += item.action == skipped;
+    if (options.on_item) options.on_item(item);
+  }
+}
 
 }  // namespace
-}  // namespace detail
 
 std::string_view to_string(SeedAction action) {
-  switch (action) {
-    case SeedAction::created: return "created";
-    case SeedAction::overwritten: return "overwritten";
-    case SeedAction::kept: return "kept";
-    case SeedAction::skipped: return "skipped";
-  }
-  return {};
+  constexpr std::array names{"created", "overwritten", "kept", "skipped"};
+  return names.at(static_cast<std::size_t>(action));
 }
 
 SeedReport seed(const TableOptions& sql, Counter& counter, std::vector<Line> stock,
                 const SeedOptions& options) {
-  const std::vector<Line> sorted = detail::checked_and_sorted(std::move(stock));
-  detail::database_for(sql);
-  detail::Loader loader(counter, options);
-  detail::SeededRows rows = detail::seed_rows(sql, counter, sorted, options);
-  if (!rows.held.empty()) return {.blocked_by_holds = std::move(rows.held)};
+  for (const auto& [sku, quantity] : stock) require_quantity(sku, quantity, 0);
+  // In the order of their SKUs, the rows are next to each other in the table's index.
+  std::ranges::sort(stock, {}, &Line::sku);
+  if (const auto twice = std::ranges::adjacent_find(stock, {}, &Line::sku); twice != stock.end()) {
+    throw std::invalid_argument("SKU " + in_quotes(twice->sku) + " is listed twice");
+  }
+  std::vector<Change> changes(stock.size());
+  SeedReport report = seed_rows(sql, counter, stock, changes, options);
+  if (!report.blocked_by_holds.empty()) return {.blocked_by_holds = report.blocked_by_holds};
 
-  std::optional<detail::Survey> survey;
-  if (!options.dry_run) survey.emplace(sql);
-  auto change = rows.changes.begin();
-  detail::in_pages(std::span(sorted), [&](std::span<const Line> page) {
+  const auto survey = options.dry_run ? nullptr : std::make_unique<Survey>(sql);
+  auto change = changes.begin();
+  in_pages(std::span(stock), [&](std::span<const Line> page) {
     std::vector<SeedItem> items;
+    Survey::Page rows = survey ? survey->read_sql(skus_of(page)) : Survey::Page();
     for (const auto& [sku, quantity] : page) {
       const auto [action, before] = *change++;
-      items.push_back({sku, action, before, action == SeedAction::kept ? before : quantity});
+      items.push_back({sku, action, before, action == kept ? before : quantity});
+      if (!survey) rows.push_back({sku, items.back().after});
     }
-    loader.load(items, survey ? survey->read_sql(detail::skus_of(page)) : detail::Survey::Page());
+    load_cells(counter, items, rows, options, report);
   });
-  SeedReport report = loader.result();
-  report.had_orders = std::move(rows.had_orders);
   return report;
 }
 
 SeedReport seed_cache(const TableOptions& sql, Counter& counter, const SeedOptions& options,
                       const std::vector<std::string>& only) {
-  detail::Survey survey(sql);
-  detail::Loader loader(counter, options);
-  const auto visit = [&](const detail::Survey::Page& page) {
+  Survey survey(sql);
+  require_cache(counter);
+  SeedReport report;
+  const auto load = [&](const Survey::Page& rows) {
     std::vector<SeedItem> items;
-    for (const StockLevel& level : page) {
-      items.push_back({level.sku, SeedAction::kept, level.sql, level.sql});
-    }
-    loader.load(items, page);
+    for (const StockLevel& row : rows) items.push_back({row.sku, kept, row.sql, row.sql});
+    load_cells(counter, items, rows, options, report);
   };
-  survey.scan(only, visit, [&](const detail::StockRow& row) {
-    loader.report({row.sku, SeedAction::skipped, row.quantity, row.quantity});
+  survey.scan(only, load, [&](const StockRow& row) {
+    load_cells(counter, {{row.sku, skipped, row.quantity, row.quantity}}, {}, options, report);
   });
-  return loader.result();
+  return report;
 }
 
 }  // namespace stockcas

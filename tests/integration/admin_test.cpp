@@ -181,6 +181,21 @@ TEST_CASE_FIXTURE(Shop, "a new database takes over the cells of another only if 
   CHECK(seed({{"A", 5}}).cells_differing == 1);
 }
 
+TEST_CASE_FIXTURE(Shop, "a SKU that is new to its database takes over a cell only if told to") {
+  seed({{"other", 1}});
+  REQUIRE(counter.load("A", 99).applied());
+  for (const bool dry_run : {true, false}) {
+    const std::string message = thrown<ConfigError>([&] {
+      seed({{"A", 5}, {"other", 2}}, {.dry_run = dry_run});
+    });
+    for (const char* part : {"'A'", "--db", "--overwrite"}) CHECK(contains(message, part));
+  }
+  CHECK(counter.peek("A").available() == 99);
+  CHECK(db.number("SELECT COUNT(*) FROM stockcas_stock") == 1);
+  CHECK(seed({{"A", 5}}, {.overwrite = true}).created == 1);
+  CHECK(both_have("A", 5));
+}
+
 TEST_CASE_FIXTURE(Shop, "a seed that is interrupted leaves SQL whole, and the next one finishes") {
   const std::vector<Line> stock = numbered(2500);
   CHECK_THROWS_AS(seed(stock, {.on_item = [](const SeedItem&) { throw std::range_error("stop"); }}),
@@ -283,6 +298,20 @@ TEST_CASE_FIXTURE(Shop,
   const AuditReport report = stockcas::audit(sql, counter, {.repair = true, .settle = 2s});
   CHECK(report.repairable == 0);
   CHECK(report.found.count(moving) + report.found.count(ok) == 1);
+}
+
+TEST_CASE_FIXTURE(Shop, "audit repairs nothing while a crowd holds more units than it buys") {
+  seed({{"A", 1000}});
+  REQUIRE(counter.take("A", 30).applied());  // the crowd, which buys at most 21 in the window
+  const std::jthread sale([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(100ms)) {
+      CHECK(counter.take("A", 1).applied());
+      db.run("UPDATE stockcas_stock SET available = available - 1");
+    }
+  });
+  const AuditReport report = stockcas::audit(sql, counter, {.repair = true, .settle = 2s});
+  CHECK(report.repairable == 0);
+  CHECK(report.found.count(moving) == 1);
 }
 
 TEST_CASE_FIXTURE(Shop, "only the cells that are asked for are loaded, or audited") {

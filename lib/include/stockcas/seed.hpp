@@ -30,7 +30,8 @@ struct SeedItem {
 
 struct SeedOptions {
   /// Give existing SKUs the new quantity. This does bring sold stock back. Each leaves a movement,
-  /// if the database has order tables. A new database needs this to replace cells that exist.
+  /// if the database has order tables. A SKU that is new to the database needs this to replace its
+  /// cell.
   bool overwrite = false;
   /// Allow adding rows to a table of your own.
   bool create = false;
@@ -51,7 +52,7 @@ struct SeedReport {
   /// SKUs that could not be overwritten or created, because releasing their holds would add to the
   /// new quantity. If there are any, nothing was changed.
   std::vector<std::string> blocked_by_holds{};
-  /// Overwritten SKUs that have had orders. Whatever sold after the new quantity was counted is on
+  /// Overwritten SKUs that have sold units. Whatever sold after the new quantity was counted is on
   /// sale again; `Inventory::count` avoids that.
   std::vector<std::string> had_orders{};
 };

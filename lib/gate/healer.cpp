@@ -1,8 +1,7 @@
 #include "gate/healer.hpp"
 
-#include "core/log.hpp"
 #include "core/require.hpp"
-#include "core/wakeup.hpp"
+#include "core/threads.hpp"
 #include "counter/receipts.hpp"
 
 namespace stockcas::detail {

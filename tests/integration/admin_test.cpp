@@ -3,6 +3,7 @@
 #include <stockcas/prune.hpp>
 #include <stockcas/schema.hpp>
 
+#include "ledger/survey.hpp"
 #include "support/no_threads.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
@@ -201,7 +202,7 @@ TEST_CASE_FIXTURE(Shop, "a seed that is interrupted leaves SQL whole, and the ne
   CHECK_THROWS_AS(seed(stock, {.on_item = [](const SeedItem&) { throw std::range_error("stop"); }}),
                   std::range_error);
   CHECK(db.number("SELECT COUNT(*) FROM stockcas_stock") == 2500);
-  CHECK(seed(stock).cells_loaded == 1500);
+  CHECK(seed(stock).cells_loaded == 2500 - detail::page_size);
   CHECK(stockcas::audit(sql, counter).found == std::map<AuditStatus, std::size_t>{{ok, 2500}});
 }
 

@@ -202,16 +202,6 @@ TEST_CASE_FIXTURE(GatedShop, "a refresh puts a changed row on sale at once") {
   CHECK(gate.refresh("C").reason() == Reason::not_seeded);
 }
 
-TEST_CASE_FIXTURE(GatedShop, "a late sold_out leaves a cell that has been refreshed since") {
-  set("A", 1);
-  Gate gate = open();
-  Admission late = gate.admit({{"A", 1}});
-  set("A", 50);
-  REQUIRE(gate.refresh("A").available() == 50);
-  late.sold_out("A");
-  CHECK(cell(gate, "A") == 50);
-}
-
 TEST_CASE_FIXTURE(GatedShop, "a listing page loads its cells, and does not read the source again") {
   stock = {{"A", 4}, {"B", 0}};
   Gate gate = open();

@@ -125,7 +125,7 @@ TEST_SUITE("stockbench") {
       CHECK(row.at("sold").get<int>() + row.at("failed").get<int>() >= 20);
       rows.push_back(row);
     }
-    CHECK(rows.size() == 10);
+    CHECK(rows.size() == 11);
     for (const json& row : rows) {
       INFO(row.dump());
       CHECK(row.at("oversold") == 0);

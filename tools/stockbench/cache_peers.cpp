@@ -15,7 +15,6 @@
 #include <fmt/compile.h>
 #include <fmt/format.h>
 
-#include "address.hpp"
 #include "schemes.hpp"
 
 namespace stockbench {
@@ -36,8 +35,8 @@ class Memcached {
     if (server.find('/') != std::string::npos) {
       check(memcached_server_add_unix_socket(handle(), server.c_str()));
     } else {
-      const Address address(server);
-      check(memcached_server_add(handle(), address.host.c_str(), address.port));
+      const auto address = address_of(server);
+      check(memcached_server_add(handle(), address.host.c_str(), *address.port));
     }
     memcached_result_create(handle(), &result_);
   }
@@ -65,6 +64,15 @@ class Memcached {
     return code == MEMCACHED_SUCCESS;
   }
 
+  Quantity get(const std::string& key) { return gets(key).quantity; }
+  void set(const std::string& key, Quantity quantity) {
+    const std::string value = std::to_string(quantity);
+    check(memcached_set(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0));
+  }
+  void erase(const std::string& key) {
+    check(memcached_delete(handle(), key.data(), key.size(), 0));
+  }
+
   memcached_st* handle() { return handle_.get(); }
 
   void check(memcached_return_t code) {
@@ -78,48 +86,21 @@ class Memcached {
   memcached_result_st result_{};
 };
 
-constexpr Store memcached_store{
-    .fill =
-        [](Site& site) {
-          Memcached server(site.cache);
-          for (const auto& [sku, quantity] : site.stock) {
-            const std::string key = site.prefix + sku, value = std::to_string(quantity);
-            server.check(memcached_set(server.handle(), key.data(), key.size(), value.data(),
-                                       value.size(), 0, 0));
-          }
-        },
-    .left =
-        [](const Site& site) {
-          Memcached server(site.cache);
-          std::vector<Quantity> left(site.load.skus);
-          for (std::size_t i = 0; i < left.size(); ++i) left[i] = server.gets(site.key(i)).quantity;
-          return left;
-        },
-    .clear =
-        [](const Site& site) {
-          Memcached server(site.cache);
-          for (const auto& line : site.stock) {
-            const std::string key = site.prefix + line.sku;
-            server.check(memcached_delete(server.handle(), key.data(), key.size(), 0));
-          }
-        }};
-
 class Redis {
  public:
   using Command = std::initializer_list<std::string_view>;
   using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
 
   explicit Redis(const std::string& server) {
-    const Address address(server);
+    auto address = address_of(server);
     const timeval wait{patience.count(), 0};
-    context_.reset(redisConnectWithTimeout(address.host.c_str(), address.port, wait));
+    context_.reset(redisConnectWithTimeout(address.host.c_str(), *address.port, wait));
     if (!context_) throw std::bad_alloc();
     if (context_->err != 0 || redisSetTimeout(context_.get(), wait) != REDIS_OK) {
       fail(context_->errstr);
     }
-    if (!address.password.empty()) {
-      send({"AUTH", address.user.empty() ? "default" : address.user, address.password});
-    }
+    if (address.user.empty()) address.user = "default";
+    if (address.password) send({"AUTH", address.user, *address.password});
     if (!address.path.empty()) send({"SELECT", address.path});
   }
 
@@ -154,10 +135,13 @@ class Redis {
     return next();
   }
 
-  static Quantity quantity(const Reply& reply) {
+  Quantity get(const std::string& key) {
+    const Reply reply = run({"GET", key});
     if (reply->type != REDIS_REPLY_STRING) fail("a key has vanished");
     return std::atoll(reply->str);
   }
+  void set(const std::string& key, Quantity units) { run({"SET", key, std::to_string(units)}); }
+  void erase(const std::string& key) { run({"DEL", key}); }
 
  private:
   [[noreturn]] static void fail(const std::string& what) {
@@ -168,30 +152,28 @@ class Redis {
   std::size_t unread_ = 0;
 };
 
-constexpr Store redis_store{
-    .fill =
-        [](Site& site) {
-          Redis server(site.cache);
-          for (const auto& [sku, quantity] : site.stock) {
-            server.send({"SET", site.prefix + sku, std::to_string(quantity)});
-          }
-          server.run({"PING"});
-        },
-    .left =
-        [](const Site& site) {
-          Redis server(site.cache);
-          server.run({"PING"});
-          std::vector<Quantity> left(site.load.skus);
-          for (std::size_t i = 0; i < left.size(); ++i) server.send({"GET", site.key(i)});
-          for (Quantity& quantity : left) quantity = Redis::quantity(server.next());
-          return left;
-        },
-    .clear =
-        [](const Site& site) {
-          Redis server(site.cache);
-          for (const auto& line : site.stock) server.send({"DEL", site.prefix + line.sku});
-          server.run({"PING"});
-        }};
+/// A plain number for each SKU.
+template <class Client>
+constexpr Store number_store{.fill =
+                                 [](Site& site) {
+                                   Client server(site.cache);
+                                   for (const auto& [sku, quantity] : site.stock)
+                                     server.set(site.prefix + sku, quantity);
+                                 },
+                             .left =
+                                 [](const Site& site) {
+                                   Client server(site.cache);
+                                   std::vector<Quantity> left(site.load.skus);
+                                   for (std::size_t i = 0; i < left.size(); ++i)
+                                     left[i] = server.get(site.key(i));
+                                   return left;
+                                 },
+                             .clear =
+                                 [](const Site& site) {
+                                   Client server(site.cache);
+                                   for (const auto& line : site.stock)
+                                     server.erase(site.prefix + line.sku);
+                                 }};
 
 // An attempt at one sale. It gives `contended` if it lost a race.
 
@@ -211,7 +193,7 @@ Answer try_decr(Memcached& server, const std::string& key) {
 
 Answer try_watch(Redis& server, const std::string& key) {
   server.send({"WATCH", key});
-  if (Redis::quantity(server.run({"GET", key})) < 1) {
+  if (server.get(key) < 1) {
     server.send({"UNWATCH"});  // It travels with the next call, and costs no round trip.
     return Answer::insufficient;
   }
@@ -260,9 +242,9 @@ Shop lua_shop(const Site& site) {
 
 }  // namespace
 
-const Method by_cas_loop{memcached_store, retrying_shop<Memcached, try_cas>};
-const Method by_decr{memcached_store, retrying_shop<Memcached, try_decr>};
-const Method by_watch_loop{redis_store, retrying_shop<Redis, try_watch>};
-const Method by_lua{redis_store, lua_shop};
+const Method by_cas_loop{number_store<Memcached>, retrying_shop<Memcached, try_cas>};
+const Method by_decr{number_store<Memcached>, retrying_shop<Memcached, try_decr>};
+const Method by_watch_loop{number_store<Redis>, retrying_shop<Redis, try_watch>};
+const Method by_lua{number_store<Redis>, lua_shop};
 
 }  // namespace stockbench

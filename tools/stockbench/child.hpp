@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <functional>
+#include <list>
+#include <string>
 #include <system_error>
 
 namespace stockbench {
@@ -50,5 +53,11 @@ class Child {
   pid_t pid_;
   int status_ = 0;
 };
+
+/// Adds a process on a free loopback port that passes TCP connections on to `server`, and adds
+/// `round_trip` to every exchange. It knows no protocol. Connecting is not delayed. Returns the
+/// server's address, with the relay's host and port in it.
+std::string start_relay(const std::string& server, std::chrono::nanoseconds round_trip,
+                        std::list<Child>& relays);
 
 }  // namespace stockbench

@@ -1,8 +1,6 @@
 // Requests are held for the whole round trip, and replies pass at once. Neither end can tell that
 // from half the delay in each direction, and it needs half as many timer wake-ups.
 
-#include "relay.hpp"
-
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
@@ -14,7 +12,8 @@
 #include <memory>
 #include <stdexcept>
 
-#include "address.hpp"
+#include "child.hpp"
+#include "site.hpp"
 
 namespace stockbench {
 namespace {
@@ -44,8 +43,6 @@ class RelayLoop {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   struct End {
     int other = -1;
     bool client = false;
@@ -141,11 +138,12 @@ class RelayLoop {
 
 }  // namespace
 
-Relay::Relay(const std::string& server, std::chrono::nanoseconds round_trip) {
-  const Address target(server);
+std::string start_relay(const std::string& server, std::chrono::nanoseconds round_trip,
+                        std::list<Child>& relays) {
+  const auto target = address_of(server);
   addrinfo hints{}, *found = nullptr;
   hints.ai_socktype = SOCK_STREAM;
-  if (getaddrinfo(target.host.c_str(), std::to_string(target.port).c_str(), &hints, &found) != 0) {
+  if (getaddrinfo(target.host.c_str(), std::to_string(*target.port).c_str(), &hints, &found) != 0) {
     throw std::runtime_error("a round trip can be added only to a server with a host and port");
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
@@ -156,10 +154,13 @@ Relay::Relay(const std::string& server, std::chrono::nanoseconds round_trip) {
   checked(bind(listener, reinterpret_cast<sockaddr*>(&own), size), "bind");
   checked(listen(listener, SOMAXCONN), "listen");
   checked(getsockname(listener, reinterpret_cast<sockaddr*>(&own), &size), "getsockname");
-  address_ =
-      target.before_host + "127.0.0.1:" + std::to_string(ntohs(own.sin_port)) + target.after_port;
-  process_.emplace([&] { RelayLoop(listener, *found, round_trip).run(); });
+  relays.emplace_back([&] { RelayLoop(listener, *found, round_trip).run(); });
   close(listener);
+
+  const std::size_t scheme = server.find("://"), at = server.find('@');
+  const std::size_t host = at != server.npos ? at + 1 : scheme != server.npos ? scheme + 3 : 0;
+  const std::string relay = "127.0.0.1:" + std::to_string(ntohs(own.sin_port));
+  return std::string(server).replace(host, server.find_first_of("/?", host) - host, relay);
 }
 
 }  // namespace stockbench

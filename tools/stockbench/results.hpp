@@ -1,14 +1,26 @@
 #pragma once
 
+#include <chrono>
+#include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <nlohmann/json.hpp>
 
-#include "settings.hpp"
+#include "site.hpp"
 
 namespace stockbench {
+
+struct Settings {
+  /// Addresses by the name of their option. Every server that `loads` need is here.
+  std::map<std::string, std::string, std::less<>> servers;
+  std::vector<Load> loads;
+  std::chrono::duration<double> length{0.75};
+  std::size_t rounds = 3;
+  std::size_t connections = 0;  ///< If 0, each scheme's own.
+};
 
 /// One scheme under one load, as --json prints it.
 using Row = nlohmann::ordered_json;

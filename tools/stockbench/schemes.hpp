@@ -18,7 +18,7 @@ struct Method {
 };
 
 extern const Store counter_store, table_store, order_store, inventory_store;
-// In cache_peers.cpp, sql_peers.cpp, library.cpp and own_transaction.cpp.
+// In cache_peers.cpp, sql_shops.cpp and library.cpp.
 extern const Method by_cas_loop, by_decr, by_watch_loop, by_lua;
 extern const Method by_unguarded_update, by_update_and_insert;
 extern const Method by_counter, by_gate, by_stock_table, by_inventory;
@@ -53,6 +53,12 @@ struct Scheme {
   std::string_view peer{};           ///< The scheme that its rate is divided by.
   Variant variant{};
 };
+
+std::span<const Load> named_loads();
+/// Throws std::invalid_argument.
+const Load& load_named(const std::string& name);
+/// Such as "4 x 16, 1 ms, 200 units, 2000 buyers".
+std::string describe(const Shape& shape);
 
 std::span<const Scheme> all_schemes();
 /// Throws std::invalid_argument.

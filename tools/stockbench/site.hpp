@@ -1,8 +1,10 @@
 #pragma once
 
-// What the benchmark needs from a way of selling. A failure to reach a server is an exception.
+// A load, and what the benchmark needs from a way of selling under it. A failure to reach a server
+// is an exception.
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -11,7 +13,7 @@
 
 #include <stockcas/ids.hpp>
 
-#include "loads.hpp"
+#include "core/url.hpp"
 
 namespace stockbench {
 
@@ -19,6 +21,43 @@ using Clock = std::chrono::steady_clock;
 
 /// Longer than any wait on a working server, so that a slow scheme shows as slow, not as failing.
 inline constexpr std::chrono::seconds patience{30};
+
+/// More units than any run can sell.
+inline constexpr std::int64_t plenty = 1'000'000'000'000;
+
+/// Who buys what, and from how far away.
+struct Shape {
+  std::size_t processes = 1;
+  std::size_t threads = 64;     ///< In each process.
+  double round_trip_ms = 0;     ///< Added between each process and each server.
+  std::size_t skus = 1;         ///< Each buyer picks at random.
+  std::size_t cart = 1;         ///< Each buyer takes one unit of this many SKUs.
+  std::int64_t stock = plenty;  ///< Of each SKU.
+  std::size_t in_flight = 256;  ///< For each thread of a pipelined scheme.
+  std::uint64_t buyers = 0;     ///< If 0, they keep coming until the time is up.
+  bool first_attempt = false;
+  bool payments = false;  ///< A shop's own transaction has a third statement, for the payment.
+  /// Each thread buys until it is refused. The rate is the sales over the time to the last one.
+  bool sell_out = false;
+  /// More processes, which are not timed. Each buys about five times a second.
+  std::size_t neighbours = 0;
+};
+
+/// Schemes that are compared under one shape.
+struct Load : Shape {
+  std::string section;  ///< The heading of the table that it is printed in.
+  std::string name;
+  std::vector<std::string> schemes;
+};
+
+/// A server's URL, or memcached's HOST:PORT. A port that is left out is the usual one for its kind.
+inline stockcas::detail::Url address_of(const std::string& server) {
+  const bool bare = server.find("://") == std::string::npos;
+  stockcas::detail::Url url = stockcas::detail::parse_url(bare ? "memcached://" + server : server);
+  const bool redis = server.starts_with("redis"), postgres = server.starts_with("post");
+  url.port = url.port.value_or(bare ? 11211 : redis ? 6379 : postgres ? 5432 : 3306);
+  return url;
+}
 
 struct Scheme;
 

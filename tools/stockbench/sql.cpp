@@ -8,7 +8,6 @@
 #include <map>
 #include <stdexcept>
 
-#include "address.hpp"
 #include "schemes.hpp"
 
 namespace stockbench {
@@ -73,20 +72,20 @@ class Postgres final : public Sql {
 
 class Mariadb final : public Sql {
  public:
-  explicit Mariadb(const Address& at) {
+  explicit Mariadb(stockcas::detail::Url at) {
     [[maybe_unused]] static const int once = mysql_library_init(0, nullptr, nullptr);
     db_.reset(mysql_init(nullptr));
     if (!db_) throw std::bad_alloc();
     const auto given = [](const std::string& text) {
       return text.empty() ? nullptr : text.c_str();
     };
-    const std::string socket = at.query.starts_with("socket=") ? at.query.substr(7) : "";
+    const std::string socket = at.query["socket"], password = at.password.value_or("");
     // Connector/C would take "localhost" to mean its default socket, whatever the port.
     const unsigned tcp = MYSQL_PROTOCOL_TCP;
     if (socket.empty() && !at.host.empty()) mysql_options(db_.get(), MYSQL_OPT_PROTOCOL, &tcp);
     mysql_options(db_.get(), MYSQL_READ_DEFAULT_GROUP, "stockcas");
-    if (mysql_real_connect(db_.get(), given(at.host), given(at.user), given(at.password),
-                           given(at.path), at.port, given(socket), 0) == nullptr) {
+    if (mysql_real_connect(db_.get(), given(at.host), given(at.user), given(password),
+                           given(at.path), *at.port, given(socket), 0) == nullptr) {
       sql_failed("MariaDB", mysql_error(db_.get()));
     }
   }
@@ -178,7 +177,8 @@ class Sqlite final : public Sql {
 
 std::unique_ptr<Sql> connect_sql(const Site& site) {
   if (site.scheme.database == "sqlite") return std::make_unique<Sqlite>(site.database);
-  if (site.scheme.database == "mariadb") return std::make_unique<Mariadb>(Address(site.database));
+  if (site.scheme.database == "mariadb")
+    return std::make_unique<Mariadb>(address_of(site.database));
   return std::make_unique<Postgres>(site.database);
 }
 

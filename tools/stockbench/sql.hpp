@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -26,34 +25,5 @@ class Sql {
 
 /// Connects to the site's database.
 std::unique_ptr<Sql> connect_sql(const Site& site);
-
-/// A process's connections, which its threads take turns on. Without Site::connections, each
-/// thread has its own.
-class Pool {
- public:
-  explicit Pool(const Site& site)
-      : slots_(site.connections != 0 ? site.connections : site.load.threads) {
-    for (Slot& slot : slots_) slot.sql = connect_sql(site);
-  }
-
-  /// Runs `work` on the connection that `seller` shares.
-  auto use(std::size_t seller, const auto& work) {
-    Slot& slot = slots_[seller % slots_.size()];
-    const std::lock_guard lock(slot.mutex);
-    return work(*slot.sql);
-  }
-
-  /// Runs a statement on every connection. REQUIRES: none is in use.
-  void set_up(const std::string& text) {
-    for (Slot& slot : slots_) slot.sql->query(text);
-  }
-
- private:
-  struct Slot {
-    std::mutex mutex;
-    std::unique_ptr<Sql> sql;
-  };
-  std::vector<Slot> slots_;
-};
 
 }  // namespace stockbench

@@ -12,7 +12,6 @@
 #include <thread>
 
 #include "child.hpp"
-#include "relay.hpp"
 #include "schemes.hpp"
 
 namespace stockbench {
@@ -168,12 +167,12 @@ void Tally::add(const Tally& other) {
 Tally run_workers(const Site& site, Clock::duration length) {
   const Load& load = site.load;
   Site far = site;
-  std::list<Relay> relays;
+  std::list<Child> relays;
   if (load.round_trip_ms > 0) {
     const std::chrono::nanoseconds delay(std::llround(load.round_trip_ms * 1e6));
-    if (!site.cache.empty()) far.cache = relays.emplace_back(site.cache, delay).address();
+    if (!site.cache.empty()) far.cache = start_relay(site.cache, delay, relays);
     if (!site.database.empty() && site.scheme.database != "sqlite") {
-      far.database = relays.emplace_back(site.database, delay).address();
+      far.database = start_relay(site.database, delay, relays);
     }
   }
 

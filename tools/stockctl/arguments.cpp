@@ -95,9 +95,12 @@ void read_command_line(std::span<char*> words, Arguments& arguments) {
   for (const auto& [name, value] : arguments.options) arguments.typed.insert(name);
 }
 
+/// "STOCKCTL_KEY_PREFIX" gives "key-prefix", and a variable that is not ours gives nothing.
 std::string option_for_variable(const std::string& variable) {
   for (const Option& option : global_options()) {
-    if (variable == variable_for(option.name)) return std::string(option.name);
+    std::string ours = "STOCKCTL_";
+    for (const char c : option.name) ours += c == '-' ? '_' : static_cast<char>(c - 'a' + 'A');
+    if (variable == ours) return std::string(option.name);
   }
   return {};
 }
@@ -165,7 +168,7 @@ void fit_to_command(Arguments& arguments) {
     if (!option.fallback.empty()) arguments.options.emplace(option.name, option.fallback);
   }
   const std::size_t count = arguments.operands.size();
-  if (count < command.min_operands || count > command.max_operands) {
+  if (count < command.operands.least || count > command.operands.most) {
     refuse("usage: stockctl {} {}", command.name, command.usage);
   }
 }

@@ -2,7 +2,7 @@
 
 // What stockctl accepts, as data. Parsing, --help, the man page and completion all come from it.
 
-#include <cstddef>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
@@ -23,6 +23,10 @@ struct Option {
   std::string_view fallback{};
 };
 
+struct Operands {
+  std::size_t least, most = SIZE_MAX;
+};
+
 struct Arguments;
 
 struct Command {
@@ -31,12 +35,9 @@ struct Command {
   std::string_view summary;
   std::string_view details;
   std::string_view example;
-  std::vector<Option> options;
-  std::size_t min_operands;
-  std::size_t max_operands;
   Exit (*run)(const Arguments&);
-  /// Whether this use of the command may change SQL or the cache.
-  bool (*writes)(const Arguments&);
+  Operands operands;
+  std::vector<Option> options{};
 };
 
 std::span<const Option> global_options();
@@ -63,6 +64,9 @@ Arguments parse_arguments(std::span<char*> words);
 
 std::string help_text(const Command* command);
 
+/// A command calls this before it may change SQL or the cache. From then on, the exit code says
+/// what became of the change, even if the output is lost.
+void prepare_to_write();
 /// A command that works in steps calls this once a step has changed something. From then on an
 /// error cannot end it with `bad_input`, which promises that nothing was changed.
 void note_change();

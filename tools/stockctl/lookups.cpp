@@ -1,11 +1,13 @@
-// The commands that read orders and movements.
+// The commands that read orders, movements and events.
 
+#include <csv.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
+#include <set>
+#include <utility>
 
-#include "stockctl/csv.hpp"
 #include "stockctl/output.hpp"
 #include "stockctl/results.hpp"
 #include "stockctl/values.hpp"
@@ -13,6 +15,7 @@
 namespace stockctl {
 namespace {
 
+using stockcas::Event;
 using stockcas::OrderRecord;
 
 void print_order_json(const OrderRecord& order) {
@@ -54,6 +57,40 @@ stockcas::OrderFilter filter_from(const Arguments& arguments, const Now& now) {
   return filter;
 }
 
+bool starts_formula(std::string_view text) {
+  // A reader may drop spaces and quotes. Those for East Asian languages accept the wide forms.
+  text.remove_prefix(std::min(text.find_first_not_of(" \""), text.size()));
+  constexpr std::array starts{"=", "+", "-", "@", "＝", "＋", "－", "＠"};
+  return std::ranges::any_of(starts, [&](auto start) { return text.starts_with(start); });
+}
+
+std::string csv_text(std::string text) {
+  // A reader that splits at something other than commas does not see our quotes, which are then in
+  // the middle of its fields. So a cell can also begin after any of these.
+  constexpr std::string_view separators = ";|\t\r\n";
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const bool begins_cell = i == 0 || separators.find(text[i - 1]) != separators.npos;
+    if (begins_cell && starts_formula(std::string_view(text).substr(i))) text.insert(i, "'");
+  }
+  if (text.find_first_of("\",;\t\r\n") == text.npos) return text;
+  std::string quoted(csv_write(nullptr, 0, text.data(), text.size()), '\0');
+  csv_write(quoted.data(), quoted.size(), text.data(), text.size());
+  return quoted;
+}
+
+/// Prints one row of CSV. Text that a spreadsheet would run as a formula gets an apostrophe in
+/// front, also after a semicolon inside a value, because buyers choose their own names.
+void print_csv(const std::vector<Value>& row) {
+  std::string line;
+  for (const Value& value : row) {
+    if (const auto* number = std::get_if<std::int64_t>(&value.held))
+      line += std::to_string(*number);
+    if (const auto* text = std::get_if<std::string>(&value.held)) line += csv_text(*text);
+    line += &value == &row.back() ? '\n' : ',';
+  }
+  print_text(line);
+}
+
 /// One row for each line. An order with no lines, pruned or never placed, gets one row.
 void print_order_csv(const OrderRecord& order) {
   const auto print = [&](const Value& sku, const Value& quantity, const Value& refunded) {
@@ -75,6 +112,29 @@ void add_order_row(Table& table, const OrderRecord& order, stockcas::Time now) {
        fmt::format("{}{}", to_string(order.state), is_overdue(order, now) ? " (overdue)" : ""),
        unless_empty(order.buyer), order.created_at,
        unless_empty(fmt::to_string(fmt::join(lines, ", ")))});
+}
+
+/// Prints the events that are not in `seen`, and leaves the page's ids there.
+void print_events(const std::vector<Event>& page, bool json, Table& table,
+                  std::set<std::int64_t>& seen) {
+  const std::set<std::int64_t> before = std::exchange(seen, {});
+  for (const Event& event : page) {
+    seen.insert(event.id);
+    if (before.contains(event.id)) continue;
+    const Value buyer = unless_empty(event.buyer), state = to_string(event.state),
+                change = to_string(event.change);
+    if (json) {
+      print_json("event", {{"order", event.order_id},
+                           {"state", state},
+                           {"change", change},
+                           {"buyer", buyer},
+                           {"created_at", event.created_at},
+                           {"id", event.id}});
+    } else {
+      table.add({event.created_at, event.order_id, change, state, buyer});
+    }
+  }
+  table.flush();
 }
 
 }  // namespace
@@ -164,6 +224,32 @@ Exit run_history(const Arguments& arguments) {
   table.flush();
   if (page.after == 0) warn("'" + sku + "' has no movements");
   return Exit::done;
+}
+
+Exit run_events(const Arguments& arguments) {
+  stockcas::Inventory inventory = open_inventory(arguments);
+  const bool ack = arguments.has("ack");
+  if (ack) prepare_to_write();
+  Table table({"TIME", "ORDER", "CHANGE", "STATE", "BUYER"});
+  std::set<std::int64_t> seen;
+  std::size_t limit = 1000;
+  // Prints all the events that are waiting and, with --ack, acknowledges each page that was
+  // written.
+  const auto drain = [&] {
+    while (true) {
+      const std::vector<Event> page = inventory.events(limit);
+      print_events(page, arguments.has("json"), table, seen);
+      if (!flush_output()) return ack ? Exit::in_doubt : Exit::bad_input;
+      if (ack && !page.empty()) {
+        if (const auto done = inventory.acknowledge(page); !done.applied()) return explain(done);
+        note_change();
+      }
+      if (page.size() < limit) return Exit::done;
+      // Events that are not acknowledged stay at the front, so only a longer page gets past them.
+      if (!ack) limit *= 2;
+    }
+  };
+  return arguments.has("follow") ? repeat_every(std::chrono::milliseconds(500), drain) : drain();
 }
 
 }  // namespace stockctl

@@ -13,6 +13,7 @@
 namespace stockctl {
 namespace {
 
+bool writing = false;
 bool something_changed = false;
 
 /// If the caller closed a standard stream, the next socket would take its number and receive our
@@ -35,40 +36,15 @@ Exit print_help(const Arguments& arguments) {
   return Exit::done;
 }
 
-/// For a command that only reads, the output is the whole result, so losing it is a failure.
-Exit run_reader(const Arguments& arguments, Exit (*run)(const Arguments&)) {
-  const Exit exit = run(arguments);
-  if (flush_output()) return exit;
-  warn("could not write to standard output");
-  return std::max(exit, Exit::bad_input);
-}
-
-/// For a command that writes, the exit code says what became of the change, and nothing else.
-Exit run_writer(const Arguments& arguments) {
-  // A closed pipe or a full file must not kill the command half-way through its work.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  try {
-    const Exit exit = arguments.command->run(arguments);
-    if (!flush_output()) {
-      warn(exit == Exit::done ? "the command succeeded, but could not write to standard output"
-                              : "could not write to standard output");
-    }
-    return exit;
-  } catch (const std::bad_alloc&) {
-    warn(
-        "ran out of memory, and the work may be partly done; run the same command again with "
-        "more memory, which finishes it");
-    return Exit::in_doubt;
-  }
-}
-
 Exit dispatch(const Arguments& arguments) {
-  const Command* command = arguments.command;
-  if (command == nullptr || arguments.has("help") || arguments.has("version")) {
-    return run_reader(arguments, print_help);
-  }
-  return command->writes(arguments) ? run_writer(arguments) : run_reader(arguments, command->run);
+  const bool help = !arguments.command || arguments.has("help") || arguments.has("version");
+  const Exit exit = help ? print_help(arguments) : arguments.command->run(arguments);
+  if (flush_output()) return exit;
+  warn(writing && exit == Exit::done
+           ? "the command succeeded, but could not write to standard output"
+           : "could not write to standard output");
+  // For a command that only reads, the output is the whole result, so losing it is a failure.
+  return writing ? exit : std::max(exit, Exit::bad_input);
 }
 
 Exit run_and_catch(std::span<char*> words) {
@@ -81,8 +57,10 @@ Exit run_and_catch(std::span<char*> words) {
     warn(error.what());
     return Exit::unavailable;
   } catch (const std::bad_alloc&) {
-    warn("ran out of memory; name fewer SKUs, or allow stockctl more memory");
-    return Exit::bad_input;
+    warn(writing ? "ran out of memory, and the work may be partly done; run the same command again "
+                   "with more memory, which finishes it"
+                 : "ran out of memory; name fewer SKUs, or allow stockctl more memory");
+    return writing ? Exit::in_doubt : Exit::bad_input;
   } catch (const std::exception& error) {
     warn(error.what());
     return Exit::bad_input;
@@ -98,6 +76,12 @@ Exit run_stockctl(std::span<char*> words) {
 }
 
 }  // namespace
+
+void prepare_to_write() {
+  writing = true;
+  // A closed pipe or a full file must not kill the command half-way through its work.
+  for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
+}
 
 void note_change() { something_changed = true; }
 

@@ -24,11 +24,8 @@ Exit print_confirm_sql(const Arguments& arguments) {
     refuse("--print-sql takes no id and no --late; the id is each statement's parameter");
   }
   for (const std::string& statement : open_inventory(arguments).confirm_sql()) {
-    if (arguments.has("json")) {
-      print_json("statement", {{"sql", statement}});
-    } else {
-      print_text(statement + ";\n");
-    }
+    arguments.has("json") ? print_json("statement", {{"sql", statement}})
+                          : print_text(statement + ";\n");
   }
   return Exit::done;
 }
@@ -95,14 +92,13 @@ Exit run_refund(const Arguments& arguments) {
 }
 
 Exit run_expire(const Arguments& arguments) {
+  prepare_to_write();
   const stockcas::ExpireResult result = open_inventory(arguments).expire();
-  if (arguments.has("json")) {
-    for (const std::string& id : result.released()) print_json("released", {{"order", id}});
-    print_result(stockcas::OrderResult(result));
-  } else {
-    for (const std::string& id : result.released()) print_line("order " + id + ": expired");
-    print_line(count_of(result.released().size(), "hold") + " released");
+  for (const std::string& id : result.released()) {
+    print_either(arguments, "released", {{"order", id}}, "order " + id + ": expired");
   }
+  arguments.has("json") ? print_result(stockcas::OrderResult(result))
+                        : print_line(count_of(result.released().size(), "hold") + " released");
   return explain(result);
 }
 

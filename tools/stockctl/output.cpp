@@ -8,6 +8,7 @@
 #include <cassert>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 
 #include "stockctl/values.hpp"
 
@@ -75,6 +76,11 @@ void print_text(std::string_view text) {
 }
 
 void print_line(std::string_view text) { print_raw(stockcas::printable(text) + '\n'); }
+
+void print_either(const Arguments& arguments, std::string_view type, const Fields& fields,
+                  std::string_view line) {
+  arguments.has("json") ? print_json(type, fields) : print_line(line);
+}
 
 void warn(std::string_view text) {
   clear_progress();
@@ -165,6 +171,19 @@ void Progress::show() const {
   const std::string count = count_ == 0 ? "..." : ": " + count_of(count_, "SKU");
   std::fputs(("\r\033[K" + label_ + count).c_str(), stderr);
   progress_shown = true;
+}
+
+Exit repeat_every(std::chrono::milliseconds pause, const std::function<Exit()>& step) {
+  while (true) {
+    Exit exit = Exit::unavailable;
+    try {
+      exit = step();
+    } catch (const stockcas::UnavailableError& error) {
+      warn(error.what());
+    }
+    if (!flush_output() || exit == Exit::bad_input || exit == Exit::refused) return exit;
+    std::this_thread::sleep_for(pause);
+  }
 }
 
 }  // namespace stockctl

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -38,6 +39,9 @@ using Fields = std::vector<std::pair<std::string_view, Value>>;
 
 void print_json(std::string_view type, const Fields& fields);
 void print_line(std::string_view text);
+/// The one with --json, and otherwise the other.
+void print_either(const Arguments& arguments, std::string_view type, const Fields& fields,
+                  std::string_view line);
 /// Prints lines that a program may read. They are left exact, unless stdout is a terminal.
 void print_text(std::string_view text);
 void warn(std::string_view text);
@@ -97,5 +101,9 @@ class Progress {
   std::size_t count_ = 0;
   std::chrono::steady_clock::time_point next_;
 };
+
+/// For --watch and --follow: runs `step` again and again, until the operator interrupts it. It
+/// waits out a server that is down, and stops if the output is lost or the set-up is wrong.
+Exit repeat_every(std::chrono::milliseconds pause, const std::function<Exit()>& step);
 
 }  // namespace stockctl

@@ -42,9 +42,7 @@ Facts look_up(Inventory& inventory, const OrderResult& result, const std::string
 /// An id that was cancelled before any order used it is stored with no lines, as a pruned order is.
 bool never_placed(const Facts& facts) { return facts.order && facts.order->lines.empty(); }
 
-std::string units(stockcas::Quantity count) {
-  return fmt::format("{} unit{}", count, count == 1 ? "" : "s");
-}
+std::string units(stockcas::Quantity count) { return count_of(count, "unit"); }
 
 std::string left_to_refund(const Facts& facts, const std::string& sku) {
   if (!facts.order) return "the order has fewer units left to refund";
@@ -149,6 +147,7 @@ Exit explain(const stockcas::Outcome& outcome, const std::string& sku) {
 }
 
 Exit apply(const Arguments& arguments, const Change& change) {
+  if (!arguments.has("dry-run")) prepare_to_write();
   OrderResult result;
   Facts facts;
   try {

@@ -14,10 +14,14 @@ using stockcas::Rules;
 Rules with_options(Rules rules, const Arguments& arguments, const Now& now) {
   const auto update = [&](auto& rule, std::string_view option, auto parse) {
     if (!arguments.has(option)) return;
+    prepare_to_write();
     rule.reset();
     if (arguments.get(option) != "none") rule = parse(arguments, option);
   };
-  if (arguments.has("clear")) rules = {};
+  if (arguments.has("clear")) {
+    prepare_to_write();
+    rules = {};
+  }
   update(rules.per_buyer, "per-buyer", [](const Arguments& given, std::string_view option) {
     return parse_quantity(given.get(option), "--per-buyer");
   });
@@ -27,13 +31,6 @@ Rules with_options(Rules rules, const Arguments& arguments, const Now& now) {
   update(rules.opens, "opens", time);
   update(rules.closes, "closes", time);
   return rules;
-}
-
-Fields rule_fields(const std::string& sku, const Rules& rules) {
-  return {{"sku", sku},
-          {"per_buyer", rules.per_buyer},
-          {"opens", rules.opens},
-          {"closes", rules.closes}};
 }
 
 std::vector<std::string> all_skus(const Arguments& arguments) {
@@ -77,11 +74,13 @@ Exit run_rules(const Arguments& arguments) {
   const stockcas::Outcome outcome =
       rules != before ? inventory.set_rules(sku, rules) : inventory.peek(sku);
   if (!outcome.applied()) return report_failure(arguments, outcome, sku);
+  const auto& [per_buyer, opens, closes] = rules;
   if (arguments.has("json")) {
-    print_json("rules", rule_fields(sku, rules));
+    print_json("rules",
+               {{"sku", sku}, {"per_buyer", per_buyer}, {"opens", opens}, {"closes", closes}});
   } else {
     Table table({"SKU", "PER BUYER", "OPENS", "CLOSES"});
-    table.add({sku, rules.per_buyer, rules.opens, rules.closes});
+    table.add({sku, per_buyer, opens, closes});
     table.flush();
   }
   return Exit::done;
@@ -90,6 +89,7 @@ Exit run_rules(const Arguments& arguments) {
 Exit run_close(const Arguments& arguments) {
   if (arguments.has("all") != arguments.operands.empty())
     refuse("close takes either SKUs or --all");
+  prepare_to_write();
   stockcas::Inventory inventory = open_inventory(arguments);
   const stockcas::Time now = inventory.now();
   for (const std::string& sku : arguments.operands) {
@@ -97,7 +97,6 @@ Exit run_close(const Arguments& arguments) {
       return report_failure(arguments, found, sku);
   }
 
-  const bool json = arguments.has("json");
   std::size_t closed = 0;
   std::size_t closed_before = 0;
   Exit exit = Exit::done;
@@ -112,11 +111,7 @@ Exit run_close(const Arguments& arguments) {
     if (outcome.effect() != stockcas::Effect::not_applied) {
       note_change();
       const std::string undo = undo_command(arguments, sku, before);
-      if (json) {
-        print_json("closed", {{"sku", sku}, {"undo", undo}});
-      } else {
-        print_line(undo);
-      }
+      print_either(arguments, "closed", {{"sku", sku}, {"undo", undo}}, undo);
       flush_output();
     }
     if (outcome.applied()) {
@@ -127,15 +122,12 @@ Exit run_close(const Arguments& arguments) {
     }
   }
 
-  if (json) {
-    print_json("summary", {{"closed", closed}, {"already_closed", closed_before}});
-  } else {
-    // This line is a comment, so that the whole output can be saved and run as a script.
-    print_line(
-        fmt::format("# closed {}{}{}", count_of(closed, "SKU"),
-                    closed_before > 0 ? fmt::format(" ({} already closed)", closed_before) : "",
-                    closed > 0 ? "; the commands above undo it" : ""));
-  }
+  // The line is a comment, so that the whole output can be saved and run as a script.
+  print_either(
+      arguments, "summary", {{"closed", closed}, {"already_closed", closed_before}},
+      fmt::format("# closed {}{}{}", count_of(closed, "SKU"),
+                  closed_before > 0 ? fmt::format(" ({} already closed)", closed_before) : "",
+                  closed > 0 ? "; the commands above undo it" : ""));
   return exit;
 }
 

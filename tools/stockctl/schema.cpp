@@ -9,7 +9,7 @@
 namespace stockctl {
 namespace {
 
-void print_init_sql(const Arguments& arguments) {
+Exit print_init_sql(const Arguments& arguments) {
   const stockcas::TableOptions tables = table_options(arguments);
   std::string sql;
   if (arguments.has("upgrade")) {
@@ -18,20 +18,15 @@ void print_init_sql(const Arguments& arguments) {
     sql = stockcas::schema_sql(tables);
   }
   if (arguments.has("events")) sql += stockcas::events_sql(tables);
-  if (arguments.has("json")) {
-    print_json("schema", {{"sql", sql}});
-  } else {
-    print_text(sql);
-  }
+  arguments.has("json") ? print_json("schema", {{"sql", sql}}) : print_text(sql);
+  return Exit::done;
 }
 
 }  // namespace
 
 Exit run_init(const Arguments& arguments) {
-  if (arguments.has("print-sql")) {
-    print_init_sql(arguments);
-    return Exit::done;
-  }
+  if (arguments.has("print-sql")) return print_init_sql(arguments);
+  prepare_to_write();
   const stockcas::TableOptions tables = table_options(arguments);
   const bool json = arguments.has("json");
   Fields summary;
@@ -57,6 +52,7 @@ Exit run_init(const Arguments& arguments) {
 Exit run_prune(const Arguments& arguments) {
   const bool dry_run = arguments.has("dry-run");
   const bool forget_ids = arguments.has("forget-ids");
+  if (!dry_run) prepare_to_write();
   // A prune goes no further than the database's own clock.
   const stockcas::Time before = parse_time(arguments, "before", stockcas::Time::max);
   const stockcas::PruneReport report = stockcas::prune(

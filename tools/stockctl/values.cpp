@@ -123,12 +123,6 @@ stockcas::TableOptions table_options(const Arguments& arguments) {
           .io_timeout = std::max(timeout / 2, 1ms)};
 }
 
-std::string variable_for(std::string_view option) {
-  std::string variable = "STOCKCTL_";
-  for (const char c : option) variable += c == '-' ? '_' : static_cast<char>(c - 'a' + 'A');
-  return variable;
-}
-
 std::string without_password(std::string text) {
   for (std::size_t url = 0; (url = text.find("://", url)) != text.npos;) {
     url += 3;

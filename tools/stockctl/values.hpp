@@ -43,8 +43,6 @@ std::ifstream open_file(const std::string& path);
 stockcas::CounterOptions cache_options(const Arguments& arguments);
 stockcas::TableOptions table_options(const Arguments& arguments);
 
-/// "key-prefix" gives STOCKCTL_KEY_PREFIX.
-std::string variable_for(std::string_view option);
 /// `text` with the password in any URL starred out.
 std::string without_password(std::string text);
 std::string shell_quoted(const std::string& word);

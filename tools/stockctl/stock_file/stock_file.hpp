@@ -1,8 +1,8 @@
 #pragma once
 
 // Reads a CSV export of stock. The steps, in order: text decodes the file, rows splits it, header
-// finds the two columns by their names, survey learns how the file writes numbers, totals finds the
-// rows that add others up, and stock_file judges each row by its values and adds it to the tally.
+// finds the two columns by their names, survey learns how the file writes numbers and which
+// rows add others up, and stock_file judges each row by its values and adds it to the tally.
 
 #include <cstddef>
 #include <istream>

@@ -90,22 +90,6 @@ std::string decode(std::string bytes, const std::string& encoding) {
 // Nearly every character passes this, which spares it the search through `blanks`.
 bool is_visible_ascii(char c) { return c > ' ' && c <= '~'; }
 
-std::size_t leading_blank(std::string_view text) {
-  if (text.empty() || is_visible_ascii(text.front())) return 0;
-  for (const auto blank : blanks) {
-    if (text.starts_with(blank)) return blank.size();
-  }
-  return 0;
-}
-
-std::size_t trailing_blank(std::string_view text) {
-  if (text.empty() || is_visible_ascii(text.back())) return 0;
-  for (const auto blank : blanks) {
-    if (text.ends_with(blank)) return blank.size();
-  }
-  return 0;
-}
-
 /// `text` without its accents, capitals, wide forms and invisible characters.
 std::string plain_letters(std::string_view text) {
   constexpr int steps = UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD |
@@ -127,8 +111,14 @@ bool has_text_marker(std::string_view cell) {
 }
 
 std::string_view trimmed(std::string_view text) {
-  while (const auto bytes = leading_blank(text)) text.remove_prefix(bytes);
-  while (const auto bytes = trailing_blank(text)) text.remove_suffix(bytes);
+  for (std::size_t before = 0; !text.empty() && text.size() != before;) {
+    if (is_visible_ascii(text.front()) && is_visible_ascii(text.back())) break;
+    before = text.size();
+    for (const auto blank : blanks) {
+      if (text.starts_with(blank)) text.remove_prefix(blank.size());
+      if (text.ends_with(blank)) text.remove_suffix(blank.size());
+    }
+  }
   return text;
 }
 

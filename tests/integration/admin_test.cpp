@@ -96,10 +96,10 @@ TEST_CASE_FIXTURE(Shop, "audit lists a SKU that has lost its row, if units are c
 
   seed({{"cancelled", 5}});
   CHECK(audit()["cancelled"].status == ok);
-  CHECK(prune(sql, Time::max()).orders == 3);
+  CHECK(prune(sql, Time::max()).orders == 1);  // it keeps the orders whose units are stranded
   items = audit();
   CHECK(items["held"].status == orphaned);
-  CHECK(!items.contains("refunded"));
+  CHECK(items["refunded"].status == orphaned);
 }
 
 TEST_CASE_FIXTURE(Shop, "audit lists a SKU once if its row has holds but no quantity") {

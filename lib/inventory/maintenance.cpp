@@ -19,8 +19,13 @@ void Maintenance::tick(sql::Session& session, unsigned number) {
   if (every(Cells::longest_delay)) cells_.flush_all();
   if (every(Healer::interval) && cells_.healer() != nullptr) heal(session, *cells_.healer());
   if (every(tick_length)) holds_.sweep(session);
-  if (every(std::chrono::seconds(1)) && ledger_.clock_at(Clock::now()) < holds_live_until_.load()) {
-    session.attempt([&](sql::Connection& db) { ledger_.complete_confirms(db); });
+  if (every(std::chrono::seconds(1))) {
+    // The margin is for the last confirms, and for a database whose clock is behind ours.
+    const Time a_while_ago = std::chrono::system_clock::now() - std::chrono::seconds(10);
+    confirms_due_ = a_while_ago < holds_live_until_.load();
+  }
+  if (every(tick_length) && std::exchange(confirms_due_, false)) {
+    session.attempt([&](sql::Connection& db) { confirms_due_ = ledger_.complete_confirms(db); });
   }
   if (every(tick_length) && Clock::now() >= next_roll_) roll_due_totals();
 }

@@ -75,7 +75,8 @@ class Maintenance {
   const Ledger& ledger_;
   Cells& cells_;
   OverdueHolds& holds_;
-  Deadline next_roll_{};                  // the thread's own
+  bool confirms_due_ = false;  // these two are the thread's own
+  Deadline next_roll_{};
   std::atomic<Time> holds_live_until_{};  // until then, a shop may confirm one of this process's
 
   std::mutex mutex_;

@@ -1,23 +1,32 @@
 #pragma once
 
+#include <cassert>
 #include <condition_variable>
-#include <functional>
-#include <memory>
 #include <mutex>
 #include <span>
 #include <thread>
 #include <vector>
 
+#include "core/backoff.hpp"
 #include "core/call_batch.hpp"
-#include "core/threads.hpp"
+#include "core/intake.hpp"
 
 namespace stockcas::detail {
 
 /// How long pending calls are still served once destruction has begun.
 inline constexpr std::chrono::seconds shutdown_grace{1};
 
-/// The threads around a CallQueue: workers that serve each key's calls as a batch, and a timer that
-/// keeps their deadlines. `Key` is a std::string, or any small type with `<`.
+struct DispatcherOptions {
+  std::size_t workers = 1;
+  std::size_t max_pending = limits::pending_calls;
+  std::size_t max_batch = limits::pending_calls;
+  Backoff backoff{};
+  Log log{};
+  std::size_t max_keys = 1;  ///< How many keys one worker is given at once.
+};
+
+/// Calls that wait for a server, in one lane for each key. Workers serve each lane's calls as a
+/// batch, and a timer keeps their deadlines. `Key` is a std::string, or any small type with `<`.
 ///
 /// Every call is answered exactly once, with no lock held: by a worker, by the timer, or at once if
 /// it is refused. That holds when there is no thread or memory to be had, too. Threads start when
@@ -35,202 +44,132 @@ class Dispatcher {
     virtual ~Worker() = default;
     /// Makes one attempt for one key.
     virtual void serve(Calls& batch) = 0;
-    /// Makes one attempt for each of up to `max_keys` keys. Override it to share a round trip.
-    virtual void serve_many(std::span<Calls> batches) {
-      for (Calls& batch : batches) serve(batch);
+    /// Makes one attempt for each of 2 to `max_keys` keys, so that they can share a round trip.
+    virtual void serve_many(std::span<Calls* const> batches) {
+      for (Calls* batch : batches) serve(*batch);
     }
   };
   using MakeWorker = std::function<std::unique_ptr<Worker>()>;
 
-  /// Whether a key is to have a worker to itself, whatever `max_keys` allows. It is asked under the
-  /// dispatcher's lock, while no other worker has the key.
-  using GoesAlone = std::function<bool(const Key&, Deadline now)>;
-
-  Dispatcher(DispatcherOptions options, MakeWorker make_worker, GoesAlone goes_alone = {})
-      : options_(std::move(options)),
-        make_worker_(std::move(make_worker)),
-        goes_alone_(std::move(goes_alone)) {
-    late_.reserve(64);  // lets the timer go on when there is no memory
-  }
+  Dispatcher(DispatcherOptions options, MakeWorker make_worker)
+      : options_(std::move(options)), make_worker_(std::move(make_worker)) {}
   ~Dispatcher() { stop(); }
-  Dispatcher(const Dispatcher&) = delete;
-  Dispatcher& operator=(const Dispatcher&) = delete;
 
   /// `key` is a Key, or compares with one and converts to it, like a std::string_view.
   template <class KeyLike = Key>
   void submit(const KeyLike& key, Request request, CallTimes times, Callback&& done,
               Recipient recipient = Recipient::library) {
-    push(key, {.request = std::move(request),
-               .done = std::move(done),
-               .submitted = times.made,
-               .deadline = times.deadline,
-               .recipient = recipient});
-  }
-
-  /// Submits work of the library's own, which `max_pending` does not limit nor `stats` count.
-  void submit_chore(const Key& key, Request request, Deadline deadline, Callback done) {
-    push(key, {.request = std::move(request),
-               .done = std::move(done),
-               .submitted = Clock::now(),
-               .deadline = deadline,
-               .chore = true});
-  }
-
-  /// Answers a call that was never queued, on this thread.
-  void refuse(const Outcome& outcome, Callback done, Recipient recipient = Recipient::library) {
-    {
-      const std::lock_guard lock(mutex_);
-      queue_.intake().answered_at_once(outcome);
+    Call call(std::move(request), std::move(done), times, recipient);
+    Lock lock = lock_briefly(mutex_);
+    const std::size_t lanes = lanes_.size();
+    if (std::optional<Outcome> refusal = admit(key, call)) {
+      lock.unlock();
+      return answer_inline(Result(std::move(*refusal)), std::move(call.done), recipient);
     }
-    answer_inline(Result(restate(outcome.effect(), outcome.reason(), &outcome)), std::move(done),
-                  recipient);
+    watch(times.deadline);
+    if (lanes_.size() > lanes && wide_deliveries_ == 0 && recruit()) {
+      lock.unlock();
+      work_arrived_.notify_one();
+    }
   }
 
-  /// The same, for a call that is not to be counted.
-  void answer_inline(Result result, Callback done, Recipient recipient = Recipient::library) {
+  /// Counts a call that was never queued.
+  void count(const Outcome& outcome, Clock::duration latency = {}) {
+    const Lock lock = lock_briefly(mutex_);
+    intake_.answered_at_once(outcome, latency);
+  }
+
+  /// Answers such a call, on this thread.
+  void answer_inline(Result&& result, Callback&& done, Recipient recipient = Recipient::library) {
     run_inline([log = log_, result = std::move(result), done = std::move(done),
-                recipient]() mutable { answer(done, std::move(result), recipient, *log); });
+                recipient]() mutable { deliver(done, std::move(result), *log, recipient); });
   }
 
   /// Refuses new calls, and gives the pending ones `shutdown_grace`.
   void close() {
     require_may_destroy(this);
     const std::lock_guard lock(mutex_);
-    queue_.intake().close();
+    intake_.close();
     cutoff_ = std::min(cutoff_, Clock::now() + shutdown_grace);
-    next_expiry_ = std::min(next_expiry_, cutoff_);
-    timer_wakeup_.notify_one();
-    work_arrived_.notify_all();
+    watch(cutoff_);
+    wake_all();
   }
 
   /// Closes, and joins. For the owner's thread only.
   void stop() {
     close();
-    for (std::thread& worker : workers_) {
-      if (worker.joinable()) worker.join();
+    for (std::thread& thread : threads_) {
+      if (thread.joinable()) thread.join();
     }
-    timer_wakeup_.notify_one();
-    if (timer_.joinable()) timer_.join();
-    if (courier_.joinable()) courier_.join();
   }
 
   [[nodiscard]] Stats stats() const {
     const std::lock_guard lock(mutex_);
-    return queue_.stats();
+    return intake_.stats();
   }
 
  private:
   friend Calls;
-  using Queue = CallQueue<Key, Request, Result>;
+  using Call = typename Calls::Call;
   using Lock = std::unique_lock<std::mutex>;
 
+  // All below runs with `mutex_` held, except where it says otherwise. First, a call's way in.
+
+  /// Queues `call`, or leaves it as it is and returns its refusal.
   template <class KeyLike>
-  void push(const KeyLike& key, typename Queue::Call&& call) {
-    std::unique_lock lock = lock_briefly(mutex_);
-    const std::size_t lanes = queue_.lanes();
-    const Deadline deadline = call.deadline;
-    std::optional<Outcome> refusal = start_first_threads();
-    if (!refusal) refusal = queue_.push(key, call);
-    if (refusal) {
-      lock.unlock();
-      return answer_inline(Result(std::move(*refusal)), std::move(call.done), call.recipient);
+  std::optional<Outcome> admit(const KeyLike& key, Call& call) {
+    // A chore may follow from an answer, so it is let in for as long as there is a worker for it.
+    if (Calls::is_chore(call) && finished()) return refused(Reason::shutting_down);
+    if (const auto reason = Calls::is_chore(call) ? std::nullopt : intake_.admit()) {
+      return refused(*reason);
     }
-    watch(deadline);
-    if (queue_.lanes() > lanes && wide_deliveries_ == 0 && recruit()) {
-      lock.unlock();
-      work_arrived_.notify_one();
-    }
+    // A call may wait only if there is a worker to serve it and a timer to keep its deadline.
+    std::optional<Outcome> refusal = threads_.size() <= timers ? start_worker() : std::nullopt;
+    if (call.deadline <= call.made) refusal = refused(Reason::timed_out);
+    if (!refusal && !enqueue(key, call, call.made)) refusal = out_of_memory();
+    if (refusal) finish(call, *refusal, call.made);
+    return refusal;
   }
 
-  static void answer(const Callback& done, Result result, Recipient recipient, const Log& sink) {
-    if (recipient == Recipient::user) return deliver(done, std::move(result), sink);
-    call_guarded(done, std::move(result), sink);
+  /// False, with `call` intact, if there is no memory.
+  template <class KeyLike>
+  bool enqueue(const KeyLike& key, Call& call, Deadline now) {
+    return try_to_allocate([&] {
+      auto lane = lanes_.find(key);
+      if (lane == lanes_.end()) {
+        lane = lanes_.try_emplace(Key(key), *this, now).first;
+        lane->second.key_ = &lane->first;
+      }
+      lane->second.waiting_.push_back(std::move(call));
+    });
   }
 
-  /// Visits the attempts that their worker has not ended early.
-  template <class Visit>
-  static void each_attempt(std::span<Calls> batches, Visit visit) {
-    for (Calls& batch : batches) {
-      if (batch.attempt_.lane != nullptr) visit(batch.attempt_);
-    }
+  /// REQUIRES: the call has not been answered, so that none is answered twice.
+  void finish(Call& call, const Outcome& outcome, Deadline now) {
+    assert(!call.finished);
+    call.finished = true;
+    if (!Calls::is_chore(call)) intake_.answered(outcome, now - call.made);
   }
 
-  void serve(std::unique_ptr<Worker>& worker, std::span<Calls> batches) {
-    try {
-      if (!worker) worker = make_worker_();
-      worker->serve_many(batches);
-    } catch (...) {
-      const Outcome failure = current_failure("a worker failed");
-      worker.reset();
-      log(*log_, LogLevel::warning, failure.detail());
-      each_attempt(batches, [&](auto& attempt) { Queue::abort(attempt, failure); });
-    }
+  [[nodiscard]] bool finished() const { return intake_.closed() && lanes_.empty(); }
+  [[nodiscard]] Deadline next_turn() const {
+    return schedule_.empty() ? Deadline::max() : schedule_.begin()->first;
   }
 
-  /// Blocked callers come first, and users' callbacks last. Returns how many answers there were.
-  std::size_t deliver_answers(std::span<Calls> batches) const {
-    const Log& sink = *log_;  // read once: it shares a cache line with the crowded mutex
-    std::size_t delivered = 0;
-    const auto deliver_to = [&](Recipient recipient) {
-      each_attempt(batches, [&](auto& attempt) {
-        if (recipient == Recipient::library && !attempt.answers_library) return;
-        auto call = attempt.lane->batch.begin();
-        for (auto& [answer, destination] : attempt.decisions) {
-          auto& answered = *call++;
-          if (!answer || answered.recipient != recipient) continue;
-          // Both are taken out of the queue, so that their destructors run with no lock held.
-          [[maybe_unused]] const Request request = std::move(answered.request);
-          const Callback done = std::move(answered.done);
-          call_guarded(done, std::move(*answer), sink);
-          ++delivered;
-        }
-        if (recipient == Recipient::user) attempt.decisions.clear();
-      });
-    };
-    for (const auto& held : holding_callbacks([&] { deliver_to(Recipient::library); })) held();
-    deliver_to(Recipient::user);
-    return delivered;
+  void wake_all() {
+    work_arrived_.notify_all();
+    timer_wakeup_.notify_all();
   }
 
-  void end_early(Calls& batch) {
-    Lock lock(mutex_);
-    conclude({&batch, 1}, lock);
-    if (queue_.next_turn() && recruit()) work_arrived_.notify_one();
-  }
-
-  /// The courier thread. It runs the users' callbacks of late calls, so that none stops the timer.
-  void run_late_callbacks() {
-    Lock lock(mutex_);
-    while (!late_callbacks_.empty()) {
-      Callbacks callbacks = std::exchange(late_callbacks_, {});
-      lock.unlock();
-      for (; !callbacks.empty(); callbacks.pop_front()) callbacks.front()();
-      lock.lock();
-    }
-    courier_is_out_ = false;
-  }
-
-  // Everything below runs with `mutex_` held, except where it unlocks.
-
-  void watch(Deadline deadline) {
-    if (deadline >= next_expiry_) return;
-    next_expiry_ = deadline;
-    timer_wakeup_.notify_one();
-  }
-
-  /// A call may wait only if there is a worker to serve it and a timer to keep its deadline.
-  std::optional<Outcome> start_first_threads() {
-    if (!workers_.empty() || queue_.intake().closed()) return std::nullopt;
-    std::optional<Outcome> failure = start_worker();
-    if (failure) queue_.intake().answered_at_once(*failure);
-    return failure;
-  }
+  // The workers.
 
   std::optional<Outcome> start_worker() {
     try {
-      if (!timer_.joinable()) timer_ = start_thread(this, [this] { keep_deadlines(); });
-      workers_.reserve(workers_.size() + 1);
-      workers_.push_back(start_thread(this, [this] { work(); }));
+      threads_.reserve(threads_.size() + timers + 1);
+      while (threads_.size() < timers) {
+        threads_.push_back(start_thread([this] { keep_deadlines(); }, this));
+      }
+      threads_.push_back(start_thread([this] { work(); }, this));
       ++idle_;
       return std::nullopt;
     } catch (...) {
@@ -238,61 +177,97 @@ class Dispatcher {
     }
   }
 
-  /// Finds a worker for a lane that needs one. True if a sleeping one has to be notified.
+  /// Finds a worker for the lanes that need one. True if a sleeping one has to be notified.
   bool recruit() {
+    if (schedule_.empty()) return false;
     if (idle_ > 0) return true;
     // If no thread can be started, the workers that exist will come round to the lane.
-    if (!queue_.intake().closed() && workers_.size() < options_.workers) start_worker();
+    if (!intake_.closed() && threads_.size() - timers < options_.workers) start_worker();
     return false;
-  }
-
-  /// Sleeps until some lanes are due, and begins an attempt at each. Empty once all work is done.
-  std::span<Calls> next_batches(std::vector<Calls>& batches, Lock& lock) {
-    while (!finished()) {
-      const Deadline now = Clock::now();
-      std::size_t count = 0;
-      const bool had_memory = try_to_allocate([&] {
-        for (; count < options_.max_keys; ++count) {
-          const Key* key = queue_.next_key(now);
-          if (key == nullptr) break;
-          if (count > 0 && goes_alone_ &&
-              (goes_alone_(*key, now) || (count == 1 && goes_alone_(batches[0].key(), now))))
-            break;
-          if (count == batches.size()) batches.emplace_back(*this);
-          queue_.begin(batches[count].attempt_, now);
-        }
-      });
-      if (count > 0) return {batches.data(), count};
-      if (const auto turn = queue_.next_turn()) {
-        work_arrived_.wait_until(lock, had_memory ? *turn : now + std::chrono::milliseconds(5));
-      } else {
-        work_arrived_.wait(lock);
-      }
-    }
-    work_arrived_.notify_all();
-    return {};
   }
 
   void work() {
     std::unique_ptr<Worker> worker;
-    std::vector<Calls> storage;
+    std::vector<Calls*> batches;
     Lock lock(mutex_);
-    for (std::span<Calls> batches; !(batches = next_batches(storage, lock)).empty(); ++idle_) {
+    while (!finished()) {
+      if (Clock::now() < next_turn()) {
+        schedule_.empty() ? work_arrived_.wait(lock)
+                          : void(work_arrived_.wait_until(lock, next_turn()));
+        continue;
+      }
       --idle_;
-      if (queue_.next_turn() && recruit()) work_arrived_.notify_one();
-      lock.unlock();
-      serve(worker, batches);
+      try {
+        begin(batches);
+        if (recruit()) work_arrived_.notify_one();
+        lock.unlock();
+        if (!worker) worker = make_worker_();
+        batches.size() == 1 ? worker->serve(*batches.front()) : worker->serve_many(batches);
+      } catch (...) {
+        if (lock) lock.unlock();
+        worker.reset();
+        abort(batches, current_failure("a worker failed"));
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));  // memory may be short
+      }
+      std::erase(batches, nullptr);  // those that ended early
       lock.lock();
       conclude(batches, lock);
+      batches.clear();
+      ++idle_;
+    }
+    wake_all();
+  }
+
+  /// Starts an attempt at each lane whose turn has come, up to `max_keys`.
+  void begin(std::vector<Calls*>& batches) {
+    batches.reserve(options_.max_keys);
+    for (const Deadline now = Clock::now(); next_turn() <= now;) {
+      Calls& lane = *schedule_.begin()->second;
+      const bool alone = lane.attempt_.alone;
+      if (alone && !batches.empty()) return;
+      lane.held_ = schedule_.extract(lane.turn_);
+      lane.attempt_ = {.slot = &batches.emplace_back(&lane)};
+      lane.take_waiting_calls();
+      if (alone || batches.size() == options_.max_keys) return;
+    }
+  }
+
+  /// Answers `failure`, which is in doubt for any call that may have been written. Needs no lock.
+  void abort(std::span<Calls* const> batches, const Outcome& failure) {
+    log(*log_, LogLevel::warning, failure.detail());
+    for (Calls* batch : batches) {
+      for (std::size_t i = 0; batch != nullptr && i < batch->size(); ++i) {
+        const bool doubt = batch->sealed() || batch->doubted(i);
+        batch->answer(
+            i, restate(doubt ? Effect::in_doubt : Effect::not_applied, failure.reason(), &failure));
+      }
+    }
+  }
+
+  /// Takes the lock.
+  void end_early(Calls& batch) {
+    Calls* const only = std::exchange(*batch.attempt_.slot, nullptr);
+    Lock lock(mutex_);
+    conclude({&only, 1}, lock);
+    if (recruit()) work_arrived_.notify_one();
+  }
+
+  void count_try(const Calls& batch, bool lost_race) {
+    intake_.attempted(batch.size(), lost_race);
+    loss_rate_ += (static_cast<double>(lost_race) - loss_rate_) / 8;
+    // At exit, a whole fleet may be racing to finish its chores. Every race that we lose is one
+    // that somebody has won, so the grace is counted from the last race.
+    if (lost_race && std::ranges::any_of(batch.calls_, Calls::is_chore)) {
+      cutoff_ = std::max(cutoff_, Clock::now() + shutdown_grace);
     }
   }
 
   /// Ends the attempts, and delivers their answers.
-  void conclude(std::span<Calls> batches, Lock& lock) {
-    const std::size_t lanes = queue_.lanes();
+  void conclude(std::span<Calls* const> batches, Lock& lock) {
+    const std::size_t lanes = lanes_.size();
     const Deadline served = Clock::now();
-    each_attempt(batches, [&](auto& attempt) { queue_.settle(attempt, served); });
-    if (queue_.lanes() > lanes && recruit()) work_arrived_.notify_one();
+    for (Calls* batch : batches) settle(*batch, served);
+    if (lanes_.size() > lanes && recruit()) work_arrived_.notify_one();
     const bool wide = batches.size() >= 4;
     wide_deliveries_ += wide;
     // The lanes stay with this worker meanwhile, so callers that come straight back form one
@@ -300,74 +275,161 @@ class Dispatcher {
     lock.unlock();
     if (deliver_answers(batches) > 4) yield_if_cheap();
     lock.lock();
-
     wide_deliveries_ -= wide;
+
     const Deadline delivered = Clock::now();
-    each_attempt(batches, [&](auto& attempt) { queue_.release(attempt, delivered); });
+    for (Calls* lane : batches) {
+      std::erase_if(lane->calls_, Calls::is_finished);
+      const Clock::duration pause = lane->attempt_.pause.value_or(Clock::duration());
+      lane->held_.key() = lane->attempt_.resumes ? Deadline() : delivered + pause;
+      lane->turn_ = schedule_.insert(std::move(lane->held_));
+      remove_if_empty(*lane);
+    }
   }
 
-  /// The timer thread. It does no I/O, so it keeps deadlines while workers are stuck in a driver.
+  /// Acts on the worker's notes. From here on, the timer leaves the answered calls alone.
+  void settle(Calls& batch, Deadline now) {
+    const bool backs_off = batch.attempt_.failure && !batch.attempt_.pause;
+    batch.end_try();
+    if (backs_off) batch.postpone(pause(options_.backoff, loss_rate_));
+    for (Call& call : batch.calls_) {
+      if (call.finished) {
+        call.answer.reset();  // the timer came first
+      } else if (call.answer) {
+        finish(call, *call.answer, now);
+      } else if (const auto key = std::move(call.moves_to)) {
+        call.finished = enqueue(*key, call, now);
+      }
+    }
+  }
+
+  /// Blocked callers come first, and users' callbacks last. Returns how many answers there were.
+  /// Runs with no lock.
+  [[nodiscard]] std::size_t deliver_answers(std::span<Calls* const> batches) const {
+    const Log& sink = *log_;  // read once: it shares a cache line with the crowded mutex
+    std::size_t delivered = 0;
+    const auto deliver_to = [&](bool users) {
+      for (Calls* batch : batches) {
+        for (Call& call : batch->calls_) {
+          if ((call.recipient == Recipient::user) != users || !call.answer) continue;
+          // Both are taken out of the lane, so that their destructors run with no lock held.
+          [[maybe_unused]] const Request request = std::move(call.request);
+          deliver(std::exchange(call.done, nullptr), std::move(*call.answer), sink, call.recipient);
+          call.answer.reset();
+          ++delivered;
+        }
+      }
+    };
+    for (const auto& held : holding_callbacks([&] { deliver_to(false); })) held();
+    deliver_to(true);
+    return delivered;
+  }
+
+  /// REQUIRES: no worker has the lane.
+  void remove_if_empty(Calls& lane) {
+    if (!lane.calls_.empty() || !lane.waiting_.empty()) return;
+    schedule_.erase(lane.turn_);
+    lanes_.erase(lanes_.find(lane.key()));
+  }
+
+  // The timers. They do no I/O, so they keep deadlines while workers are stuck in a driver. There
+  // are two, so that one goes on while the other runs users' callbacks.
+
+  static constexpr std::size_t timers = 2;
+
+  struct Late {
+    Callback done;
+    Outcome outcome;
+    Recipient recipient = Recipient::library;
+  };
+
+  void watch(Deadline deadline) {
+    if (deadline >= next_expiry_) return;
+    next_expiry_ = deadline;
+    timer_wakeup_.notify_all();
+  }
+
   void keep_deadlines() {
+    std::vector<Late> late;
+    try_to_allocate([&] { late.reserve(64); });  // lets it go on when there is no memory
     Lock lock(mutex_);
     while (!finished()) {
       if (Clock::now() < next_expiry_) {
         timer_wakeup_.wait_until(lock, Deadline(next_expiry_));
         continue;
       }
-      const Deadline next = queue_.expire(Clock::now(), cutoff_, late_);
       // A sweep visits every call, so a stream of expiries is taken a few milliseconds at a time.
+      const Deadline next = expire(Clock::now(), late);
       next_expiry_ = std::max(next, Clock::now() + std::chrono::milliseconds(2));
       lock.unlock();
       Callbacks held = holding_callbacks([&] {
-        for (auto& late : late_)
-          answer(late.done, Result(std::move(late.outcome)), late.recipient, *log_);
-        late_.clear();
+        for (auto& [done, outcome, recipient] : late) {
+          deliver(done, Result(std::move(outcome)), *log_, recipient);
+        }
+        late.clear();
       });
       lock.lock();
       late_callbacks_.splice(late_callbacks_.end(), held);
-      if (!late_callbacks_.empty() && !std::exchange(courier_is_out_, true)) send_courier(lock);
+      if (std::exchange(runs_callbacks_, true)) continue;  // the other timer is at it
+      for (; !late_callbacks_.empty(); lock.lock()) {
+        held.swap(late_callbacks_);
+        lock.unlock();
+        run_all(held);
+      }
+      runs_callbacks_ = false;
     }
-    work_arrived_.notify_all();
+    wake_all();
   }
 
-  void send_courier(Lock& lock) {
-    lock.unlock();
-    try {
-      if (courier_.joinable()) courier_.join();
-      courier_ = start_thread(this, [this] { run_late_callbacks(); });
-    } catch (...) {
-      run_late_callbacks();  // There is no thread to be had, and every call must be answered.
+  /// Moves to `late` the calls whose deadline has passed, and from `cutoff_` on, all of them.
+  /// Returns when to look again. If `late` cannot grow, the rest are left for then.
+  Deadline expire(Deadline now, std::vector<Late>& late) {
+    Deadline next = now < cutoff_ ? cutoff_ : Deadline::max();
+    const auto check = [&](Call& call, const Calls& lane) {
+      const Deadline due = std::min(call.deadline, cutoff_);
+      if (call.finished) return;
+      if (now < due || !try_to_allocate([&] { late.emplace_back(); })) {
+        next = std::min(next, due);
+        return;
+      }
+      late.back() = {std::exchange(call.done, {}), lane.late_outcome(call, now), call.recipient};
+      finish(call, late.back().outcome, now);
+    };
+    for (auto entry = lanes_.begin(); entry != lanes_.end();) {
+      Calls& lane = (entry++)->second;
+      for (Call& call : lane.calls_) check(call, lane);
+      for (Call& call : lane.waiting_) check(call, lane);
+      std::erase_if(lane.waiting_, Calls::is_finished);
+      if (lane.held_) continue;  // a worker refers to its calls by position
+      std::erase_if(lane.calls_, Calls::is_finished);
+      remove_if_empty(lane);
     }
-    lock.lock();
+    return next;
   }
-
-  [[nodiscard]] bool finished() { return queue_.intake().closed() && queue_.lanes() == 0; }
 
   const DispatcherOptions options_;
   const MakeWorker make_worker_;
-  const GoesAlone goes_alone_;
   // Shared, because a refusal inside a callback is delivered later, perhaps after destruction.
   const std::shared_ptr<const Log> log_ = std::make_shared<Log>(options_.log);
 
   mutable std::mutex mutex_;
-  Queue queue_{options_};
+  Intake intake_{options_.max_pending};
+  std::map<Key, Calls, std::less<>> lanes_;
+  typename Calls::Schedule schedule_;  // the lanes that have no attempt, by when they want one
+  double loss_rate_ = 0;               // a moving average over recent attempts
 
-  std::vector<std::thread> workers_;
+  std::vector<std::thread> threads_;  // the timers, and then the workers
   std::size_t idle_ = 0;
   // While a worker delivers the answers for many keys, new keys wait for it, because waking others
   // would split its next round trip into many. They do not wait while it is on the network.
   std::size_t wide_deliveries_ = 0;
   std::condition_variable work_arrived_;
 
-  std::thread timer_;
-  std::vector<typename Queue::Late> late_;  // the timer's own
   Deadline next_expiry_ = Deadline::max();  // no call expires before this
   Deadline cutoff_ = Deadline::max();       // after `close`, when every call expires
   std::condition_variable timer_wakeup_;
-
-  std::thread courier_;  // the timer starts it, and it ends when it has nothing left
   Callbacks late_callbacks_;
-  bool courier_is_out_ = false;
+  bool runs_callbacks_ = false;
 };
 
 }  // namespace stockcas::detail

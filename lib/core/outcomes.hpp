@@ -35,6 +35,9 @@ inline Outcome restate(Effect effect, Reason reason, const Outcome* cause) {
   return {effect, reason, std::move(detail)};
 }
 
+/// The exception being handled, as the answer `unavailable`. Its detail starts with `context`.
+Outcome current_failure(std::string_view context) noexcept;
+
 /// For functions that report failure by exception: throws the Error that fits `failure`.
 [[noreturn]] void throw_error(const Outcome& failure);
 

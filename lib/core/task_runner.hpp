@@ -38,7 +38,8 @@ class TaskRunner {
   }
 
   void refuse(const Outcome& outcome, std::function<void(Result)> done) {
-    tasks_.refuse(outcome, std::move(done));
+    tasks_.count(outcome);
+    tasks_.answer_inline(Result(outcome), std::move(done));
   }
 
   [[nodiscard]] Stats stats() const { return tasks_.stats(); }

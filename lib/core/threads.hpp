@@ -4,40 +4,80 @@
 
 #include <atomic>
 #include <cstdint>
-#include <exception>
 #include <functional>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <stdexcept>
-#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include <stockcas/options.hpp>
 
-#include "core/log.hpp"
 #include "core/outcomes.hpp"
-#include "core/wakeup.hpp"
 
 namespace stockcas::detail {
 
 /// Starts a thread with all signals blocked: two signals during one wait hang libmemcached for
 /// good, and hiredis raises SIGPIPE.
-std::thread start_thread(const void* owner, std::function<void()> body);
-inline std::thread start_thread(std::function<void()> body) {
-  return start_thread(nullptr, std::move(body));
-}
-/// Throws std::logic_error on one of `owner`'s threads, which would have to wait for its own end.
+std::thread start_thread(std::function<void()> body, const void* owner = nullptr);
+/// Ends the process, with a std::logic_error, on one of `owner`'s threads: that would have to wait
+/// for its own end.
 void require_may_destroy(const void* owner);
+/// Throws std::logic_error inside a callback, where waiting could deadlock.
+void require_may_block();
 
-/// The exception being handled, as the answer `unavailable`. Its detail starts with `context`.
-Outcome current_failure(std::string_view context) noexcept;
+void log(const Log& sink, LogLevel level, std::string_view message) noexcept;
 
-/// Calls `done`. If it throws, its neighbours in the batch still get their answers.
+/// Who gets a call's answer.
+enum class Recipient : std::uint8_t {
+  /// Our own code, which never blocks.
+  library,
+  /// A user's callback. It may want a mutex whose owner is blocked in another call, so it must not
+  /// stand before any other answer.
+  user,
+  /// Our own code, for work that no caller waits for. Such a call is tried until its deadline,
+  /// whatever fails. `max_pending` does not limit it, nor do the statistics count it.
+  chore,
+};
+
+using Callbacks = std::list<std::function<void()>>;
+/// While it is set, `deliver` on this thread only adds users' callbacks to this list.
+inline thread_local Callbacks* held_callbacks = nullptr;
+/// While it is set, this thread is inside `run_inline`.
+inline thread_local Callbacks* deferred_callbacks = nullptr;
+
+/// Runs them in order, with any that are added meanwhile.
+void run_all(Callbacks& callbacks);
+/// Wakes the callers whose signals were raised while callbacks were held, 32 to a system call. One
+/// by one, each would take the processor from the thread that is still answering the rest.
+void wake_answered_callers();
+
+/// Runs `answer_calls`, wakes the callers that it has answered, and returns the users' callbacks
+/// that are still to be run.
+template <class AnswerCalls>
+Callbacks holding_callbacks(AnswerCalls answer_calls) {
+  Callbacks held;
+  held_callbacks = &held;
+  answer_calls();
+  held_callbacks = nullptr;
+  wake_answered_callers();
+  return held;
+}
+
+/// Gives `result` to a callback. If that throws, its neighbours in the batch still get their
+/// answers.
 template <class Callback, class Result>
-void call_guarded(const Callback& done, Result&& result, const Log& sink) noexcept {
+void deliver(const Callback& done, Result&& result, const Log& sink,
+             Recipient recipient = Recipient::user) noexcept {
+  const auto hold = [&] {
+    const auto kept = std::make_shared<std::optional<std::decay_t<Result>>>();
+    held_callbacks->push_back([done, kept, sink] { deliver(done, std::move(**kept), sink); });
+    kept->emplace(std::forward<Result>(result));
+  };
+  if (recipient == Recipient::user && held_callbacks != nullptr && try_to_allocate(hold)) return;
   try {
     done(std::forward<Result>(result));
   } catch (...) {
@@ -45,73 +85,58 @@ void call_guarded(const Callback& done, Result&& result, const Log& sink) noexce
   }
 }
 
-/// Who gets a call's answer: our own code, which never blocks, or a user's callback. That may want
-/// a mutex whose owner is blocked in another call, so it must not stand before any other answer.
-enum class Recipient : std::uint8_t { library, user };
-
-using Callbacks = std::list<std::function<void()>>;
-/// While it is set, `deliver` on this thread only adds to this list.
-inline thread_local Callbacks* held_callbacks = nullptr;
-
-/// Runs `answer_calls`, wakes the callers that it has answered, and returns the users' callbacks
-/// that are still to be run.
-template <class AnswerCalls>
-Callbacks holding_callbacks(AnswerCalls answer_calls) {
-  const WakeTogether blocked_callers;
-  Callbacks held;
-  held_callbacks = &held;
-  answer_calls();
-  held_callbacks = nullptr;
-  return held;
-}
-
-/// Gives `result` to a user's callback.
-template <class Callback, class Result>
-void deliver(const Callback& done, Result result, const Log& sink) noexcept {
-  const auto hold = [&] {
-    const auto kept = std::make_shared<std::optional<Result>>();
-    held_callbacks->push_back([done, kept, sink] { call_guarded(done, std::move(**kept), sink); });
-    kept->emplace(std::move(result));
-  };
-  if (held_callbacks == nullptr || !try_to_allocate(hold)) {
-    call_guarded(done, std::move(result), sink);
-  }
-}
-
-/// Lives while `run_inline` runs a callback, and at its end runs those started meanwhile.
-struct InlineCallbacks {
-  InlineCallbacks();
-  ~InlineCallbacks();
-  InlineCallbacks(const InlineCallbacks&) = delete;
-  InlineCallbacks& operator=(const InlineCallbacks&) = delete;
-
-  /// This thread's, or null.
-  static InlineCallbacks* current();
-  void run_deferred();
-
-  Callbacks deferred;
-};
-
 /// Runs a callback on the caller's own thread. One started from inside another runs after it, so
 /// a callback that answers a refusal by calling again loops instead of overflowing the stack.
 /// REQUIRES: `callback` does not throw.
 template <class Callback>
 void run_inline(Callback callback) {
-  InlineCallbacks* outer = InlineCallbacks::current();
-  if (outer == nullptr) {
-    const InlineCallbacks scope;
+  if (deferred_callbacks == nullptr) {
+    Callbacks deferred;
+    deferred_callbacks = &deferred;
     callback();
-  } else if (!try_to_allocate([&] { outer->deferred.emplace_back(std::move(callback)); })) {
+    run_all(deferred);
+    deferred_callbacks = nullptr;
+  } else if (!try_to_allocate([&] { deferred_callbacks->emplace_back(std::move(callback)); })) {
     callback();
   }
 }
 
 /// Runs what this thread has deferred, then `body`, during which nothing is put off until the
 /// callback that we may be inside has returned.
-void outside_callbacks(const std::function<void()>& body);
+template <class Body>
+void outside_callbacks(Body body) {
+  if (deferred_callbacks != nullptr) run_all(*deferred_callbacks);
+  Callbacks* const outer = std::exchange(deferred_callbacks, nullptr);
+  body();
+  deferred_callbacks = outer;
+}
 
-/// Throws std::logic_error inside a callback, where waiting could deadlock.
-void require_may_block();
+// When a crowd of threads shares one cache write, the system calls that put each to sleep and wake
+// it cost more than the write does. The next three avoid some of them, and affect no answer.
+// Without them `stockbench` is slower on the loads `async`, `1x64` and `many-skus`, in that order.
+
+/// For a crowded mutex that is held for moments. Sleeping on it would cost the holder a system
+/// call too, so this first yields a few times.
+std::unique_lock<std::mutex> lock_briefly(std::mutex& mutex);
+
+/// Gives other threads a turn, for half of what sleeping and being woken costs. Beside busy threads
+/// a yield costs a whole time slice instead, so it is skipped for a while whenever it turns slow.
+void yield_if_cheap();
+
+/// Lets one thread sleep until another wakes it, once.
+class Signal {
+ public:
+  Signal();
+  void wait();
+  /// The waiter may destroy the signal before this returns.
+  void raise();
+
+ private:
+  enum State { idle, sleeping, raised };
+
+  const std::uint32_t ticket_;
+  std::atomic<State> state_{idle};
+};
 
 /// Turns an asynchronous call into a blocking one. `start` is given the callback.
 template <class Result, class Start>

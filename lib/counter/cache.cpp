@@ -1,45 +1,49 @@
 #include "counter/cache.hpp"
 
-#include "core/clock.hpp"
-#include "core/outcomes.hpp"
-#include "core/require.hpp"
-#include "core/task_runner.hpp"
-#include "core/text.hpp"
 #include "counter/bulk.hpp"
-#include "counter/cas_worker.hpp"
+#include "counter/cas_loop.hpp"
 
 namespace stockcas::detail {
+namespace {
 
 constexpr std::size_t max_skus_per_trip = 256;
+
+class CellWorker final : public CellDispatcher::Worker {
+ public:
+  explicit CellWorker(Server& server) : link_(server) {}
+  /// An exception may have cut a write short, and that write must not be taken for a later one.
+  ~CellWorker() override { link_.server.retire_writer(); }
+
+  void serve(CellCalls& calls) override { CasLoop(calls, link_).run(); }
+  void serve_many(std::span<CellCalls* const> all) override { CasLoop::share_trip(all, link_); }
+
+ private:
+  Link link_;
+};
+
+}  // namespace
 
 struct Cache::Node {
   Node(Address address, const CounterOptions& options)
       : server(std::move(address), options),
-        known(options.key_prefix),
-        cells(
-            {.workers = options.connections,
-             .max_pending = options.max_pending,
-             .backoff = options.backoff,
-             .log = options.log,
-             .max_keys = server.is_redis() ? 1 : max_skus_per_trip},
-            [this] { return std::make_unique<CasWorker>(server, known); },
-            [this](const std::string& sku, Deadline now) { return known.goes_alone(sku, now); }),
-        bulk({.max_pending = options.max_pending, .log = options.log},
-             [this] { return Link(server); }) {}
+        cells({.workers = options.connections,
+               .max_pending = options.max_pending,
+               .backoff = options.backoff,
+               .log = options.log,
+               .max_keys = server.is_redis() ? 1 : max_skus_per_trip},
+              [this] { return std::make_unique<CellWorker>(server); }),
+        bulk({.max_pending = options.max_pending, .max_batch = 1, .log = options.log},
+             [this] { return std::make_unique<BulkWorker>(server); }) {}
 
   void start(BulkRequest request, Deadline deadline, std::function<void(BulkResult)> done) {
-    if (const auto failure = server.fail_fast()) return bulk.refuse(*failure, std::move(done));
-    bulk.submit(
-        [request = std::move(request)](Link& link, const auto& may_write) {
-          return run_bulk(request, link, may_write);
-        },
-        deadline, std::move(done));
+    if (request.keys.empty()) return done(BulkResult(applied()));
+    if (const auto failure = server.fail_fast()) return done(BulkResult(*failure));
+    bulk.submit(0, std::move(request), deadline, std::move(done));
   }
 
   Server server;
-  KnownCells known;
   CellDispatcher cells;
-  TaskRunner<Link, BulkResult> bulk;
+  BulkDispatcher bulk;
 };
 
 Cache::Cache(CounterOptions options) : options_(std::move(options)) {
@@ -69,7 +73,7 @@ Cache::~Cache() { stop(); }
 
 void Cache::close() {
   for (const auto& node : nodes_) {
-    node->server.close();
+    node->server.closing = true;
     node->cells.close();
   }
 }
@@ -82,51 +86,39 @@ void Cache::stop() {
 void Cache::submit(std::string_view sku, const CellRequest& request, CallTimes times,
                    std::function<void(TakeResult)>&& done, Recipient recipient) {
   Node& node = *nodes_[route(name_hashes_, sku)];
-  if (const auto failure = node.server.fail_fast()) {
-    return node.cells.refuse(*failure, std::move(done), recipient);
-  }
+  const auto failure = recipient == Recipient::chore ? std::nullopt : node.server.fail_fast();
+  if (failure) return answer_now(TakeResult(*failure), std::move(done), recipient);
   node.cells.submit(sku, request, times, std::move(done), recipient);
 }
 
-void Cache::refuse(std::string_view sku, const Outcome& outcome,
-                   std::function<void(TakeResult)> done, Recipient recipient) {
-  nodes_[route(name_hashes_, sku)]->cells.refuse(outcome, std::move(done), recipient);
-}
-
-void Cache::submit_chore(const std::string& sku, const CellRequest& request, Deadline deadline,
-                         std::function<void(TakeResult)> done) {
-  Node& node = *nodes_[route(name_hashes_, sku)];
-  if (const auto failure = node.server.fail_fast()) return done(TakeResult(*failure));
-  node.cells.submit_chore(sku, request, deadline, std::move(done));
+void Cache::answer_now(TakeResult&& result, std::function<void(TakeResult)>&& done,
+                       Recipient recipient) {
+  nodes_.front()->cells.count(result);
+  nodes_.front()->cells.answer_inline(std::move(result), std::move(done), recipient);
 }
 
 std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view> skus,
                                     std::span<const Quantity> quantities, Deadline deadline) {
   const Deadline began = Clock::now();
   std::vector<BulkRequest> requests(nodes_.size(), {.op = op});
-  std::vector<std::vector<std::size_t>> positions(nodes_.size());
+  std::vector<std::pair<std::size_t, std::size_t>> places;  // each SKU's node, and its index there
   for (std::size_t i = 0; i < skus.size(); ++i) {
     const std::size_t node = route(name_hashes_, skus[i]);
-    positions[node].push_back(i);
+    places.emplace_back(node, requests[node].keys.size());
     requests[node].keys.push_back(key_for(options_.key_prefix, skus[i]));
     if (op == BulkOp::load) requests[node].quantities.push_back(quantities[i]);
   }
-
-  std::vector<StockResult> results(skus.size());
-  auto answers = wait_for_all<BulkResult>(nodes_.size(), [&](std::size_t node, auto done) {
-    if (positions[node].empty()) return done(BulkResult(applied()));
+  const auto answers = wait_for_all<BulkResult>(nodes_.size(), [&](std::size_t node, auto done) {
     nodes_[node]->start(std::move(requests[node]), deadline, done);
   });
-  for (std::size_t node = 0; node < nodes_.size(); ++node) {
-    BulkResult& result = answers[node];
-    for (std::size_t i = 0; i < positions[node].size(); ++i) {
-      results[positions[node][i]] =
-          result.each.empty() ? StockResult(result) : std::move(result.each[i]);
-    }
-  }
+
+  std::vector<StockResult> results;
   const Clock::duration latency = Clock::now() - began;
-  const std::lock_guard lock(mutex_);
-  for (const StockResult& result : results) count(bulk_stats_, result, latency);
+  for (const auto& [node, i] : places) {
+    const BulkResult& answer = answers[node];
+    results.push_back(answer.each.empty() ? StockResult(answer) : answer.each[i]);
+    nodes_[node]->cells.count(results.back(), latency);
+  }
   return results;
 }
 
@@ -146,9 +138,7 @@ Outcome Cache::ping(Deadline deadline) {
 }
 
 Stats Cache::stats() const {
-  std::unique_lock lock(mutex_);
-  Stats total = bulk_stats_;
-  lock.unlock();
+  Stats total;
   for (const auto& node : nodes_) add(total, node->cells.stats());
   return total;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -28,14 +27,10 @@ class Cache {
   /// Requests for one SKU are decided in the order they are submitted.
   void submit(std::string_view sku, const CellRequest& request, CallTimes times,
               std::function<void(TakeResult)>&& done, Recipient recipient = Recipient::library);
-  /// The same for a request that `max_pending` does not limit, nor `stats` count.
-  void submit_chore(const std::string& sku, const CellRequest& request, Deadline deadline,
-                    std::function<void(TakeResult)> done);
   /// Counts and answers a call that needs no server.
-  void refuse(std::string_view sku, const Outcome& outcome, std::function<void(TakeResult)> done,
-              Recipient recipient);
+  void answer_now(TakeResult&& result, std::function<void(TakeResult)>&& done, Recipient recipient);
 
-  /// Blocks. One result for each SKU; `quantities` is for a load.
+  /// Blocks. One result for each SKU, which counts as one call; `quantities` is for a load.
   std::vector<StockResult> run(BulkOp op, std::span<const std::string_view> skus,
                                std::span<const Quantity> quantities, Deadline deadline);
   Outcome ping(Deadline deadline);
@@ -53,9 +48,6 @@ class Cache {
   const CounterOptions options_;
   std::vector<std::uint64_t> name_hashes_;
   std::vector<std::unique_ptr<Node>> nodes_;
-
-  mutable std::mutex mutex_;
-  Stats bulk_stats_;  // each SKU of a `run` counts as one call
 };
 
 }  // namespace stockcas::detail

@@ -3,132 +3,131 @@
 // It runs for one SKU at a time, on behalf of all the calls that this process has waiting for it.
 // So threads never race each other, and the jitter only has to keep processes apart.
 
-#include "core/backoff.hpp"
-#include "counter/cas_worker.hpp"
+#include "counter/cas_loop.hpp"
 
 namespace stockcas::detail {
 
-void CasWorker::serve(CellCalls& calls) {
-  Job job(calls, cells_);
+void CasLoop::run() {
   // A read from a moment ago can stand in for the first one, since the write checks it.
-  job.has_read = may_post(job) || may_draw_unread(job);
-  cas_loop(job);
-  discard_rolls(job);
+  has_read_ = may_post() || may_draw_unread();
+  cas_loop();
+  discard_rolls();
 }
 
-void CasWorker::cas_loop(Job& job) {
-  CellCalls& calls = job.calls;
-  const Found& found = job.known.found;
+void CasLoop::cas_loop() {
   do {
     // 1. gets: read the cell, and its cas token.
-    if (!gets(job)) return;
+    if (!gets()) return calls_.fail(link_.failure);
 
     // A cell that is raced for has a roll of tickets. Takes are drawn from that, and cannot lose.
-    const Next next = use_roll(job);
+    const Next next = use_roll();
     if (next == Next::stop) return;
     if (next == Next::read_again) continue;
 
     // 2. Decide every waiting call against the cell, in the order of arrival.
-    if (!job.change.decide(found)) {
-      if (job.fresh) return job.change.answer();  // nothing to write
-      continue;                                   // "sold out" must not rest on an old read
+    if (!change_.decide()) {
+      if (fresh_) return change_.answer();  // nothing to write
+      continue;                             // "sold out" must not rest on an old read
     }
 
     // 3. cas: write the new cell, unless somebody else has written since our read. The calls are
     //    sealed first, so that one which runs out of time from here on is told "in doubt".
-    if (!job.change.seal(found, server_.writer(), job.offer)) return;
-    const Verdict verdict = cas(job);
-    if (verdict == Verdict::applied) return won(job);
-    if (verdict == Verdict::in_doubt) return in_doubt(job);
-    if (verdict == Verdict::refused) return;
-    if (!job.racing) {  // only an old read had gone stale, which calls for no pause
-      calls.unseal(false);
-      job.has_read = job.fresh;
+    if (!seal()) return;
+    const Verdict verdict = cas();
+    if (verdict == Verdict::applied) return won();
+    if (verdict == Verdict::in_doubt) return in_doubt();
+    if (verdict == Verdict::refused) return calls_.fail(link_.failure);
+    calls_.unseal();
+    if (!racing_) {  // only an old read had gone stale, which calls for no pause
+      has_read_ = fresh_;
       continue;
     }
 
     // 4. Somebody else won. Give up at the attempt limit, or else pause for a random time.
-    const Clock::duration jitter = lost(job);
-    if (give_up(calls, server_.options().backoff.max_attempts)) return calls.postpone(jitter);
-    if (!calls.rest(jitter)) return;
+    const Clock::duration jitter = lost();
+    if (!calls_.lose_race()) return calls_.postpone(jitter);
+    if (!calls_.rest(jitter)) return;
 
     // 5. The deadline. A timer answers each call that is late, and the loop ends with the last.
-  } while (!calls.abandoned());
+  } while (!calls_.abandoned());
 }
 
-/// False if the server cannot be read, in which case the calls have been told.
-bool CasWorker::gets(Job& job) {
-  if (std::exchange(job.has_read, false)) return true;
-  const auto failure = link_.run([&](CasStore& store) { read_with_rolls(store, job); });
-  if (!failure) return true;
-  job.calls.fail(*failure);
-  if (job.calls.doubted(0)) job.calls.postpone(server_.options().backoff.max);  // it is kept
-  return false;
+/// False if the server cannot be read.
+bool CasLoop::gets() {
+  return std::exchange(has_read_, false) ||
+         link_.run([&](CasStore& store) { read_with_rolls(store); });
 }
 
-/// `Verdict::refused` means that the calls have been told why.
-Verdict CasWorker::cas(Job& job) {
-  KnownCell& known = job.known;
-  job.racing = job.fresh || Clock::now() - known.read_at < KnownCell::race_gap;
-  job.fresh = false;
-  job.old_roll = known.found.roll().id;
-  // While a cell is quiet, its cas and the next gets share a round trip.
-  if (may_post(job) && !job.change.raises()) return post(job);
-
-  const std::string text = to_text(job.change.cell());
-  const std::optional<std::uint64_t> token = std::exchange(known.token, {});
-  const auto [result, refusal] = link_.write([&](CasStore& store) {
-    return token ? store.swap(known.key, text, *token) : store.add(known.key, text);
-  });
-  switch (result) {
-    case Write::stored: known.found = job.change.after(); return Verdict::applied;
-    case Write::conflict: return Verdict::not_applied;
-    case Write::unknown: return recover(job);
-    case Write::refused: break;
+/// Takes note of a read that was asked for in `epoch`.
+void CasLoop::learn(Found found, const Stored& stored, std::uint64_t epoch) {
+  known_.read_at = Clock::now();
+  if (found.asked_for_roll || (found.roll().id != 0 && found.roll() != found_.roll())) {
+    known_.raced_until = known_.read_at + KnownCell::race_life;
+    known_.counted_at = known_.read_at;
   }
-  job.calls.fail(refusal);
-  return Verdict::refused;
+  found_ = std::move(found);
+  known_.token = stored.token;
+  known_.epoch = epoch;
+  known_.miss_unconfirmed = stored.miss_unconfirmed;
+  known_.read_for_waiting_calls = false;
+  fresh_ = true;
 }
 
-void CasWorker::won(Job& job) {
-  job.known.losses = 0;
-  job.known.loss_rate -= job.known.loss_rate / 8;
-  const std::uint64_t roll = job.change.cell().roll.id;
-  if (roll == job.offer) job.offer = 0;  // the cell has it now
-  if (roll != job.old_roll && job.old_roll != 0) dead_rolls_.push_back(job.old_roll);
-  job.change.answer();
+/// False if the calls that changed the cell have run out of time.
+bool CasLoop::seal() {
+  racing_ = std::exchange(fresh_, false) || Clock::now() - known_.read_at < KnownCell::race_gap;
+  old_roll_ = found_.roll().id;
+  return change_.seal(server_.writer(), offer_);
+}
+
+Verdict CasLoop::cas() {
+  // While a cell is quiet, its cas and the next gets share a round trip.
+  if (may_post() && !change_.raises()) {
+    post_and_read(link_, {this}, {this});
+    return find_out();
+  }
+  switch (swap()) {
+    case Write::stored: return Verdict::applied;
+    case Write::conflict: return Verdict::not_applied;
+    case Write::unknown: return find_out();
+    default: return Verdict::refused;
+  }
+}
+
+/// Sends the new cell under the token of the last read, and waits for the reply.
+Write CasLoop::swap() {
+  const std::string text = to_text(change_.cell());
+  const Token token = std::exchange(known_.token, {});
+  const Write result =
+      link_.write([&](CasStore& store) { return store.swap(known_.key, text, token); });
+  if (result == Write::stored) found_ = change_.after();
+  return result;
+}
+
+void CasLoop::won() {
+  known_.losses = 0;
+  known_.loss_rate -= known_.loss_rate / 8;
+  const std::uint64_t roll = change_.cell().roll.id;
+  if (roll == offer_) offer_ = 0;  // the cell has it now
+  if (roll != old_roll_ && old_roll_ != 0) link_.dead_rolls.push_back(old_roll_);
+  change_.answer();
 }
 
 /// Returns the pause before the next try.
-Clock::duration CasWorker::lost(Job& job) {
-  CellCalls& calls = job.calls;
-  KnownCell& known = job.known;
-  const bool offered_roll = job.offer != 0 && job.change.cell().roll.id == job.offer;
-  calls.unseal(true);
-
+Clock::duration CasLoop::lost() {
   // One collision may be chance. A second one, or a queue, is a race that is worth a roll.
   const Deadline now = Clock::now();
-  if (now < known.alone_until || calls.size() > 1) known.raced_until = now + KnownCell::race_life;
-  known.alone_until = now + KnownCell::race_life;
-  ask_for_roll(job);
+  if (now < known_.alone_until || calls_.size() > 1)
+    known_.raced_until = now + KnownCell::race_life;
+  known_.alone_until = now + KnownCell::race_life;
 
   // The ceiling of the pause climbs with the share of this SKU's recent writes that lost.
-  const Clock::duration jitter = pause(server_.options().backoff, known.loss_rate);
-  known.loss_rate += (1 - known.loss_rate) / 8;
-  ++known.losses;
+  const Clock::duration jitter = pause(server_.options.backoff, known_.loss_rate);
+  known_.loss_rate += (1 - known_.loss_rate) / 8;
   // When a race begins, everybody offers a roll. The winner's is there now, so go and draw.
-  return offered_roll && known.losses <= 2 ? Clock::duration::zero() : jitter;
-}
-
-/// Answers `contended` to the calls that have lost too often. True if there were any.
-bool CasWorker::give_up(CellCalls& calls, int max_attempts) {
-  bool any = false;
-  for (std::size_t i = 0; i < calls.size(); ++i) {
-    if (calls.lost_races(i) < max_attempts || calls.doubted(i)) continue;
-    calls.answer(i, refused(Reason::contended));
-    any = true;
-  }
-  return any;
+  const bool offered_roll = offer_ != 0 && change_.after().roll().id == offer_;
+  ask_for_roll();
+  return ++known_.losses <= 2 && offered_roll ? Clock::duration::zero() : jitter;
 }
 
 }  // namespace stockcas::detail

@@ -135,7 +135,8 @@ Tickets tickets_at(const Roll& roll, std::uint64_t counter) {
   return {remainder ? Tickets::State::overdrawn : Tickets::State::spent};
 }
 
-Found examine(const std::optional<std::string>& stored) {
+Found examine(const std::optional<std::string>& stored, const Roll& roll,
+              const std::optional<std::string>& stored_roll) {
   if (!stored) return {std::nullopt, Reason::not_seeded};
   std::string_view text = without_marks(*stored);
   const std::string_view marks = std::string_view(*stored).substr(text.size());
@@ -144,27 +145,24 @@ Found examine(const std::optional<std::string>& stored) {
   if (cell ? marks.find(closing_mark) != marks.npos : text.empty() && !marks.empty()) {
     return {std::nullopt, Reason::not_seeded};
   }
-  if (cell) {
-    const Tickets unread{Tickets::State::unread, cell->roll.size};
-    return {std::move(cell), Reason::none, unread.left > 0 ? unread : Tickets(), !marks.empty()};
+  if (!cell) {
+    int found_format = 0;
+    const bool later = read(text, format_label, found_format) && found_format > format;
+    return {std::nullopt, later ? Reason::misconfigured : Reason::corrupt};
   }
-  int found_format = 0;
-  const bool later = read(text, format_label, found_format) && found_format > format;
-  return {std::nullopt, later ? Reason::misconfigured : Reason::corrupt};
-}
 
-Found examine(const std::optional<std::string>& stored, const Roll& roll,
-              const std::optional<std::string>& stored_roll) {
-  Found found = examine(stored);
-  if (roll.id == 0 || found.roll() != roll) return found;
-  std::string_view text = stored_roll ? *stored_roll : std::string_view();
-  std::uint64_t counter = 0;
-  if (!read(text, "", counter) || counter < Roll::start) return {std::nullopt, Reason::not_seeded};
-  found.tickets = tickets_at(roll, counter);
-  if (text.starts_with(closing_mark) && found.tickets.on_sale()) {
-    found.tickets.state = Tickets::State::closed;
+  Tickets tickets;
+  if (cell->roll.id != 0 && cell->roll != roll) {
+    tickets = {Tickets::State::unread, cell->roll.size};
+  } else if (cell->roll.id != 0) {
+    text = stored_roll ? *stored_roll : std::string_view();
+    std::uint64_t counter = 0;
+    if (!read(text, "", counter) || counter < Roll::start)
+      return {std::nullopt, Reason::not_seeded};
+    tickets = tickets_at(roll, counter);
+    if (text.starts_with(closing_mark) && tickets.on_sale()) tickets.state = Tickets::State::closed;
   }
-  return found;
+  return {std::move(cell), Reason::none, tickets, !marks.empty()};
 }
 
 Outcome outcome_for(Reason reason) {
@@ -193,10 +191,9 @@ CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_
       return increase(cell, request.quantity);
     case Op::renew:
       if (cell.generation != request.generation) return {Reason::stale_receipt};
-      if (request.quantity > std::numeric_limits<Quantity>::max() - cell.quantity) {
+      if (increase(cell, std::max(request.quantity, -cell.quantity)).reason != Reason::none) {
         return {Reason::overflow};
       }
-      cell.quantity = std::max<Quantity>(cell.quantity + request.quantity, 0);
       cell.generation = cell.generation / renewals * renewals + (cell.generation + 1) % renewals;
       return {.changed = true};
     case Op::restock: return increase(cell, request.quantity);

@@ -104,11 +104,10 @@ struct Found {
     return cell ? std::optional(cell->quantity + tickets.left) : std::nullopt;
   }
 };
-Found examine(const std::optional<std::string>& stored);
-/// The same, given what was `stored_roll` for `roll` just before. If the cell still names that
-/// roll, its tickets are counted; and if they have been evicted, the cell is missing too.
-Found examine(const std::optional<std::string>& stored, const Roll& roll,
-              const std::optional<std::string>& stored_roll);
+/// `stored_roll` is what was read for `roll` just before. If the cell still names that roll, its
+/// tickets are counted; and if they have been evicted, the cell is missing too.
+Found examine(const std::optional<std::string>& stored, const Roll& roll = {},
+              const std::optional<std::string>& stored_roll = {});
 
 /// The outcome for `reason`, with words for the problems that `examine` reports.
 Outcome outcome_for(Reason reason);
@@ -122,6 +121,9 @@ struct CellRequest {
   Quantity quantity = 0;
   std::uint64_t generation = 0;  // put_back and renew: the one that the cell must still have
 };
+
+/// Units that we cannot put back within this time are left for a repair to find.
+inline constexpr std::chrono::milliseconds put_back_patience = std::chrono::minutes(1);
 
 struct CellDecision {
   Reason reason = Reason::none;

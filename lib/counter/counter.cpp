@@ -1,14 +1,7 @@
 #include <stockcas/counter.hpp>
 
 #include <mutex>
-#include <optional>
 
-#include "core/clock.hpp"
-#include "core/intake.hpp"
-#include "core/require.hpp"
-#include "core/threads.hpp"
-#include "counter/cache.hpp"
-#include "counter/receipts.hpp"
 #include "counter/take_ahead.hpp"
 
 namespace stockcas {
@@ -34,14 +27,7 @@ const Receipt& TakeResult::receipt() const {
 }
 
 struct Counter::Impl {
-  explicit Impl(CounterOptions options) : cache(std::move(options)) {
-    if (cache.options().take_ahead > 0) ahead.emplace(cache);
-  }
-  ~Impl() {
-    if (ahead) ahead->stop();
-  }
-  Impl(const Impl&) = delete;
-  Impl& operator=(const Impl&) = delete;
+  explicit Impl(CounterOptions options) : cache(std::move(options)) {}
 
   [[nodiscard]] detail::Deadline deadline(const CallOptions& call) const {
     return detail::deadline_for(call, cache.options().timeout);
@@ -57,7 +43,10 @@ struct Counter::Impl {
     cache.submit(sku, request, times, std::move(done), recipient);
   }
 
-  TakeResult run(std::string_view sku, const CellRequest& request, const CallOptions& call) {
+  /// `least` is the smallest quantity that makes sense for the request.
+  TakeResult run(std::string_view sku, const CellRequest& request, Quantity least,
+                 const CallOptions& call) {
+    require_quantity(sku, request.quantity, least);
     return detail::wait_for<TakeResult>(
         [&](auto done) { submit(sku, request, call, done, Recipient::library); });
   }
@@ -68,7 +57,7 @@ struct Counter::Impl {
     const auto used = detail::Receipts::used(receipt);
     if (used->exchange(true)) {
       const Outcome again = detail::refused(Reason::stale_receipt, "it has been put back already");
-      return cache.refuse(receipt.sku(), again, std::move(done), recipient);
+      return cache.answer_now(TakeResult(again), std::move(done), recipient);
     }
     const auto finished = [used, done = std::move(done)](const TakeResult& result) {
       if (result.effect() == Effect::not_applied) *used = false;  // so it can be tried again
@@ -79,7 +68,9 @@ struct Counter::Impl {
 
   detail::ForkGuard fork;
   detail::Cache cache;
-  std::optional<detail::TakeAhead> ahead;
+  const std::unique_ptr<detail::TakeAhead> ahead = cache.options().take_ahead > 0
+                                                       ? std::make_unique<detail::TakeAhead>(cache)
+                                                       : nullptr;
 };
 
 detail::Cache& detail::cache_of(Counter& counter) { return usable(counter.impl_).cache; }
@@ -89,8 +80,7 @@ void Counter::Close::operator()(Impl* impl) const { detail::destroy(impl); }
 Counter::Counter(CounterOptions options) : impl_(new Impl(std::move(options))) {}
 
 TakeResult Counter::take(std::string_view sku, Quantity quantity, CallOptions call) {
-  require_quantity(sku, quantity);
-  return usable(impl_).run(sku, {Op::take, quantity}, call);
+  return usable(impl_).run(sku, {Op::take, quantity}, 1, call);
 }
 
 StockResult Counter::put_back(const Receipt& receipt, CallOptions call) {
@@ -113,28 +103,23 @@ void Counter::async_put_back(const Receipt& receipt, CallOptions call,
 }
 
 StockResult Counter::peek(std::string_view sku, CallOptions call) {
-  require_id("SKU", sku);
-  return usable(impl_).run(sku, {Op::peek}, call);
+  return usable(impl_).run(sku, {Op::peek}, 0, call);
 }
 
 StockResult Counter::load(std::string_view sku, Quantity quantity, CallOptions call) {
-  require_quantity(sku, quantity, 0);
-  return usable(impl_).run(sku, {Op::load, quantity}, call);
+  return usable(impl_).run(sku, {Op::load, quantity}, 0, call);
 }
 
 StockResult Counter::restock(std::string_view sku, Quantity quantity, CallOptions call) {
-  require_quantity(sku, quantity);
-  return usable(impl_).run(sku, {Op::restock, quantity}, call);
+  return usable(impl_).run(sku, {Op::restock, quantity}, 1, call);
 }
 
 StockResult Counter::raise_to(std::string_view sku, Quantity quantity, CallOptions call) {
-  require_quantity(sku, quantity, 0);
-  return usable(impl_).run(sku, {Op::raise_to, quantity}, call);
+  return usable(impl_).run(sku, {Op::raise_to, quantity}, 0, call);
 }
 
 StockResult Counter::lower_to(std::string_view sku, Quantity quantity, CallOptions call) {
-  require_quantity(sku, quantity, 0);
-  return usable(impl_).run(sku, {Op::lower_to, quantity}, call);
+  return usable(impl_).run(sku, {Op::lower_to, quantity}, 0, call);
 }
 
 Outcome Counter::erase(std::string_view sku, CallOptions call) {
@@ -169,11 +154,6 @@ Outcome Counter::ping(CallOptions call) {
   return impl.cache.ping(impl.deadline(call));
 }
 
-Stats Counter::stats() const {
-  const Impl& impl = detail::readable(impl_);
-  Stats total = impl.cache.stats();
-  if (impl.ahead) detail::add(total, impl.ahead->stats());
-  return total;
-}
+Stats Counter::stats() const { return detail::readable(impl_).cache.stats(); }
 
 }  // namespace stockcas

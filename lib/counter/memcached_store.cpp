@@ -15,24 +15,6 @@ static_assert(LIBMEMCACHED_VERSION_HEX >= 0x001001004,
 namespace stockcas::detail {
 namespace {
 
-/// On the stack, because libmemcached frees a result on the heap when the stream ends.
-class Item {
- public:
-  explicit Item(memcached_st* handle) { memcached_result_create(handle, &result_); }
-  ~Item() { memcached_result_free(&result_); }
-  Item(const Item&) = delete;
-  Item& operator=(const Item&) = delete;
-
-  memcached_result_st* get() { return &result_; }
-  std::string_view key() {
-    return {memcached_result_key_value(get()), memcached_result_key_length(get())};
-  }
-  std::string value() { return {memcached_result_value(get()), memcached_result_length(get())}; }
-
- private:
-  memcached_result_st result_{};
-};
-
 bool is_no_room(memcached_return_t code) {
   return code == MEMCACHED_E2BIG || code == MEMCACHED_SERVER_MEMORY_ALLOCATION_FAILURE;
 }
@@ -69,15 +51,11 @@ class MemcachedStore final : public CasStore {
       std::vector<Stored> found = fetch(keys);
       if (confirm_misses(keys, found)) return found;
     }
-    throw StoreError(Reason::unavailable, "the server holds a key that it will not return");
+    throw StoreError("the server holds a key that it will not return");
   }
 
-  Write swap(std::string_view key, std::string_view value, std::uint64_t token) override {
+  Write swap(std::string_view key, std::string_view value, Token token) override {
     return classify(cas(key, value, token));
-  }
-
-  Write add(std::string_view key, std::string_view value) override {
-    return classify(send_add(key, value));
   }
 
   Write increment(std::string_view key, std::uint64_t step, std::uint64_t& counter) override {
@@ -100,12 +78,8 @@ class MemcachedStore final : public CasStore {
     if (code != MEMCACHED_NOTFOUND) check(code);
   }
 
-  void post_swap(std::string_view key, std::string_view value, std::uint64_t token) override {
+  void post_swap(std::string_view key, std::string_view value, Token token) override {
     post([&] { return cas(key, value, token); });
-  }
-
-  void post_add(std::string_view key, std::string_view value) override {
-    post([&] { return send_add(key, value); });
   }
 
   void post_erase(std::string_view key) override {
@@ -121,7 +95,7 @@ class MemcachedStore final : public CasStore {
     const memcached_return_t code =
         memcached_set(handle(), key.data(), key.size(), login.data(), login.size(), long_ago, 0);
     if (code == MEMCACHED_CLIENT_ERROR) {
-      throw StoreError(Reason::misconfigured, "the login was refused");
+      throw StoreError("the login was refused", Reason::misconfigured);
     }
     if (!is_no_room(code)) check(code);
   }
@@ -173,58 +147,61 @@ class MemcachedStore final : public CasStore {
 
   [[noreturn]] void fail(memcached_return_t code) {
     if (code == MEMCACHED_CLIENT_ERROR && server_said("unauthenticated")) {
-      throw StoreError(Reason::misconfigured,
-                       "it wants a login: use memcached://user:password@host:port");
+      throw StoreError("it wants a login: use memcached://user:password@host:port",
+                       Reason::misconfigured);
     }
     // The driver has an errno for a connection that was closed, and none for one that was refused.
     if (code == MEMCACHED_CONNECTION_FAILURE && !has_answered_ &&
         memcached_last_error_errno(handle()) == ECONNRESET) {
-      throw StoreError(Reason::unavailable, hung_up_message);
+      throw StoreError(hung_up_message);
     }
     switch (code) {
-      case MEMCACHED_TIMEOUT: throw StoreError(Reason::unavailable, "no answer in time");
-      case MEMCACHED_HOST_LOOKUP_FAILURE: throw StoreError(Reason::unavailable, "unknown host");
+      case MEMCACHED_TIMEOUT: throw StoreError("no answer in time");
+      case MEMCACHED_HOST_LOOKUP_FAILURE: throw StoreError("unknown host");
       case MEMCACHED_UNKNOWN_READ_FAILURE:
-        throw StoreError(Reason::unavailable,
-                         "a reply that is not memcached's (Redis needs redis://)");
+        throw StoreError("a reply that is not memcached's (Redis needs redis://)");
       case MEMCACHED_ERRNO:
       case MEMCACHED_CONNECTION_FAILURE:
-      case MEMCACHED_SERVER_TEMPORARILY_DISABLED:
-        throw StoreError(Reason::unavailable, "connection refused or closed");
-      default: throw StoreError(Reason::unavailable, memcached_strerror(handle(), code));
+      case MEMCACHED_SERVER_TEMPORARILY_DISABLED: throw StoreError("connection refused or closed");
+      default: throw StoreError(memcached_strerror(handle(), code));
     }
   }
 
-  memcached_return_t cas(std::string_view key, std::string_view value, std::uint64_t token) {
-    return memcached_cas(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0, token);
-  }
-
-  memcached_return_t send_add(std::string_view key, std::string_view value) {
-    return memcached_add(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0);
+  memcached_return_t cas(std::string_view key, std::string_view value, Token token) {
+    if (!token)
+      return memcached_add(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0);
+    return memcached_cas(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0,
+                         *token);
   }
 
   std::vector<Stored> fetch(Keys keys) {
-    names_.clear();
-    lengths_.clear();
-    for (const std::string_view key : keys) {
-      names_.push_back(key.data());
-      lengths_.push_back(key.size());
+    std::vector<const char*> names;
+    std::vector<std::size_t> lengths;
+    for (const std::string& key : keys) {
+      names.push_back(key.data());
+      lengths.push_back(key.size());
     }
-    check(memcached_mget(handle(), names_.data(), lengths_.data(), keys.size()));
+    check(memcached_mget(handle(), names.data(), lengths.data(), keys.size()));
 
     std::vector<Stored> values(keys.size());
-    Item item(handle());
+    // On the stack, because libmemcached frees a result on the heap when the stream ends.
+    memcached_result_st item{};
+    const std::unique_ptr<memcached_result_st, decltype(&memcached_result_free)> owner(
+        memcached_result_create(handle(), &item), memcached_result_free);
     memcached_return_t code = MEMCACHED_SUCCESS;
     // Hits come back in the order asked, except through some proxies.
-    for (auto next = keys.begin(); memcached_fetch_result(handle(), item.get(), &code); ++next) {
-      next = std::find(next, keys.end(), item.key());
-      if (next == keys.end()) next = std::ranges::find(keys, item.key());
-      if (next == keys.end()) throw StoreError(Reason::unavailable, "a reply for another key");
-      const std::uint64_t token = memcached_result_cas(item.get());
+    for (auto next = keys.begin(); memcached_fetch_result(handle(), &item, &code); ++next) {
+      const std::string_view key(memcached_result_key_value(&item),
+                                 memcached_result_key_length(&item));
+      next = std::find(next, keys.end(), key);
+      if (next == keys.end()) next = std::find(keys.begin(), keys.end(), key);
+      if (next == keys.end()) throw StoreError("a reply for another key");
+      const std::uint64_t token = memcached_result_cas(&item);
       if (token == 0) {
-        throw StoreError(Reason::misconfigured, "cas is turned off; run memcached without -C");
+        throw StoreError("cas is turned off; run memcached without -C", Reason::misconfigured);
       }
-      values[static_cast<std::size_t>(next - keys.begin())] = {item.value(), token};
+      values[static_cast<std::size_t>(next - keys.begin())] = {
+          std::string(memcached_result_value(&item), memcached_result_length(&item)), token};
     }
     if (code != MEMCACHED_END && code != MEMCACHED_NOTFOUND) fail(code);
     check(memcached_last_error(handle()));
@@ -234,16 +211,14 @@ class MemcachedStore final : public CasStore {
 
   std::unique_ptr<memcached_st, decltype(&memcached_free)> handle_{memcached_create(nullptr),
                                                                    memcached_free};
-  std::vector<const char*> names_;
-  std::vector<std::size_t> lengths_;
   bool has_answered_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<CasStore> open_memcached(const Address& address,
+std::shared_ptr<CasStore> open_memcached(const Address& address,
                                          std::chrono::milliseconds timeout) {
-  return std::make_unique<MemcachedStore>(address, timeout);
+  return std::make_shared<MemcachedStore>(address, timeout);
 }
 
 }  // namespace stockcas::detail

@@ -10,16 +10,14 @@ namespace stockcas::detail {
 
 /// The only code that sees inside a Receipt.
 struct Receipts {
+  /// `quantity` is zero for a call that took nothing.
   static void issue(TakeResult& result, const std::string& sku, Quantity quantity,
                     std::uint64_t generation) {
-    result.receipt_.sku_ = sku;
+    if (quantity > 0) result.receipt_.sku_ = sku;
     result.receipt_.quantity_ = quantity;
     result.receipt_.generation_ = generation;
   }
 
-  static void note_generation(TakeResult& result, std::uint64_t generation) {
-    result.receipt_.generation_ = generation;
-  }
   /// Of the cell that the call saw, for `Op::renew`. Zero if it saw none.
   static std::uint64_t generation(const TakeResult& result) { return result.receipt_.generation_; }
 

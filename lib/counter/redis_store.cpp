@@ -29,7 +29,15 @@ void check_reply(const redisReply& reply) {
   if (!is_error(reply)) return;
   const bool denied = is_error(reply, "NOAUTH") || is_error(reply, "NOPERM") ||
                       is_error(reply, "ERR unknown command");
-  throw StoreError(denied ? Reason::misconfigured : Reason::unavailable, printable(text_of(reply)));
+  throw StoreError(printable(text_of(reply)), denied ? Reason::misconfigured : Reason::unavailable);
+}
+
+Stored stored_in(const redisReply& reply) {
+  if (reply.type == REDIS_REPLY_NIL) return {};
+  if (reply.type == REDIS_REPLY_STRING) return {std::string(text_of(reply)), 0};
+  if (is_error(reply, "WRONGTYPE")) return {"", 0};  // there, but not a cell
+  check_reply(reply);
+  throw StoreError("a reply to another command");
 }
 
 /// WATCH plays the part of the cas token.
@@ -45,21 +53,18 @@ class RedisStore final : public CasStore {
     if (context_->err != 0 || redisSetTimeout(context_.get(), wait) != REDIS_OK) fail();
 
     if (address.password) {
-      if (address.user.empty()) {
-        send({"AUTH", *address.password});
-      } else {
-        send({"AUTH", address.user, *address.password});
-      }
+      address.user.empty() ? send({"AUTH", *address.password})
+                           : send({"AUTH", address.user, *address.password});
       const Reply reply = receive();
       if (is_passing_error(*reply)) check_reply(*reply);
       // The server's own words may quote the password.
-      if (is_error(*reply)) throw StoreError(Reason::misconfigured, "the login was refused");
+      if (is_error(*reply)) throw StoreError("the login was refused", Reason::misconfigured);
     }
     if (address.database != 0) {
       send({"SELECT", std::to_string(address.database)});
       const Reply reply = receive();
       if (is_error(*reply, "ERR") && !is_passing_error(*reply)) {
-        throw StoreError(Reason::misconfigured, "no such database");
+        throw StoreError("no such database", Reason::misconfigured);
       }
       check_reply(*reply);
     }
@@ -67,19 +72,23 @@ class RedisStore final : public CasStore {
 
   // Not MGET, which reports a key of another type as a miss.
   std::vector<Stored> read(Keys keys, bool for_swap) override {
-    end_transaction();
     if (for_swap) send({"WATCH", keys.back()});
     for (const std::string_view key : keys) send({"GET", key});
-    if (!for_swap) return receive_values(keys.size());
-    send({"MULTI"});
-    check_reply(*receive());
-    std::vector<Stored> found = receive_values(keys.size());
-    multi_ = receive();
+    if (for_swap) send({"MULTI"});
+    if (for_swap) check_reply(*receive());
+    std::vector<Stored> found;
+    while (found.size() < keys.size()) found.push_back(stored_in(*receive()));
+    if (for_swap) multi_ = receive();
     return found;
   }
 
-  /// REQUIRES: the last call was the `read` of this key.
-  Write swap(std::string_view key, std::string_view value, std::uint64_t) override {
+  /// REQUIRES: if there is a token, the last call was the `read` of this key.
+  Write swap(std::string_view key, std::string_view value, Token token) override {
+    if (!token) {
+      send({"SET", key, value, "NX"});
+      const Reply reply = try_receive();
+      return reply ? result_of(*reply) : Write::unknown;
+    }
     if (!multi_) throw std::logic_error("a swap on Redis must follow a read");
     check_reply(*Reply(std::move(multi_)));
     send({"SET", key, value});
@@ -91,15 +100,7 @@ class RedisStore final : public CasStore {
     return result_of(done->elements == 1 ? *done->element[0] : *done);
   }
 
-  Write add(std::string_view key, std::string_view value) override {
-    end_transaction();
-    send({"SET", key, value, "NX"});
-    const Reply reply = try_receive();
-    return reply ? result_of(*reply) : Write::unknown;
-  }
-
   Write increment(std::string_view key, std::uint64_t step, std::uint64_t& counter) override {
-    end_transaction();
     send({"INCRBY", key, std::to_string(step)});
     const Reply reply = try_receive();
     if (!reply) return Write::unknown;
@@ -109,43 +110,35 @@ class RedisStore final : public CasStore {
   }
 
   Write append(std::string_view key, std::string_view text) override {
-    end_transaction();
     send({"APPEND", key, text});
     const Reply reply = receive();
     return is_error(*reply, "NOPERM") ? Write::refused : result_of(*reply);
   }
 
   void erase(std::string_view key) override {
-    end_transaction();
     send({"DEL", key});
     check_reply(*receive());
   }
 
-  void post_add(std::string_view key, std::string_view value) override {
-    end_transaction();
-    send({"SET", key, value, "NX"});
-    ++ignored_replies_;
+  void post_swap(std::string_view key, std::string_view value, Token token) override {
+    token ? void(swap(key, value, token)) : post({"SET", key, value, "NX"});
   }
 
   // It takes both commands to reach `start`, so an ACL that forbids either leaves us with the loop.
   void post_counter(std::string_view key, std::uint64_t start) override {
-    end_transaction();
-    send({"APPEND", key, "1"});
-    send({"INCRBY", key, std::to_string(start - 1)});
-    ignored_replies_ += 2;
+    post({"APPEND", key, "1"});
+    post({"INCRBY", key, std::to_string(start - 1)});
   }
 
   void post_erase(std::string_view key) override {
-    end_transaction();
-    send({"DEL", key});
-    ++ignored_replies_;
+    post({"DEL", key});
     for (int done = 0; done == 0;) {
       if (redisBufferWrite(context_.get(), &done) != REDIS_OK) fail();
     }
   }
 
  private:
-  [[noreturn]] void fail() { throw StoreError(Reason::unavailable, context_->errstr); }
+  [[noreturn]] void fail() { throw StoreError(context_->errstr); }
 
   static Write result_of(const redisReply& reply) {
     if (is_error(reply, "OOM") || is_error(reply, "READONLY")) return Write::refused;
@@ -155,16 +148,17 @@ class RedisStore final : public CasStore {
     return stored ? Write::stored : Write::unknown;
   }
 
-  /// Closes the transaction of a read that no swap followed. It is empty, so EXEC only unwatches.
-  void end_transaction() {
-    if (!multi_) return;
-    send({is_error(*multi_) ? "UNWATCH" : "EXEC"});
-    multi_.reset();
+  /// Sends a command whose reply will be skipped.
+  void post(std::initializer_list<std::string_view> command) {
+    send(command);
     ++ignored_replies_;
   }
 
   /// Only buffers: everything goes out at the next `receive`.
   void send(std::initializer_list<std::string_view> command) {
+    // First, close the transaction of a read that no swap followed. It is empty, so EXEC only
+    // unwatches.
+    if (multi_) post({is_error(*Reply(std::move(multi_))) ? "UNWATCH" : "EXEC"});
     std::vector<const char*> words;
     std::vector<std::size_t> lengths;
     for (const std::string_view word : command) {
@@ -191,26 +185,10 @@ class RedisStore final : public CasStore {
   Reply receive() {
     Reply reply = try_receive();
     const bool hung_up = !reply && (context_->err == REDIS_ERR_EOF || errno == ECONNRESET);
-    if (hung_up && !has_answered_) throw StoreError(Reason::unavailable, hung_up_message);
+    if (hung_up && !has_answered_) throw StoreError(hung_up_message);
     if (!reply) fail();
     has_answered_ = true;
     return reply;
-  }
-
-  std::vector<Stored> receive_values(std::size_t count) {
-    std::vector<Stored> found(count);
-    for (Stored& stored : found) {
-      const Reply reply = receive();
-      if (is_error(*reply, "WRONGTYPE")) {
-        stored.value = "";  // there, but not a cell
-      } else if (reply->type == REDIS_REPLY_STRING) {
-        stored.value = text_of(*reply);
-      } else if (reply->type != REDIS_REPLY_NIL) {
-        check_reply(*reply);
-        throw StoreError(Reason::unavailable, "a reply to another command");
-      }
-    }
-    return found;
   }
 
   std::unique_ptr<redisContext, decltype(&redisFree)> context_{nullptr, redisFree};
@@ -221,8 +199,8 @@ class RedisStore final : public CasStore {
 
 }  // namespace
 
-std::unique_ptr<CasStore> open_redis(const Address& address, std::chrono::milliseconds timeout) {
-  return std::make_unique<RedisStore>(address, timeout);
+std::shared_ptr<CasStore> open_redis(const Address& address, std::chrono::milliseconds timeout) {
+  return std::make_shared<RedisStore>(address, timeout);
 }
 
 }  // namespace stockcas::detail

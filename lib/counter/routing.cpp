@@ -28,67 +28,29 @@ bool is_host(const std::string& host) {
          host.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_") == std::string::npos;
 }
 
-std::string host_and_port(const Address& address) {
-  const bool ipv6 = address.host.find(':') != std::string::npos;
-  return (ipv6 ? "[" + address.host + "]" : address.host) + ":" + std::to_string(address.port);
-}
-
-Address redis_address([[maybe_unused]] std::string_view text) {
-#ifdef STOCKCAS_WITH_REDIS
+/// It is named as it would be with no login, so that adding one moves no SKU.
+Address url_address(std::string_view text) {
+  const bool redis = text.starts_with("redis://");
   const Url url = parse_url(text);
   const auto database = url.path.empty() ? 0 : parse_number<unsigned>(url.path);
-  Address address{.kind = Address::Kind::redis,
+  Address address{.kind = redis ? Address::Kind::redis : Address::Kind::memcached,
                   .host = lower_case(url.host),
-                  .port = url.port.value_or(6379),
+                  .port = url.port.value_or(redis ? 6379 : 11211),
                   .user = url.user,
                   .password = url.password,
                   .database = database.value_or(0)};
-  require_option(is_host(address.host) && database && url.query.empty(),
-                 "a Redis URL is redis://[[user]:password@]host[:port][/database]");
-  address.name = "redis://" + host_and_port(address) + "/" + std::to_string(address.database);
-  return address;
-#else
-  throw ConfigError("this stockcas was built without Redis support");
-#endif
-}
-
-/// It is named as it would be with no login, so that adding one moves no SKU.
-Address memcached_address(std::string_view text) {
-  const Url url = parse_url(text);
-  Address address{.host = lower_case(url.host),
-                  .port = url.port.value_or(11211),
-                  .user = url.user,
-                  .password = url.password};
-  require_option(is_host(address.host) && url.path.empty() && url.query.empty() &&
-                     url.user.empty() != url.password.has_value(),
-                 "a memcached URL is memcached://[user:password@]host[:port]");
-  address.name = host_and_port(address);
-  return address;
-}
-
-Address socket_address(std::string_view path) {
-  require_option(path.size() < sizeof(sockaddr_un::sun_path) && !id_problem(path),
-                 in_quotes(path) + " cannot be the path of a socket");
-  return {.kind = Address::Kind::memcached_socket,
-          .host = std::string(path),
-          .name = std::string(path)};
-}
-
-Address tcp_address(std::string_view text) {
-  const std::string problem = "cache server " + in_quotes(text) + " is not ";
-  // The port's colon is the first one past any brackets.
-  const bool bracketed = text.starts_with('[');
-  const std::size_t colon = text.find(':', bracketed ? text.find(']') : 0);
-  std::string_view host = text.substr(0, colon);
-  if (bracketed && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-
-  Address address{.host = lower_case(host), .port = 11211};
-  require_option(is_host(address.host), problem + "HOST:PORT, [IPV6]:PORT or a socket path");
-  if (colon != std::string_view::npos) {
-    address.port = parse_number<std::uint16_t>(text.substr(colon + 1)).value_or(0);
-    require_option(address.port != 0, problem + "HOST:PORT with a port from 1 to 65535");
+  const bool ipv6 = address.host.find(':') != std::string::npos;
+  address.name =
+      (ipv6 ? "[" + address.host + "]" : address.host) + ":" + std::to_string(address.port);
+  const bool valid = is_host(address.host) && url.query.empty();
+  if (redis) {
+    require_option(valid && database,
+                   "a Redis URL is redis://[[user]:password@]host[:port][/database]");
+    address.name = "redis://" + address.name + "/" + std::to_string(address.database);
+  } else {
+    require_option(valid && url.path.empty() && url.user.empty() != url.password.has_value(),
+                   "a memcached URL is memcached://[user:password@]host[:port]");
   }
-  address.name = host_and_port(address);
   return address;
 }
 
@@ -107,15 +69,32 @@ void append_base64url(std::string& text, std::string_view bytes) {
 }  // namespace
 
 Address parse_address(std::string_view text) {
-  if (text.starts_with("redis://")) return redis_address(text);
-  if (text.starts_with("memcached://")) return memcached_address(text);
+#ifndef STOCKCAS_WITH_REDIS
+  require_option(!text.starts_with("redis://"), "this stockcas was built without Redis support");
+#endif
+  if (text.starts_with("redis://") || text.starts_with("memcached://")) return url_address(text);
   if (text == "memory:") return {.kind = Address::Kind::memory, .name = std::string(text)};
   // Neither is repeated in the message: it may hold a password.
   require_option(text.find("://") == std::string_view::npos &&
                      (text.starts_with('/') || text.find('@') == std::string_view::npos),
                  "a cache server is HOST:PORT, a socket path, a memcached:// or redis:// URL, or "
                  "memory: (for TLS, reach the server through stunnel)");
-  return text.find('/') != std::string_view::npos ? socket_address(text) : tcp_address(text);
+  if (text.find('/') != std::string_view::npos) {
+    require_option(text.size() < sizeof(sockaddr_un::sun_path) && !id_problem(text),
+                   in_quotes(text) + " cannot be the path of a socket");
+    return {.kind = Address::Kind::memcached_socket,
+            .host = std::string(text),
+            .name = std::string(text)};
+  }
+  const std::string problem =
+      "cache server " + in_quotes(text) +
+      " is not HOST:PORT or [IPV6]:PORT with a port from 1 to 65535, or a socket path";
+  require_option(!text.ends_with(':') && text.find_first_of("?%") == text.npos, problem);
+  try {
+    return url_address("memcached://" + std::string(text));
+  } catch (const ConfigError&) {
+    throw ConfigError(problem);
+  }
 }
 
 std::string key_for(std::string_view prefix, std::string_view sku) {

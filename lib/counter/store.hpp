@@ -19,7 +19,8 @@ namespace stockcas::detail {
 /// The connection failed or a command was refused (`unavailable`), or the server is of no use
 /// (`misconfigured`).
 struct StoreError : std::runtime_error {
-  StoreError(Reason reason, const std::string& message) : runtime_error(message), reason(reason) {}
+  explicit StoreError(const std::string& message, Reason reason = Reason::unavailable)
+      : runtime_error(message), reason(reason) {}
   Reason reason;
 };
 
@@ -27,16 +28,19 @@ inline constexpr const char* no_room_message = "it is out of memory, or refuses 
 inline constexpr const char* hung_up_message =
     "it closed a new connection without an answer. If it wants TLS, reach it through stunnel";
 
+/// What a read gives to a `swap`. Nothing means that the key is absent.
+using Token = std::optional<std::uint64_t>;
+
 /// What a read found under one key.
 struct Stored {
   std::optional<std::string> value;  // nothing: a miss
-  std::uint64_t token = 0;           // for `swap`
+  Token token;
   bool miss_unconfirmed = false;
 };
 
 enum class Write {
   stored,
-  conflict,  // the key changed since it was read, or is absent; for `add`, it exists
+  conflict,  // the key changed since it was read, or is absent
   refused,   // the server has no room, or takes no writes
   unknown,   // no answer: the write may have landed, or may yet
 };
@@ -45,7 +49,7 @@ enum class Write {
 /// thrown away: a driver that reconnects by itself would reuse a dead server's token.
 class CasStore {
  public:
-  using Keys = std::span<const std::string_view>;
+  using Keys = std::span<const std::string>;
 
   virtual ~CasStore() = default;
 
@@ -53,9 +57,8 @@ class CasStore {
   /// watches keys for a whole connection, only the last key of a read `for_swap` can be swapped.
   virtual std::vector<Stored> read(Keys keys, bool for_swap) = 0;
 
-  /// These three throw StoreError only if it is certain that nothing was stored.
-  virtual Write swap(std::string_view key, std::string_view value, std::uint64_t token) = 0;
-  virtual Write add(std::string_view key, std::string_view value) = 0;
+  /// These two throw StoreError only if it is certain that nothing was stored.
+  virtual Write swap(std::string_view key, std::string_view value, Token token) = 0;
   /// Sets `counter` to the sum. A value that is not a number is a `conflict`.
   virtual Write increment(std::string_view key, std::uint64_t step, std::uint64_t& counter) = 0;
 
@@ -66,23 +69,19 @@ class CasStore {
 
   // A `post` need not wait for an answer. Only a later read can tell what became of it.
 
-  virtual void post_swap(std::string_view key, std::string_view value, std::uint64_t token) {
+  virtual void post_swap(std::string_view key, std::string_view value, Token token) {
     swap(key, value, token);
   }
-  virtual void post_add(std::string_view key, std::string_view value) { add(key, value); }
   /// Creates a counter, unless this user could not `increment` it and `append` to it.
   virtual void post_counter(std::string_view key, std::uint64_t start) {
-    post_add(key, std::to_string(start));
+    post_swap(key, std::to_string(start), std::nullopt);
   }
   virtual void post_erase(std::string_view key) { erase(key); }
 };
 
-std::unique_ptr<CasStore> open_memcached(const Address& address, std::chrono::milliseconds timeout);
-std::unique_ptr<CasStore> open_redis(const Address& address, std::chrono::milliseconds timeout);
-
-/// The items of one `memory:` store, which its connections share.
-struct Memory;
-std::shared_ptr<Memory> new_memory();
-std::unique_ptr<CasStore> open_memory(Memory& memory);
+std::shared_ptr<CasStore> open_memcached(const Address& address, std::chrono::milliseconds timeout);
+std::shared_ptr<CasStore> open_redis(const Address& address, std::chrono::milliseconds timeout);
+/// This one is thread-safe, and every worker shares it.
+std::shared_ptr<CasStore> open_memory();
 
 }  // namespace stockcas::detail

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "core/text.hpp"
-#include "counter/known_cells.hpp"
+#include "counter/server.hpp"
 #include "support/checks.hpp"
 #include "support/proxy.hpp"
 #include "support/raw_cache.hpp"

@@ -169,12 +169,12 @@ TEST_CASE("a worker is given every key that is due, up to max_keys") {
   static Latch leave;
   static std::vector<std::size_t> rounds;
   struct Many : Keys::Worker {
-    void serve(Keys::Calls& batch) override { batch.answer(0, applied()); }
-    void serve_many(std::span<Keys::Calls> batches) override {
+    void serve(Keys::Calls& batch) override { serve_many(std::array{&batch}); }
+    void serve_many(std::span<Keys::Calls* const> batches) override {
       entered.open();
       leave.wait();
       rounds.push_back(batches.size());
-      Worker::serve_many(batches);
+      for (Keys::Calls* batch : batches) batch->answer(0, applied());
     }
   };
   Keys keys({.max_keys = 3}, [] { return std::make_unique<Many>(); });
@@ -253,8 +253,9 @@ Outcome call_and_wait(Queue& queue, int key) {
 
 TEST_CASE("a call is answered when no thread can be started, and served once one can") {
   std::size_t stacks = 0;
-  SUBCASE("not even the timer") {}
-  SUBCASE("only the timer") { stacks = 1; }
+  SUBCASE("not even a timer") {}
+  SUBCASE("only one timer") { stacks = 1; }
+  SUBCASE("only the timers") { stacks = 2; }
   support::Process child([&] {
     // Larger than any stack that the C library has kept from an earlier thread.
     constexpr std::size_t stack = 256 << 20;

@@ -1,18 +1,16 @@
-#include "counter/known_cells.hpp"
-
 #include <doctest/doctest.h>
+
+#include "counter/server.hpp"
 
 using namespace stockcas::detail;
 
-TEST_CASE("remembered cells are bounded, and the least recently used go first") {
-  KnownCells cells("stock:");
-  const auto busy = cells.recall("busy");
-  const std::weak_ptr<KnownCell> idle = cells.recall("idle");
-  CHECK(busy->key == "stock:busy");
-  for (std::size_t i = 0; i < KnownCells::max_cells - 1; ++i) {
-    CHECK(!idle.expired());
-    cells.recall(std::to_string(i));
-    if (i % 1000 == 0) CHECK(cells.recall("busy") == busy);
-  }
+TEST_CASE("remembered cells are bounded, and one that is in use stays valid") {
+  const stockcas::CounterOptions options;
+  Server server(parse_address("memory:"), options);
+  const auto busy = server.recall("busy");
+  const std::weak_ptr<KnownCell> idle = server.recall("idle");
+  CHECK(server.recall("busy") == busy);
+  for (std::size_t i = 0; i < Server::max_known_cells; ++i) server.recall(std::to_string(i));
   CHECK(idle.expired());
+  CHECK(busy->key == "stock:busy");
 }

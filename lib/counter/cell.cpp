@@ -198,7 +198,11 @@ CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_
       return {.changed = true};
     case Op::restock: return increase(cell, request.quantity);
     case Op::raise_to: return set(cell, std::max(cell.quantity, request.quantity));
-    case Op::lower_to: return set(cell, std::min(cell.quantity, request.quantity));
+    case Op::lower_to:
+      if (request.generation != 0 && cell.generation != request.generation) {
+        return {Reason::stale_receipt};
+      }
+      return set(cell, std::min(cell.quantity, request.quantity));
     case Op::load: return {Reason::already_seeded};
     case Op::peek: break;
   }

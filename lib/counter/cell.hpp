@@ -119,7 +119,8 @@ enum class Op { take, deduct, put_back, restock, peek, load, raise_to, lower_to,
 struct CellRequest {
   Op op = Op::peek;
   Quantity quantity = 0;
-  std::uint64_t generation = 0;  // put_back and renew: the one that the cell must still have
+  /// The one that the cell must still have: for put_back, renew and, unless it is zero, lower_to.
+  std::uint64_t generation = 0;
 };
 
 /// Units that we cannot put back within this time are left for a repair to find.

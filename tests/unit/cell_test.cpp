@@ -85,6 +85,14 @@ TEST_CASE("a renewal voids receipts, and leaves the stamps their meaning") {
   CHECK(judge(sent, found.cell) == Verdict::applied);
 }
 
+TEST_CASE("a lowering that names a generation leaves any other alone") {
+  Found found{Cell{.generation = 2, .quantity = 5}};
+  CHECK(decide(found, {Op::lower_to, 0, 1}, 0).reason == Reason::stale_receipt);
+  CHECK(decide(found, {Op::lower_to, 4, 2}, 0).changed);
+  CHECK(decide(found, {Op::lower_to, 3}, 0).changed);
+  CHECK(found.stock() == 3);
+}
+
 TEST_CASE("a cell in a later format is never replaced") {
   Found found = examine("stockcas/3 something new");
   CHECK(decide(found, {Op::load, 5}, 1).reason == Reason::misconfigured);

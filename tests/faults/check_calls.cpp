@@ -17,7 +17,7 @@ class CallChecker {
   CallChecker(const std::string& id, const Evidence& evidence, Verdict& verdict)
       : id_(id),
         calls_(evidence.calls_of(id)),
-        catalogue_(evidence.catalogue),
+        evidence_(evidence),
         ledger_(evidence.ledger),
         verdict_(verdict) {
     const auto found = evidence.tables.orders.find(id);
@@ -28,8 +28,11 @@ class CallChecker {
     for (const Entry& entry : ledger_.of(id_)) check_entry(entry);
     for (const Call* call : calls_) {
       if (call->applied()) check_applied(*call);
-      if (call->refused()) require(is_truthful(*call), promise::true_reasons, call->reason.c_str());
+      if (!call->refused()) continue;
+      verdict_.require_of(*call, evidence_.history, is_truthful(*call), promise::true_reasons,
+                          call->reason.c_str());
     }
+    check_payments();
   }
 
  private:
@@ -67,15 +70,19 @@ class CallChecker {
     return any_call([&](const Call& later) {
       return later.start > call.end && later.action == call.action && asks_for(later, entry) &&
              later.refused() && !later.retryable() && !later.replay && !later.first_attempt &&
+             !was_pruned(later) &&
              (later.places_order() || is_one_of(later.reason, {"insufficient", "over_limit"}) ||
               (later.reason == "expired" && entry.kind == "confirm"));
     });
   }
 
+  /// Going by this call's answer alone. A replay can be of its own commit, whose answer was lost.
   [[nodiscard]] bool may_have_written(const Call& call, const Entry& entry) const {
-    // A replay can be of the call's own commit, whose answer was lost.
-    return asks_for(call, entry) && spans(call, entry) && (!call.refused() || call.replay) &&
-           !ruled_out(call, entry);
+    return asks_for(call, entry) && spans(call, entry) && (!call.refused() || call.replay);
+  }
+
+  [[nodiscard]] bool was_pruned(const Call& call) const {
+    return order_.pruned - rounding <= call.end;
   }
 
   /// The latest time at which the hold can have run out.
@@ -99,8 +106,14 @@ class CallChecker {
         any_call([&](const Call& call) { return can_write(call, entry); })) {
       return require(false, promise::whole_carts, "stored with content that no call gave");
     }
-    require(any_call([&](const Call& call) { return may_have_written(call, entry); }),
-            promise::no_effect, "in SQL, though the answers say that no call wrote it");
+    const auto is_author = [&](const Call& call) { return may_have_written(call, entry); };
+    if (any_call(is_author)) {
+      require(
+          any_call([&](const Call& call) { return is_author(call) && !ruled_out(call, entry); }),
+          promise::last_word, "in SQL, though a repeat of it was refused for good");
+    } else {
+      require(false, promise::no_effect, "in SQL, though the answers say that no call wrote it");
+    }
 
     std::vector<const Call*> claimants;
     for (const Call* call : calls_) {
@@ -111,12 +124,26 @@ class CallChecker {
 
     const Entry* hold = ledger_.find(id_, "hold");
     if (hold == nullptr || !is_one_of(entry.kind, {"confirm", "amend"})) return;
+    // A shop's statement reads the clock twice: to judge the hold, and then to date the confirm.
+    const Moment expiry = latest_expiry(*hold) + rounding;
     const bool late_is_allowed = any_call([&](const Call& call) {
-      return call.action == "confirm_late" && may_have_written(call, entry) &&
-             (claimants.empty() || claimants.front() == &call);
+      return (call.action == "confirm_late" || (call.own_sql && call.start <= expiry)) &&
+             is_author(call) && (claimants.empty() || claimants.front() == &call);
     });
-    require(late_is_allowed || entry.created - rounding <= latest_expiry(*hold), promise::holds_end,
+    require(late_is_allowed || entry.created <= expiry, promise::holds_end,
             "confirmed or amended after it had run out");
+  }
+
+  /// A payment's row proves that its transaction committed, even if the shop never heard so.
+  void check_payments() {
+    if (order_.payments == 0) return;
+    const bool library_confirmed = any_call([](const Call& call) {
+      return is_one_of(call.action, {"confirm", "confirm_late"}) && !call.own_sql &&
+             call.applied() && !call.replay;
+    });
+    require(ledger_.find(id_, "confirm") != nullptr, promise::paid_once, "paid, but not confirmed");
+    require(order_.payments == 1 && !library_confirmed, promise::paid_once,
+            "paid when it was sold already");
   }
 
   void check_applied(const Call& call) {
@@ -147,11 +174,12 @@ class CallChecker {
       if (!asks_for(call, entry)) continue;
       if (call.replay) return entry.created - rounding <= call.end;
       return spans(call, entry) &&
-             (call.action != "count" || call.changes == nonzero(entry.deltas));
+             (call.action != "count" || call.figures == nonzero(entry.deltas));
     }
     // There may have been nothing left to do.
-    if (call.action == "count") return call.changes.empty();
+    if (call.action == "count") return call.figures.empty();
     if (!call.replay || !call.adjustment.empty()) return false;
+    if (call.action == "cancel") return was_pruned(call) && order_.state == "expired";
     if (call.action == "refund") return order_.state == "refunded";
     return is_one_of(call.action, {"confirm", "confirm_late"}) &&
            (wrote("sell", call) || wrote("confirm_late", call));
@@ -165,19 +193,37 @@ class CallChecker {
     });
   }
 
+  /// Whether the order was a live hold from before `call` began until after it had ended.
+  [[nodiscard]] bool was_live(const Call& call) const {
+    const Entry* hold = ledger_.find(id_, "hold");
+    if (hold == nullptr || wrote("confirm", call) || wrote("cancel", call)) return false;
+    return any_call([&](const Call& earlier) {
+      return asks_for(earlier, *hold) && earlier.applied() && !earlier.replay &&
+             earlier.end < call.start && call.end < earlier.start + earlier.ttl - rounding;
+    });
+  }
+
   [[nodiscard]] bool is_truthful(const Call& call) const {
     const auto is_limited = [&](const auto& line) {
-      return catalogue_.at(line.first).per_buyer > 0;
+      return evidence_.catalogue.at(line.first).per_buyer > 0;
     };
     const bool late = call.action == "confirm_late";
     const auto& entries = ledger_.of(id_);
     const std::string& reason = call.reason;
-    if (reason == "insufficient") return true;  // `check_sold_out` judges these
+    if (reason == "insufficient") return true;                    // `check_sold_out` judges these
+    if (reason == "not_open" || reason == "closed") return true;  // and `check_hours` these
     if (reason == "over_limit") {
       return std::ranges::any_of(late ? ledger_.last_cart(id_) : call.cart, is_limited);
     }
     if (reason == "expired") return !late && wrote("expire", call);
-    if (reason == "cancelled") return wrote("cancel", call);
+    if (reason == "not_live") return !was_live(call);
+    if (reason == "cancelled") {
+      return wrote("cancel", call) || (was_pruned(call) && order_.state == "expired");
+    }
+    if (reason == "too_old") {
+      return call.action == "count" ? call.as_of < evidence_.pruned_before(call.end)
+                                    : was_pruned(call);
+    }
     if (reason == "unknown_order") return !follows(call, {"sell", "hold"});
     if (reason == "not_sold") return !follows(call, {"sell", "confirm", "confirm_late"});
     if (reason == "over_refund") return !call.adjustment.empty();
@@ -189,7 +235,7 @@ class CallChecker {
 
   const std::string& id_;
   const std::vector<const Call*>& calls_;
-  const Catalogue& catalogue_;
+  const Evidence& evidence_;
   const Ledger& ledger_;
   Verdict& verdict_;
   OrderRow order_;
@@ -199,7 +245,7 @@ class CallChecker {
 
 void check_calls(const Evidence& evidence, Verdict& verdict) {
   std::unordered_set<std::string> ids;
-  for (const Call& call : evidence.history.calls) ids.insert(subject(call));
+  for (const Call& call : evidence.calls) ids.insert(subject(call));
   for (const auto& [id, entries] : evidence.ledger.all()) ids.insert(id);
   for (const std::string& id : ids) CallChecker(id, evidence, verdict).check();
 }

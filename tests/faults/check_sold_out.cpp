@@ -45,14 +45,60 @@ bool ran_short(const std::vector<Balance>& balances, std::int64_t units, Interva
   return false;
 }
 
-/// The most that the call can have needed of each SKU.
+/// The most that the call can have needed of each SKU, or only of the one that its answer names.
 Cart needs_of(const Call& call, const Ledger& ledger) {
-  if (call.action == "confirm_late") return ledger.last_cart(call.order);
-  if (call.action != "adjust") return call.cart;
-  Cart needs;
-  for (const auto& [sku, change] : call.cart) needs[sku] = -change;
+  Cart needs = call.action == "confirm_late" ? ledger.last_cart(call.order) : call.cart;
+  if (call.action == "adjust") {
+    for (auto& [sku, units] : needs) units = -units;
+  }
+  std::erase_if(needs,
+                [&](const auto& line) { return !call.sku.empty() && line.first != call.sku; });
   return needs;
 }
+
+/// The units of holds that had run out and were not yet released. They are on sale to a new order.
+class OverdueUnits {
+ public:
+  explicit OverdueUnits(const Evidence& evidence) {
+    for (const auto& [id, entries] : evidence.ledger.all()) {
+      if (entries.size() < 2 || entries[1].kind != "expire") continue;
+      // Other calls may have extended the hold, or kept it locked.
+      const auto& calls = evidence.calls_of(id);
+      const auto only_holds = [](const Call* call) { return call->action == "hold"; };
+      if (calls.empty() || !std::ranges::all_of(calls, only_holds)) continue;
+      const auto ttl = (*std::ranges::max_element(calls, {}, &Call::ttl))->ttl;
+      const Interval time{entries[0].created + ttl + rounding, entries[1].created - rounding};
+      for (const auto& [sku, units] : entries[0].units) {
+        // It cannot be seen, and so released, until it has been committed.
+        const Moment known = reported_at({.kind = "hold", .order = id}, evidence);
+        if (known >= time.end) continue;
+        Holds& holds = by_sku_[sku];
+        holds.by_release.emplace(time.end, std::pair(std::max(time.start, known), units));
+        holds.longest = std::max(holds.longest, time.end - time.start);
+      }
+    }
+  }
+
+  [[nodiscard]] std::int64_t throughout(const std::string& sku, Interval time) const {
+    const auto found = by_sku_.find(sku);
+    if (found == by_sku_.end()) return 0;
+    const auto& [by_release, longest] = found->second;
+    std::int64_t total = 0;
+    auto hold = by_release.upper_bound(time.end);
+    for (; hold != by_release.end() && hold->first - longest < time.start; ++hold) {
+      const auto [overdue, units] = hold->second;
+      if (overdue < time.start) total += units;
+    }
+    return total;
+  }
+
+ private:
+  struct Holds {
+    std::multimap<Moment, std::pair<Moment, std::int64_t>> by_release;  // overdue since, and units
+    Moment::duration longest{};
+  };
+  std::map<std::string, Holds> by_sku_;
+};
 
 }  // namespace
 
@@ -68,23 +114,18 @@ Moment reported_at(const MovementRow& row, const Evidence& evidence) {
 
 void check_sold_out(const Evidence& evidence, Verdict& verdict) {
   const auto balances = balances_by_sku(evidence);
-  for (const Call& call : evidence.history.calls) {
+  const OverdueUnits overdue(evidence);
+  for (const Call& call : evidence.calls) {
     if (call.reason != "insufficient") continue;
-    const Interval time{call.first_attempt ? call.start - sold_out_staleness : call.start,
-                        call.end};
+    const Interval time = time_judged(call);
     const auto was_short = [&](const auto& line) {
-      return ran_short(balances.at(line.first), line.second, time);
+      const auto& [sku, units] = line;
+      const std::int64_t releasable = call.places_order() ? overdue.throughout(sku, time) : 0;
+      return ran_short(balances.at(sku), units - releasable, time);
     };
-    if (std::ranges::any_of(needs_of(call, evidence.ledger), was_short)) continue;
-
-    // A primary may have been short by sales of which the tables keep no trace.
-    const bool excused = std::ranges::any_of(evidence.history.lost_commits, [&](Interval lost) {
-      return time.start <= lost.end && lost.start <= time.end;
-    });
-    verdict.excused_refusals += excused;
-    verdict.require(excused, promise::true_sold_out, subject(call),
-                    call.first_attempt ? "a first attempt was refused while there was stock"
-                                       : "refused while there was stock");
+    verdict.require_of(call, evidence.history,
+                       std::ranges::any_of(needs_of(call, evidence.ledger), was_short),
+                       promise::true_sold_out, "refused while there was stock");
   }
 }
 

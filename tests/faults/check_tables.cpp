@@ -5,25 +5,6 @@
 namespace faults {
 namespace {
 
-void check_balances(const Evidence& evidence, Verdict& verdict) {
-  Cart balances;
-  for (const auto& [sku, product] : evidence.catalogue) balances[sku] = product.seeded;
-  for (const MovementRow& row : evidence.tables.movements) {
-    const std::string name = row.sku + " at the " + row.kind + " of " + subject(row);
-    std::int64_t& balance = balances[row.sku];
-    verdict.require(balance + row.delta >= 0, promise::never_negative, name, "below zero");
-    verdict.require(balance + row.delta == row.balance, promise::conserved, name,
-                    "the balance does not follow from the one before");
-    balance = row.balance;
-  }
-  for (const auto& [sku, available] : evidence.tables.stock) {
-    verdict.require(available >= 0, promise::never_negative, sku, "below zero");
-    verdict.require(available == balances[sku], promise::conserved, sku,
-                    "the stock is not the last balance");
-    verdict.require(available <= 0, promise::sells_out, sku, "units are left");
-  }
-}
-
 void check_steps(const std::string& id, const OrderRow& order, const Ledger& ledger,
                  Verdict& verdict) {
   const auto sku_of = &Cart::value_type::first;
@@ -87,12 +68,14 @@ void check_limits(const Evidence& evidence, Verdict& verdict) {
     Moment counts_until = Moment::max();
   };
   std::map<std::pair<std::string, std::string>, std::map<std::string, Purchase>> by_sku_and_buyer;
+  std::map<std::string, Moment> clocks;  // a shop's confirm can be written down after later sales
   for (const MovementRow& row : evidence.tables.movements) {
     const auto product = evidence.catalogue.find(row.sku);
     const auto order = evidence.tables.orders.find(row.order);
     if (product == evidence.catalogue.end() || product->second.per_buyer == 0) continue;
     if (order == evidence.tables.orders.end() || row.kind == "write_off") continue;
 
+    const Moment time = clocks[row.sku] = std::max(clocks[row.sku], row.created);
     auto& purchases = by_sku_and_buyer[{row.sku, order->second.buyer}];
     Purchase& purchase = purchases[row.order];
     purchase.units -= row.delta;
@@ -104,87 +87,37 @@ void check_limits(const Evidence& evidence, Verdict& verdict) {
     if (row.delta >= 0 && row.kind != "confirm") continue;
     std::int64_t owned = 0;
     for (const auto& [id, other] : purchases) {
-      if (id == row.order || row.created < other.counts_until) owned += other.units;
+      if (id == row.order || time < other.counts_until) owned += other.units;
     }
     verdict.require(owned <= product->second.per_buyer, promise::within_limit, row.order,
                     "took its buyer over the limit");
   }
 }
 
-/// Held units are still on hand, and leave when they are confirmed.
-std::int64_t change_on_hand(const MovementRow& row, const Ledger& ledger) {
-  if (row.kind == "confirm") return -ledger.last_cart(row.order)[row.sku];
-  const bool of_a_hold =
-      row.kind == "hold" || row.kind == "amend" || row.kind == "cancel" || row.kind == "expire";
-  return of_a_hold ? 0 : row.delta;
-}
+}  // namespace
 
-/// Works out again what each count should have changed.
-void check_counts(const Evidence& evidence, Verdict& verdict) {
-  struct Books {
-    /// The sum of the changes on hand up to each time. It leaves out those of counts, which belong
-    /// to the moment counted, and so to the past of every count that is not skipped.
-    std::map<Moment, std::int64_t> moved{{Moment::min(), 0}};
-    std::int64_t corrected = 0;
-    Moment last_counted = Moment::min();
-    Moment first_written = Moment::max();
-    std::vector<std::pair<const MovementRow*, Moment>> confirms;  // and when each was reported
-  };
-  std::map<std::string, Books> by_sku;
+void check_balances(const Evidence& evidence, Verdict& verdict) {
+  Cart balances;
+  for (const auto& [sku, product] : evidence.catalogue) balances[sku] = product.seeded;
   for (const MovementRow& row : evidence.tables.movements) {
-    Books& books = by_sku[row.sku];
-    books.first_written = std::min(books.first_written, row.created);
-    if (row.kind != "count") {
-      if (row.kind == "confirm") books.confirms.emplace_back(&row, reported_at(row, evidence));
-      // A confirm is written without the stock row's lock, so it may be out of the order of time.
-      const std::int64_t before = std::prev(books.moved.upper_bound(row.created))->second;
-      auto later = books.moved.try_emplace(row.created, before).first;
-      for (; later != books.moved.end(); ++later) {
-        later->second += change_on_hand(row, evidence.ledger);
-      }
-      continue;
-    }
-    const auto& calls = evidence.calls_of(row.adjustment);
-    if (calls.empty() || !calls.front()->cart.contains(row.sku)) {
-      verdict.require(false, promise::true_counts, row.adjustment, "changed a SKU not counted");
-      continue;
-    }
-    // A count that names no moment takes one while it runs.
-    const Call& call = *calls.front();
-    const Moment latest = std::min(call.as_of, row.created);
-    const Moment as_of = call.as_of == Moment::max() ? call.start - rounding : latest;
-    const auto [least, most] = std::minmax_element(
-        std::prev(books.moved.upper_bound(as_of)), books.moved.upper_bound(latest),
-        [](const auto& a, const auto& b) { return a.second < b.second; });
-    // It takes a confirm that is still committing to come after its moment.
-    std::int64_t unseen = 0;
-    for (const auto& [confirm, known_at] : books.confirms) {
-      if (confirm->created <= latest && known_at >= call.start) {
-        unseen -= change_on_hand(*confirm, evidence.ledger);
-      }
-    }
-    const auto due = [&](std::int64_t moved) {
-      const std::int64_t expected = evidence.catalogue.at(row.sku).seeded + books.corrected + moved;
-      return std::max(call.cart.at(row.sku) - expected, row.delta - row.balance);
-    };
-    // With no balance from before its moment, it cannot rule out other writers, and raises nothing.
-    const bool withheld = row.delta == 0 && call.as_of < books.first_written + rounding;
-    const bool right =
-        (withheld || row.delta >= due(most->second + unseen)) && row.delta <= due(least->second);
-    verdict.require(latest < books.last_counted ? row.delta == 0 : right, promise::true_counts,
-                    row.adjustment, "the wrong correction");
-    books.corrected += row.delta;
-    books.last_counted = std::max(books.last_counted, as_of);
+    const std::string name = row.sku + " at the " + row.kind + " of " + subject(row);
+    std::int64_t& balance = balances[row.sku];
+    verdict.require(balance + row.delta >= 0, promise::never_negative, name, "below zero");
+    verdict.require(balance + row.delta == row.balance, promise::conserved, name,
+                    "the balance does not follow from the one before");
+    balance = row.balance;
+  }
+  for (const auto& [sku, available] : evidence.tables.stock) {
+    verdict.require(available >= 0, promise::never_negative, sku, "below zero");
+    verdict.require(available == balances[sku], promise::conserved, sku,
+                    "the stock is not the last balance");
+    verdict.require(available <= 0, promise::sells_out, sku, "units are left");
   }
 }
 
-}  // namespace
-
 void check_tables(const Evidence& evidence, Verdict& verdict) {
-  check_balances(evidence, verdict);
   check_totals(evidence, verdict);
   check_limits(evidence, verdict);
-  check_counts(evidence, verdict);
 }
 
 }  // namespace faults

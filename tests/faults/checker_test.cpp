@@ -1,167 +1,16 @@
 // A checker that cannot fail proves nothing: each test breaks a sound run in one way.
 
-#include "faults/checker.hpp"
-
 #include <doctest/doctest.h>
 
 #include <algorithm>
-#include <stdexcept>
+#include <utility>
+
+#include "faults/test_sale.hpp"
 
 namespace faults {
 namespace {
 
 using namespace std::chrono_literals;
-
-const Answer applied{"applied", "none"};
-const Answer replayed{"applied", "none", true};
-const Answer in_doubt{"in_doubt", "timed_out"};
-const Answer timed_out{"not_applied", "timed_out"};
-const Answer insufficient{"not_applied", "insufficient"};
-
-/// A short sale with no flaw. Calls come one a second, and each takes 100 ms.
-struct Sale {
-  Sale() {
-    place("sell", "cart", {{"A", 2}, {"B", 2}}, "sold");
-    step({.action = "refund", .order = "cart", .adjustment = "part", .cart = {{"A", 1}}},
-         {{"A", 1}});
-    place("hold", "kept", {{"A", 1}, {"B", 1}}, "sold");
-    step({.action = "confirm", .order = "kept"}, {{"A", 0}, {"B", 0}});
-    place("hold", "dropped", {{"A", 1}, {"B", 1}}, "cancelled");
-    step({.action = "cancel", .order = "dropped"}, {{"A", 1}, {"B", 1}});
-    place("hold", "lapsed", {{"A", 1}}, "expired");
-    extend("lapsed", 4s);
-    clock += 5s;
-    write("expire", {.order = "lapsed"}, {{"A", 1}});
-    place("sell", "returned", {{"B", 2}}, "refunded");
-    step({.action = "refund", .order = "returned"}, {{"B", 2}});
-    step({.action = "restock", .adjustment = "more", .cart = {{"A", 1}}}, {{"A", 1}});
-    place("sell", "last", {{"A", 4}, {"B", 2}}, "sold");
-    ask({.action = "sell", .order = "late", .cart = {{"A", 1}}}, insufficient);
-
-    // C and D go through the edits and corrections.
-    place("hold", "edited", {{"C", 2}}, "sold");
-    step({.action = "amend", .order = "edited", .adjustment = "edit", .cart = {{"D", 2}}},
-         {{"C", 2}, {"D", -2}});
-    clock += 5s;
-    write("expire", {.order = "edited"}, {{"D", 2}});
-    step({.action = "confirm_late", .order = "edited"}, {{"D", -2}});
-    place("sell", "broken", {{"C", 1}}, "refunded");
-    const Request refund{.action = "refund", .order = "broken", .write_off = true};
-    step(refund, {{"C", 1}});
-    write("write_off", refund, {{"C", -1}});
-    const Cart transfer{{"C", 2}, {"D", -2}};
-    step({.action = "adjust", .adjustment = "transfer", .cart = transfer}, transfer);
-    // The books have 6 on hand, one of them held, and the count finds 4. Two sell before it
-    // arrives.
-    place("hold", "counted", {{"C", 1}}, "sold");
-    const Moment counted = clock;
-    step({.action = "confirm", .order = "counted"}, {{"C", 0}});
-    place("sell", "since", {{"C", 2}}, "sold");
-    count("stocktake", {{"C", 4}}, counted, {{"C", -2}});
-    place("sell", "rest", {{"C", 1}, {"D", 1}}, "sold");
-  }
-
-  Call& ask(Request request, const Answer& answer) {
-    clock += 1s;
-    request.timeout = 200ms;
-    return history.calls.emplace_back(Call{request, answer, "p1", clock - 50ms, clock + 50ms});
-  }
-
-  /// Writes the movements, and delivers the event that goes with them.
-  void write(const std::string& kind, const Request& request, const Cart& deltas) {
-    for (const auto& [sku, delta] : deltas) {
-      tables.movements.push_back(
-          {sku, kind, request.order, request.adjustment, delta, tables.stock[sku] += delta, clock});
-    }
-    if (request.order.empty() || kind == "write_off") return;
-    const std::map<std::string, std::string> states{{"hold", "held"},
-                                                    {"amend", "held"},
-                                                    {"extend", "held"},
-                                                    {"expire", "expired"},
-                                                    {"cancel", "cancelled"}};
-    std::string state = states.contains(kind) ? states.at(kind) : "sold";
-    if (kind == "refund" && request.adjustment.empty()) state = "refunded";
-    history.events.push_back({std::ssize(history.events), request.order,
-                              kind == "confirm_late" ? "confirm" : kind, state, request.order,
-                              clock});
-  }
-
-  void step(const Request& request, const Cart& deltas) {
-    ask(request, applied);
-    write(request.action, request, deltas);
-  }
-
-  /// Each order has a buyer of its own name.
-  void place(const std::string& action, const std::string& id, const Cart& cart,
-             const std::string& end) {
-    const Request request{.action = action, .order = id, .buyer = id, .cart = cart, .ttl = 2s};
-    Cart deltas;
-    for (const auto& [sku, units] : cart) deltas[sku] = -units;
-    step(request, deltas);
-    tables.orders[id] = {end, id, clock};
-  }
-
-  void extend(const std::string& id, std::chrono::milliseconds ttl) {
-    step({.action = "extend", .order = id, .ttl = ttl}, {});
-  }
-  void restock(const Cart& cart) {
-    step({.action = "restock", .adjustment = "supply", .cart = cart}, cart);
-  }
-  void count(const std::string& id, const Cart& cart, Moment as_of, const Cart& changes) {
-    step({.action = "count", .adjustment = id, .cart = cart, .as_of = as_of}, changes);
-    history.calls.back().changes = changes;
-  }
-  /// This leaves a movement of no units, and no event.
-  void cancel_expired(const std::string& id, const std::string& sku) {
-    ask({.action = "cancel", .order = id}, replayed);
-    write("cancel", {.order = id}, {{sku, 0}});
-    history.events.pop_back();
-  }
-  /// Restocks one unit of A, and holds it for two seconds as the order "slow".
-  void hold_slowly() {
-    restock({{"A", 1}});
-    place("hold", "slow", {{"A", 1}}, "sold");
-  }
-
-  Call& first_call(const std::string& id) {
-    return *std::ranges::find_if(history.calls,
-                                 [&](const Call& call) { return subject(call) == id; });
-  }
-  Call& repeat(const std::string& id, const Answer& answer) { return ask(first_call(id), answer); }
-  void set_buyer(const std::string& id, const std::string& buyer) {
-    first_call(id).buyer = tables.orders.at(id).buyer = buyer;
-    for (Event& event : history.events) {
-      if (event.order == id) event.buyer = buyer;
-    }
-  }
-  std::vector<Event>::iterator event(const std::string& id, const std::string& change) {
-    return std::ranges::find_if(history.events, [&](const Event& event) {
-      return event.order == id && event.change == change;
-    });
-  }
-  void lose(const std::string& kind, const std::string& id, const std::string& sku) {
-    std::erase_if(tables.movements, [&](const MovementRow& row) {
-      return row.kind == kind && row.order == id && row.sku == sku;
-    });
-  }
-
-  [[nodiscard]] bool sound() const { return check(catalogue, history, tables).broken.empty(); }
-  [[nodiscard]] bool breaks(const char* promise) const {
-    return check(catalogue, history, tables).broken.contains(promise);
-  }
-
-  Catalogue catalogue{{"A", {.seeded = 5}},
-                      {"B", {.seeded = 5, .per_buyer = 2}},
-                      {"C", {.seeded = 5}},
-                      {"D", {.seeded = 5, .per_buyer = 2}}};
-  History history{.database = "postgres",
-                  .tallies = {{"seed", 1},
-                              {"audit", 1},
-                              {"acknowledge", 1},
-                              {"optimistic commit", least_optimistic_commits}}};
-  Tables tables{.stock = {{"A", 5}, {"B", 5}, {"C", 5}, {"D", 5}}};
-  Moment clock{};
-};
 
 TEST_CASE_FIXTURE(Sale, "a sound run passes") {
   SUBCASE("as it is") {}
@@ -199,16 +48,56 @@ TEST_CASE_FIXTURE(Sale, "a sound run passes") {
   }
   SUBCASE("with a count that could not take its shortfall") {
     count("none", {{"C", 0}}, clock - 1s, {{"C", 0}});
-    history.calls.back().changes = {};
+    history.calls.back().figures = {};
   }
   SUBCASE("with an expired hold that was then cancelled") {
     cancel_expired("lapsed", "A");
     ask({.action = "confirm_late", .order = "lapsed"}, {"not_applied", "cancelled"});
   }
+  SUBCASE("with a confirm in the shop's transaction, which was slow to finish") {
+    hold_slowly();
+    pay("slow", applied).end += 5s;
+    history.calls.back().timeout = {};
+    clock += 5s;
+    write("confirm", {.order = "slow"}, {{"A", 0}});
+    pay("slow", not_live);
+  }
+  SUBCASE("with a count that came before a shop's confirm had been written down") {
+    hold_slowly();
+    const Moment paid = pay("slow", applied).start;
+    count("between", {{"A", 0}}, clock + 500ms, {{"A", 0}});
+    history.calls.back().figures = {};
+    count("surplus", {{"A", 2}}, Moment::max(), {{"A", 2}});
+    write("confirm", {.order = "slow"}, {{"A", 0}});
+    tables.movements.back().seen = std::exchange(tables.movements.back().created, paid);
+    place("sell", "found", {{"A", 2}}, "sold");
+  }
+  SUBCASE("with a sale within its hours, and refusals on either side") {
+    restock({{"A", 1}});
+    set_hours(1500ms, 2500ms);
+    repeat("late", not_open);
+    place("sell", "timely", {{"A", 1}}, "sold");
+    repeat("late", closed);
+  }
+  SUBCASE("with a sale after a closing that is in doubt") {
+    restock({{"A", 1}});
+    static_cast<Answer&>(set_hours(-2s, -1s)) = in_doubt;
+    place("sell", "timely", {{"A", 1}}, "sold");
+  }
+  SUBCASE("with a repeat of a pruned order") {
+    prune("last");
+    repeat("last", too_old);
+    tables.shown_as_sold["A"] = 6;
+  }
+  SUBCASE("with a pruned hold that had expired, and so counts as cancelled") {
+    prune("lapsed");
+    repeat("lapsed", {"not_applied", "cancelled"});
+    ask({.action = "cancel", .order = "lapsed"}, replayed);
+  }
   SUBCASE("with an event delivered twice") { history.events.push_back(*event("kept", "hold")); }
   SUBCASE("on SQLite, with no optimistic commit") {
     history.database = "sqlite";
-    history.tallies.erase("optimistic commit");
+    history.tallies.erase("inventory: optimistic commit");
   }
   CHECK(sound());
 }
@@ -264,7 +153,7 @@ TEST_CASE_FIXTURE(Sale, "an applied answer that is not in SQL exactly once is fo
     ask({.action = "amend", .order = "lapsed", .adjustment = "x", .cart = {{"A", 2}}}, applied);
   }
   SUBCASE("a lost confirm_late") { ask({.action = "confirm_late", .order = "lapsed"}, replayed); }
-  SUBCASE("a count that reports another change") { first_call("stocktake").changes["C"] = -1; }
+  SUBCASE("a count that reports another change") { first_call("stocktake").figures["C"] = -1; }
   SUBCASE("a lost cancel of an expired hold") {
     ask({.action = "cancel", .order = "lapsed"}, replayed);
   }
@@ -278,16 +167,75 @@ TEST_CASE_FIXTURE(Sale, "a write that the answers deny is found") {
     answer = timed_out;
     repeat("last", replayed);
   }
-  SUBCASE("in doubt, and then refused for good") {
-    answer = in_doubt;
-    repeat("last", insufficient);
+  SUBCASE("never asked for") { write("restock", {.adjustment = "unasked"}, {{"A", 1}}); }
+  CHECK(breaks(promise::no_effect));
+}
+
+TEST_CASE_FIXTURE(Sale, "an order that exists after a final refusal is found") {
+  Call& first = first_call("last");
+  SUBCASE("sold, and then sold out") { repeat("last", insufficient); }
+  SUBCASE("in doubt, and then closed") {
+    static_cast<Answer&>(first) = in_doubt;
+    set_hours(-2s, -1s);
+    repeat("last", closed);
+  }
+  SUBCASE("a dead process's, which landed after another had been refused") {
+    static_cast<Answer&>(repeat("late", insufficient)) = Answer();
+    repeat("late", insufficient).process = "p2";
+    restock({{"A", 1}});
+    write("sell", {.order = "late"}, {{"A", -1}});
+    tables.orders["late"] = {"sold", "", clock};
   }
   SUBCASE("an adjust in doubt, and then refused for good") {
     static_cast<Answer&>(first_call("transfer")) = in_doubt;
     repeat("transfer", insufficient);
   }
-  SUBCASE("never asked for") { write("restock", {.adjustment = "unasked"}, {{"A", 1}}); }
-  CHECK(breaks(promise::no_effect));
+  CHECK(breaks(promise::last_word));
+}
+
+TEST_CASE_FIXTURE(Sale, "a shop's row that did not commit with its confirm is found") {
+  SUBCASE("with no confirm") { ++tables.orders["lapsed"].payments; }
+  SUBCASE("beside the library's own confirm") { ++tables.orders["kept"].payments; }
+  SUBCASE("twice") {
+    hold_slowly();
+    pay("slow", applied);
+    write("confirm", {.order = "slow"}, {{"A", 0}});
+    ++tables.orders["slow"].payments;
+  }
+  CHECK(breaks(promise::paid_once));
+}
+
+TEST_CASE_FIXTURE(Sale, "a sale outside the opening hours is found") {
+  restock({{"A", 2}});
+  SUBCASE("just before them") { set_hours(1010ms, 1min); }
+  SUBCASE("just after them") { set_hours(0s, 990ms); }
+  SUBCASE("within hours that have been replaced") {
+    set_hours(0s, 1min);
+    set_hours(1min, 2min);
+  }
+  place("hold", "untimely", {{"A", 1}}, "held");
+  CHECK(breaks(promise::within_hours));
+}
+
+TEST_CASE_FIXTURE(Sale, "a prune that took the wrong rows is found") {
+  SUBCASE("of an order that had changed since") { prune("cart").as_of = first_call("cart").end; }
+  SUBCASE("of a hold") {
+    hold_slowly();
+    tables.orders["slow"].state = "held";
+    prune("slow");
+  }
+  SUBCASE("of a part of an order") {
+    prune("cart");
+    --tables.orders["cart"].lost_movements;
+  }
+  SUBCASE("of an order that it did not mark") { ++tables.orders["cart"].lost_movements; }
+  CHECK(breaks(promise::safe_prune));
+}
+
+TEST_CASE_FIXTURE(Sale, "a total that a prune has changed is found") {
+  prune("last");
+  tables.shown_as_sold["A"] = 2;
+  CHECK(breaks(promise::true_figures));
 }
 
 TEST_CASE_FIXTURE(Sale, "a partial cart is found") {
@@ -347,6 +295,11 @@ TEST_CASE_FIXTURE(Sale, "a hold that was used after it ran out is found") {
     ask({.action = "confirm_late", .order = "slow"}, in_doubt);
     step(confirm, {{"A", 0}});
   }
+  SUBCASE("by a confirm in the shop's transaction") {
+    clock += 5s;
+    pay("slow", applied);
+    write("confirm", {.order = "slow"}, {{"A", 0}});
+  }
   SUBCASE("by an amend") {
     clock += 5s;
     step({.action = "amend", .order = "slow", .adjustment = "x", .cart = {{"A", 1}}}, {{"A", 0}});
@@ -387,6 +340,16 @@ TEST_CASE_FIXTURE(Sale, "a false sold out is found") {
     static_cast<Answer&>(first_call("next")) = in_doubt;
     repeat("late", insufficient);
   }
+  SUBCASE("of the wrong line") {
+    ask({.action = "sell", .order = "x", .cart = {{"A", 1}, {"B", 1}}}, insufficient).sku = "A";
+  }
+  SUBCASE("while the last unit was in a hold that had run out") {
+    place("hold", "slow", {{"A", 1}}, "expired");
+    clock += 5s;
+    repeat("late", insufficient);
+    clock += 1s;
+    write("expire", {.order = "slow"}, {{"A", 1}});
+  }
   SUBCASE("for a confirm_late") {
     ask({.action = "confirm_late", .order = "lapsed"}, insufficient);
   }
@@ -403,7 +366,7 @@ TEST_CASE_FIXTURE(Sale, "sold out is excused only while the primary shows commit
   CHECK(breaks(promise::true_sold_out));
   history.lost_commits = {{asked - 2s, asked + 1ms}};
   CHECK(!breaks(promise::true_sold_out));
-  CHECK(check(catalogue, history, tables).excused_refusals == 1);
+  CHECK(verdict().excused_answers == 1);
 }
 
 TEST_CASE_FIXTURE(Sale, "a missed event is found") {
@@ -453,6 +416,20 @@ TEST_CASE_FIXTURE(Sale, "a false reason is found") {
     ask({.action = "confirm_late", .order = "lapsed"}, {"not_applied", "expired"});
   }
   SUBCASE("a conflict with itself") { repeat("cart", {"not_applied", "id_conflict"}); }
+  SUBCASE("not open, just after the opening") {
+    set_hours(940ms, 1min);
+    repeat("late", not_open);
+  }
+  SUBCASE("closed, with no closing time") { repeat("late", closed); }
+  SUBCASE("too old, before any prune") { repeat("cart", too_old); }
+  SUBCASE("a count too old, though it is after the cut-off") {
+    prune("cart");
+    ask({.action = "count", .adjustment = "x", .cart = {{"A", 0}}, .as_of = clock}, too_old);
+  }
+  SUBCASE("a live hold that the shop could not confirm") {
+    hold_slowly();
+    pay("slow", not_live);
+  }
   SUBCASE("an outage blamed on the set-up") { repeat("late", {"not_applied", "misconfigured"}); }
   CHECK(breaks(promise::true_reasons));
 }
@@ -479,36 +456,12 @@ TEST_CASE_FIXTURE(Sale, "a run in which little succeeded fails") {
     for (int i = 0; i < 200; ++i) repeat("late", insufficient);
   }
   SUBCASE("nothing worked until the faults ended") { history.faults_ended = {}; }
-  SUBCASE("no audit finished") { history.tallies.erase("audit"); }
-  SUBCASE("few commits were optimistic") { --history.tallies["optimistic commit"]; }
+  SUBCASE("no audit finished") { history.tallies.erase("admin: audit"); }
+  SUBCASE("no counter drew from a roll") { history.tallies.erase("counter: draw from a roll"); }
+  SUBCASE("gates seldom did") { history.tallies["gate: draw from a roll"] = least_draws - 1; }
+  SUBCASE("few commits were optimistic") { --history.tallies["inventory: optimistic commit"]; }
   SUBCASE("no adjust was applied") { first_call("transfer").replay = true; }
   CHECK(breaks(promise::progress));
-}
-
-TEST_CASE("a history is read back, with a killed process's open call in doubt") {
-  const Request request{"hold", "o", "", "ann", {{"A B", -2}, {"C", 1}}, 5ms, 7ms, true};
-  const Event event{7, "o", "cancel", "cancelled", "", Moment(1s)};
-  const History history = parse_history(call_line("p1", 1, request) + call_line("p1", 2, request) +
-                                        answer_line("p1", 1, replayed, {Moment(1s), Moment(2s)}) +
-                                        event_line(event) + killed_line("p1", Moment(3s)));
-  const Call& answered = history.calls.at(0);
-  CHECK((answered.cart == request.cart && answered.timeout == 7ms && answered.first_attempt));
-  CHECK(answered.as_of == Moment::max());
-  CHECK((answered.applied() && answered.replay && answered.end == Moment(2s)));
-  CHECK((history.calls.at(1).effect == "in_doubt" && history.calls.at(1).end == Moment(3s)));
-  CHECK(history.events == std::vector{event});
-  CHECK_THROWS_AS(parse_history("nonsense\n"), std::runtime_error);
-}
-
-TEST_CASE("a gap in a process's heartbeats is a pause, and so is one before its death") {
-  const Moment start(1s);
-  const History history =
-      parse_history(heartbeat_line("p1", start) + heartbeat_line("p1", start + heartbeat) +
-                    heartbeat_line("p1", start + 2s) + killed_line("p1", start + 5s));
-  const std::vector<Interval>& pauses = history.pauses.at("p1");
-  REQUIRE(pauses.size() == 2);
-  CHECK((pauses[0].start == start + 2 * heartbeat && pauses[0].end == start + 2s));
-  CHECK(pauses[1].end == start + 5s);
 }
 
 }  // namespace

@@ -8,10 +8,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A number that all processes agree on, and that moves on every `period`.
-std::int64_t tick(std::chrono::milliseconds period) { return now().time_since_epoch() / period; }
-
 bool is_plentiful(const std::string& sku) { return sku.starts_with("PLENTY"); }
+bool is_shared(const std::string& sku) { return sku.starts_with("SHARED"); }
 
 Cart random_cart(Dice& dice, int most, bool only_plentiful = false) {
   const std::size_t lines = dice.percent(70) ? 1 : dice.between(2, 4);
@@ -45,6 +43,10 @@ const Catalogue& catalogue() {
       all["稀少 " + number] = {.seeded = 1};
       all["SWINGING-" + number] = {.seeded = 300};
     }
+    for (const std::string number : {"1", "2"}) {
+      all["TIMED-" + number] = {.seeded = 100'000'000};
+      all["SHARED-" + number] = {.seeded = 20};
+    }
     return all;
   }();
   return products;
@@ -52,11 +54,15 @@ const Catalogue& catalogue() {
 
 void Customer::visit() {
   if (dice_.percent(9)) return correct_stock();
+  if (dice_.percent(1)) return write_behind_inventory();
+  if (dice_.percent(4) && !past_orders_.empty()) return come_back();
   const bool shared = dice_.percent(8);
   Request order = shared ? shared_order() : random_order(dice_, new_id(), tick(20ms));
   order.first_attempt = !shared && dice_.percent(40);
   const Answer answer = ask(order);
   order.first_attempt = false;
+  if (answer.applied()) past_orders_.push_back(order);
+  if (past_orders_.size() > 200) past_orders_.pop_front();
   if (answer.applied() && order.action == "hold") {
     after_hold(order);
   } else if (answer.applied()) {
@@ -75,7 +81,9 @@ void Customer::visit_simply() {
                 .cart = random_cart(dice_, 3, true),
                 .ttl = dice_.milliseconds(1000, 3000),
                 .first_attempt = dice_.percent(40)};
-  // A few orders look as simple as the rest, but meet too little stock or the buyer's limit.
+  // A few orders look as simple as the rest, but meet too little stock, a closed sale or the
+  // buyer's limit.
+  if (dice_.percent(1)) order.cart["TIMED-1"] = 1;
   if (dice_.percent(2)) order.cart["SWINGING-1"] = dice_.between(1, 40);
   if (dice_.percent(2) && !last_order_.cart.empty()) {
     order.buyer = last_order_.buyer;
@@ -83,8 +91,38 @@ void Customer::visit_simply() {
   }
   last_order_ = order;
   if (ask(order, Manner::calm).applied() && order.action == "hold") {
-    ask({.action = dice_.percent(80) ? "confirm" : "cancel", .order = order.order}, Manner::calm);
+    const bool pays = dice_.percent(80);
+    ask({.action = pays ? "confirm" : "cancel",
+         .order = order.order,
+         .own_sql = pays && dice_.percent(3)},
+        Manner::calm);
   }
+}
+
+void Customer::take_over(Request order) {
+  order.first_attempt = false;
+  if (order.places_order()) ask(order);
+}
+
+/// The order may have been pruned by now.
+void Customer::come_back() {
+  const Request& order = dice_.one_of(past_orders_);
+  if (dice_.percent(40)) {
+    ask(order);
+  } else if (order.action == "hold") {
+    pay(order.order, order.cart);
+  } else {
+    ask({.action = "refund", .order = order.order, .adjustment = new_id(), .cart = order.cart});
+  }
+}
+
+/// It has no id to be recognised by, so it is never repeated.
+void Customer::write_behind_inventory() {
+  const int units = dice_.percent(30) ? -dice_.between(1, 5) : dice_.between(1, 24);
+  send_({.action = "adjust",
+         .adjustment = new_id(),
+         .cart = {{"SHARED-" + std::to_string(dice_.between(1, 2)), units}},
+         .own_sql = true});
 }
 
 void Customer::correct_stock() {
@@ -93,12 +131,16 @@ void Customer::correct_stock() {
     // A count moves a SWINGING SKU between plentiful and scarce at a stroke, so that what the other
     // processes believe about it is wrong.
     request.action = "count";
+    bool has_other_writers = false;
     for (auto& [sku, units] : request.cart) {
+      has_other_writers |= is_shared(sku);
       const std::int64_t seeded = catalogue().at(sku).seeded;
       units = std::max<std::int64_t>(0, seeded - dice_.between(0, 300));
     }
     // Counts often share a moment, and often arrive after a later one.
-    if (dice_.percent(70)) request.as_of = Moment(100ms * (tick(100ms) - dice_.between(1, 4)));
+    if (dice_.percent(70) && !has_other_writers) {
+      request.as_of = Moment(100ms * (tick(100ms) - dice_.between(1, 4)));
+    }
   } else if (dice_.percent(20)) {
     // With one line this is a write-off, and with more it is a transfer.
     request.action = "adjust";
@@ -140,8 +182,11 @@ void Customer::after_hold(const Request& order) {
 void Customer::pay(const std::string& id, const Cart& cart) {
   // A late payment meets a hold that is live, has run out, or has been released.
   if (dice_.percent(15)) std::this_thread::sleep_for(dice_.milliseconds(1, 60));
-  Answer answer = ask({.action = dice_.percent(85) ? "confirm" : "confirm_late", .order = id});
-  if (answer.reason == "expired" && dice_.percent(70)) {
+  const bool late = dice_.percent(15);
+  Answer answer = ask({.action = late ? "confirm_late" : "confirm",
+                       .order = id,
+                       .own_sql = !late && dice_.percent(25)});
+  if ((answer.reason == "expired" || answer.reason == "not_live") && dice_.percent(70)) {
     answer = ask({.action = "confirm_late", .order = id});
   }
   if (answer.applied()) {
@@ -196,8 +241,8 @@ void Customer::clear(const std::string& sku) {
                   .cart = {{sku, limit > 0 ? std::min(appetite_, limit) : appetite_}},
                   .timeout = 2s,
                   .first_attempt = true};
-  if (limit > 0 && is_plentiful(sku)) {
-    // Selling so much at a few units an order would take hours, so it is written off.
+  if (is_timed(sku) || (limit > 0 && is_plentiful(sku))) {
+    // A sale that has closed, or would take hours at a few units an order, is written off.
     request = {.action = "adjust", .adjustment = id, .cart = {{sku, -appetite_}}, .timeout = 2s};
   }
   const Answer answer = send_(request);

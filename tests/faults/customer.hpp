@@ -2,6 +2,7 @@
 
 // The workload: what one thread of a buyer process asks for.
 
+#include <deque>
 #include <functional>
 #include <string>
 
@@ -11,8 +12,10 @@
 namespace faults {
 
 /// Some SKUs that never run out and some that keep selling out, both with and without a per-buyer
-/// limit, and some that swing between the two.
+/// limit, and some that swing between the two. Some have opening hours, and the back office writes
+/// straight to the rows of others.
 const Catalogue& catalogue();
+inline bool is_timed(const std::string& sku) { return sku.starts_with("TIMED"); }
 
 class Customer {
  public:
@@ -27,6 +30,8 @@ class Customer {
   /// Nearly always one order of plentiful SKUs, and its confirm or cancel. A batch takes a single
   /// round trip only if all its calls are like these.
   void visit_simply();
+  /// Repeats an order that a process was placing when it was killed.
+  void take_over(Request order);
   /// One attempt to buy up what is left of `sku`.
   void clear(const std::string& sku);
 
@@ -37,6 +42,8 @@ class Customer {
 
   std::string new_id() { return name_ + "-" + std::to_string(++ids_); }
   void correct_stock();
+  void write_behind_inventory();
+  void come_back();
   Request shared_order();
   void after_hold(const Request& order);
   void pay(const std::string& id, const Cart& cart);
@@ -49,6 +56,7 @@ class Customer {
   Dice dice_;
   std::uint64_t ids_ = 0;
   Request last_order_;
+  std::deque<Request> past_orders_;
   int setbacks_ = 0;  // retryable answers in a row
   std::int64_t appetite_ = 1;
 };

@@ -24,6 +24,7 @@ struct FaultKind {
 
 // One fault from each list can be under way at the same time.
 std::vector<FaultKind> cache_faults();
+std::vector<FaultKind> process_faults();
 std::vector<FaultKind> sql_faults(const std::string& database);
 
 }  // namespace faults

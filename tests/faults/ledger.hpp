@@ -3,6 +3,7 @@
 // The tables after a run, as plain rows, and their movements grouped into what single calls wrote.
 
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -17,10 +18,14 @@ struct Product {
 };
 using Catalogue = std::map<std::string, Product>;
 
+/// If the order was pruned, its state and buyer are those from just before.
 struct OrderRow {
   std::string state{};
   std::string buyer{};
   Moment created{};
+  Moment pruned = Moment::max();
+  std::size_t lost_movements = 0;  // those that are no longer in the library's table
+  std::size_t payments = 0;        // the shop's own rows, each written beside `confirm_sql`
 };
 
 struct MovementRow {
@@ -31,12 +36,16 @@ struct MovementRow {
   std::int64_t delta = 0;
   std::int64_t balance = 0;
   Moment created{};
+  /// Only for a confirm in the shop's transaction: when the library saw that it had committed.
+  std::optional<Moment> seen{};
 };
 
 struct Tables {
   Cart stock{};
   std::unordered_map<std::string, OrderRow> orders{};
-  std::vector<MovementRow> movements{};  // oldest first
+  /// Oldest first. They include the pruned ones, and the shop's record of its own writes.
+  std::vector<MovementRow> movements{};
+  Cart shown_as_sold{};  // by `show`
 };
 
 /// The movements with one kind, order and adjustment id. An order that was cancelled before it

@@ -1,32 +1,35 @@
 // fault_run: a sale under faults, judged by an independent checker. See docs/testing.md.
 
-#include <algorithm>
 #include <charconv>
 #include <iomanip>
 #include <iostream>
 #include <optional>
+#include <set>
 
 #include "faults/checker.hpp"
 #include "faults/customer.hpp"
+#include "faults/report.hpp"
 #include "faults/schedule.hpp"
+#include "faults/tables.hpp"
 
 namespace faults {
 namespace {
 
 constexpr auto usage =
-    "usage: fault_run sqlite|postgres|mariadb [--seed N] [--applied N] [--faults N]\n"
-    "                 [--history FILE]\n";
+    "usage: fault_run sqlite|postgres|mariadb|mysql [--seed N] [--applied N] [--operations N]\n"
+    "                 [--faults N] [--history FILE]\n";
 
 struct Options {
   std::string database{};
   std::uint64_t seed = std::random_device()();
-  Goal goal{.applied = 15'000, .faults = 30};
+  Goal goal{.applied = 10'000, .faults = 27};
   std::string history{};
 };
 
 std::optional<Options> parse(const std::vector<std::string>& words) {
   if (words.size() % 2 == 0) return std::nullopt;
-  if (words[0] != "sqlite" && words[0] != "postgres" && words[0] != "mariadb") return std::nullopt;
+  const std::set<std::string> databases{"sqlite", "postgres", "mariadb", "mysql"};
+  if (!databases.contains(words[0])) return std::nullopt;
   Options options{words[0]};
   for (std::size_t i = 1; i < words.size(); i += 2) {
     const std::string& value = words[i + 1];
@@ -38,50 +41,19 @@ std::optional<Options> parse(const std::vector<std::string>& words) {
     if (words[i] == "--history") {
       options.history = value;
     } else if (!number("--seed", options.seed) && !number("--faults", options.goal.faults) &&
-               !number("--applied", options.goal.applied)) {
+               !number("--applied", options.goal.applied) &&
+               !number("--operations", options.goal.operations)) {
       return std::nullopt;
     }
   }
   return options;
 }
 
-void print_counts(const std::string& title, const std::map<std::string, std::size_t>& counts) {
-  std::size_t total = 0;
-  for (const auto& [name, count] : counts) total += count;
-  std::cout << title << ": " << total << '\n';
-  for (const auto& [name, count] : counts)
-    std::cout << std::setw(10) << count << "  " << name << '\n';
-}
-
-std::map<std::string, std::size_t> count_answers(const History& history) {
-  std::map<std::string, std::size_t> counts;
-  for (const Call& call : history.calls) {
-    if (call.start >= history.faults_ended) continue;
-    ++counts[call.effect + (call.applied() ? "" : ": " + call.reason) +
-             (call.replay ? " (replay)" : "")];
-  }
-  return counts;
-}
-
-void print_verdict(const Verdict& verdict) {
-  std::cout << "worst deadline overrun: "
-            << std::chrono::ceil<std::chrono::milliseconds>(verdict.worst_overrun).count()
-            << " ms (margin " << deadline_margin.count() << " ms)\n"
-            << "refusals excused by lost commits: " << verdict.excused_refusals << '\n';
-  for (const auto& [promise, cases] : verdict.broken) {
-    std::cout << "broken: " << promise << " (" << cases.size() << " cases)\n";
-    for (std::size_t i = 0; i < std::min<std::size_t>(cases.size(), 5); ++i) {
-      std::cout << "  " << cases[i] << '\n';
-    }
-  }
-  std::cout << "verdict: " << (verdict.broken.empty() ? "pass" : "FAIL") << std::endl;
-}
-
 bool run(const Options& options) {
   std::cout << "database: " << options.database << "\nseed: " << options.seed << std::endl;
   Stage stage(options.database, options.seed);
   const Moment start = now();
-  std::map<std::string, std::size_t> faults;
+  Counts faults;
   Moment calm;
   try {
     faults = inflict(stage, options.seed, options.goal);
@@ -105,8 +77,15 @@ bool run(const Options& options) {
   print_counts("work done", work_done(history));
   std::cout << "events delivered: " << history.events.size() << '\n';
   std::cout << std::fixed << std::setprecision(1) << "time: " << sale.count()
-            << " s under faults, then " << clearance.count() << " s to sell the rest\n";
-  const Verdict verdict = check(catalogue(), history, stage.read_tables());
+            << " s under faults, then " << clearance.count() << " s to sell the rest" << std::endl;
+
+  Verdict verdict;
+  const Tables tables = read_inventory_tables(*stage.database);
+  check_inventory(catalogue(), history, tables, verdict);
+  check_gate(goods(), history, read_gate_tables(*stage.database), verdict);
+  check_counter(history, verdict);
+  check_service(history, verdict);
+  print_summary(history, tables, faults, verdict);
   print_verdict(verdict);
   return verdict.broken.empty();
 }

@@ -7,6 +7,8 @@
 #include <array>
 #include <system_error>
 
+#include "faults/history.hpp"
+
 namespace faults {
 
 Recorder::Recorder(std::string pipe) : pipe_(std::move(pipe)) {
@@ -30,6 +32,15 @@ std::string Recorder::text() const {
   return text_.substr(0, text_.rfind('\n') + 1);
 }
 
+std::string Recorder::unanswered(const std::string& process) const {
+  const std::lock_guard lock(mutex_);
+  std::string lines;
+  for (const auto& [key, line] : open_calls_) {
+    if (key.starts_with(process + '\t')) lines += line + '\n';
+  }
+  return lines;
+}
+
 std::string Recorder::finish() {
   record("\n");
   reader_.join();
@@ -42,20 +53,39 @@ void Recorder::read() {
   std::array<char, 65536> buffer{};
   for (std::size_t next = 0;;) {
     const ssize_t size = ::read(fd_, buffer.data(), buffer.size());
-    if (size > 0) {
-      const std::lock_guard lock(mutex_);
-      text_.append(buffer.data(), static_cast<std::size_t>(size));
-    }
+    std::unique_lock lock(mutex_);
+    if (size > 0) text_.append(buffer.data(), static_cast<std::size_t>(size));
     for (std::size_t end = 0; (end = text_.find('\n', next)) != text_.npos; next = end + 1) {
-      const std::string_view line(&text_[next], end - next);
-      if (line.empty()) return;
-      if (!line.starts_with("answer\t")) continue;
-      if (line.find("\tapplied\t") != line.npos) ++applied_;
-      if (line.find("\tin_doubt\t") != line.npos) ++doubts_;
-      if (line.find("\tunavailable\t") != line.npos) ++outages_;
+      if (end == next) return;
+      follow({&text_[next], end - next});
     }
+    lock.unlock();
     // Let lines pile up: waking for each would take time from the sale.
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
+/// A call and its answer both start with their kind, their process and their number.
+void Recorder::follow(std::string_view line) {
+  const bool is_call = line.starts_with("call\t");
+  if (!is_call && !line.starts_with("answer\t")) return;
+  const std::size_t start = line.find('\t') + 1;
+  const std::size_t end = line.find('\t', line.find('\t', start) + 1);
+  const std::string key(line.substr(start, end - start));
+  if (is_call) {
+    open_calls_[key] = line;
+    return;
+  }
+  const auto entry = open_calls_.extract(key);
+  const History pair = parse_history(entry.mapped() + '\n' + std::string(line));
+  for (const auto& [target, calls] : pair.all_calls()) {
+    for (const Call& call : *calls) operations_ += call.is_operation();
+  }
+  for (const Call& call : pair.calls) {
+    if (call.own_sql) continue;
+    applied_ += call.applied();
+    doubts_ += call.effect == "in_doubt";
+    outages_ += call.reason == "unavailable";
   }
 }
 

@@ -13,7 +13,6 @@ namespace faults {
 namespace {
 
 using namespace std::chrono_literals;
-using Counts = std::map<std::string, std::size_t>;
 
 /// Deals faults one after another from a shuffled deck, so that every kind comes up evenly.
 class Dealer {
@@ -37,7 +36,13 @@ class Dealer {
       not_before_ = now() + dice_.milliseconds(100, 400);
       return;
     }
-    if (done() || stage_.recorder.applied() * deck_.size() < goal_.applied * (dealt_ + 1)) return;
+    const auto is_due = [&](std::uint64_t so_far, std::uint64_t goal) {
+      return so_far * deck_.size() >= goal * (dealt_ + 1);
+    };
+    if (done() || !is_due(stage_.recorder.applied(), goal_.applied) ||
+        !is_due(stage_.recorder.operations(), goal_.operations)) {
+      return;
+    }
 
     const FaultKind& kind = deck_[dealt_];
     damage_ = kind.begin(stage_, dice_);
@@ -62,12 +67,6 @@ class Dealer {
   Moment not_before_{};
 };
 
-Damage kill_consumer(Stage& stage, Dice& dice) {
-  stage.kill(stage.consumer);
-  stage.fill(stage.consumer);
-  return {.lasts = dice.milliseconds(0, 500)};
-}
-
 }  // namespace
 
 Counts inflict(Stage& stage, std::uint64_t seed, const Goal& goal) {
@@ -75,8 +74,7 @@ Counts inflict(Stage& stage, std::uint64_t seed, const Goal& goal) {
   std::array dealers{
       Dealer(stage, Dice(seed, "cache"), cache_faults(), third, goal),
       Dealer(stage, Dice(seed, "sql"), sql_faults(stage.database->kind()), third, goal),
-      Dealer(stage, Dice(seed, "consumer"), {{"consumer: killed", kill_consumer}},
-             goal.faults - 2 * third, goal)};
+      Dealer(stage, Dice(seed, "process"), process_faults(), goal.faults - 2 * third, goal)};
   Counts counts;
   while (!std::ranges::all_of(dealers, &Dealer::done)) {
     const std::uint64_t applied = stage.recorder.applied();
@@ -98,10 +96,12 @@ Counts inflict(Stage& stage, std::uint64_t seed, const Goal& goal) {
   };
   support::eventually(all_succeeded, patience);
 
-  // The last crash comes after the last repair, and leaves its leak for the library to find.
+  // The last crashes come after the last repair, and leave their leaks for the library to find.
   stage.kill(stage.caretaker);
-  stage.kill(stage.buyers.front());
-  stage.fill(stage.buyers.front());
+  for (Seat* seat : {&stage.buyers.front(), &stage.shopkeepers.front(), &stage.takers.front()}) {
+    stage.kill(*seat);
+    stage.fill(*seat);
+  }
   return counts;
 }
 

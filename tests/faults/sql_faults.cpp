@@ -68,34 +68,32 @@ Damage kill_buyer(Stage& stage, Dice& dice) {
 }
 
 Damage kill_server(Stage& stage, Dice& dice) {
-  stage.server->kill();
-  return {.lasts = dice.milliseconds(0, 300), .mend = [&stage] { stage.server->start(); }};
+  support::Server& server = stage.cluster->primary();
+  server.kill();
+  return {.lasts = dice.milliseconds(0, 300), .mend = [&server] { server.start(); }};
 }
 
 Damage fail_over(Stage& stage, Dice& dice) {
-  stage.add_standby();
+  stage.cluster->add_standby();
   return {.lasts = dice.milliseconds(300, 900), .mend = [&stage] { stage.fail_over(); }};
 }
 
-/// With the standby down, commits are written but wait for it, and their callers are left in doubt.
-/// A restart makes those commits visible, so that a retry finds its order. The promotion then loses
-/// them: no retry may have been told "applied", and no consumer may have received their events.
+/// With the standby cut off, commits are written but wait for it, and their callers are left in
+/// doubt. A restart makes those commits visible, so that a retry finds its order. The promotion
+/// then loses them: no retry may have been told "applied", and no consumer may have received their
+/// events.
 Damage fail_over_after_restart(Stage& stage, Dice& dice) {
-  stage.add_standby();
-  stage.standby->kill();
+  Cluster& cluster = *stage.cluster;
+  cluster.add_standby();
+  cluster.cut_off_standby();
   const std::uint64_t doubts = stage.recorder.doubts();
-  const auto commit_waits = [&] {
-    return stage.recorder.doubts() > doubts &&
-           !stage.server->run("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
-                .rows.empty();
-  };
-  const bool struck = support::eventually(commit_waits);
+  const bool struck = support::eventually(
+      [&] { return stage.recorder.doubts() > doubts && cluster.has_waiting_commit(); });
   const Moment restarted = now();
-  stage.server->restart();
+  cluster.primary().restart();
   return {.struck = struck, .lasts = dice.milliseconds(1500, 2500), .mend = [&stage, restarted] {
-            stage.server->kill();  // first, or the standby would catch up
+            stage.cluster->primary().kill();
             stage.recorder.record(lost_commits_line({restarted, now()}));
-            stage.standby->start();
             stage.fail_over();
           }};
 }
@@ -117,6 +115,16 @@ Damage delay(Stage& stage, Dice& dice) {
   return {
       .struck = dice.one_of(senders_of(step, stage)).wire->spring({.step = step, .delay = time}),
       .lasts = time};
+}
+
+/// The request arrives after another process has taken its orders over, and may have been refused.
+Damage kill_sender(Stage& stage, Dice& dice) {
+  Seat& buyer = dice.one_of(senders_of(Step::whole, stage));
+  const auto time = dice.milliseconds(200, 1200);
+  const bool struck = buyer.wire->spring({.step = Step::whole, .delay = time});
+  stage.kill(buyer);
+  stage.fill(buyer);
+  return {.struck = struck, .lasts = time};
 }
 
 /// SQLite lives in its users, so this is its crash: the next to open it recovers the WAL.
@@ -155,11 +163,10 @@ std::vector<FaultKind> sql_faults(const std::string& database) {
                 {"locked transaction: COMMIT delayed", delay<Step::commit>},
                 {"one-trip transaction: request cut", cut<Step::whole, Fate::cut_request>},
                 {"one-trip transaction: reply cut", cut<Step::whole, Fate::cut_reply>},
-                {"one-trip transaction: delayed", delay<Step::whole>}});
-  if (database == "postgres") {
-    kinds.push_back({"database: standby promoted", fail_over});
-    kinds.push_back({"database: standby promoted, having missed commits", fail_over_after_restart});
-  }
+                {"one-trip transaction: delayed", delay<Step::whole>},
+                {"one-trip transaction: outlives its process", kill_sender},
+                {"database: standby promoted", fail_over},
+                {"database: standby promoted, having missed commits", fail_over_after_restart}});
   return kinds;
 }
 

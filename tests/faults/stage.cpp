@@ -3,43 +3,61 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <span>
 #include <stdexcept>
+#include <thread>
+#include <utility>
+
+#include "faults/tables.hpp"
 
 namespace faults {
 
-Stage::Stage(const std::string& database_kind, std::uint64_t seed) {
+Stage::Stage(const std::string& database_kind, std::uint64_t seed)
+    : tap(recorder, Dice(seed, "tap")) {
   if (database_kind != "sqlite") {
-    server = std::make_unique<support::Server>(database_kind);
-    front.emplace(server->address());
+    cluster = Cluster::start(database_kind);
+    front.emplace(cluster->primary().address());
   }
   database.emplace(database_kind, front ? front->address() : "");
-  Role role{.seed = seed, .directory = directory_ / "", .database = database->location()};
-  for (int i = 0; i < 3; ++i) {
-    // Small, and with a plain LRU, so that a flood evicts even cells that are in use.
-    const std::vector<std::string> options{"-m", "2", "-t", "1", "-o", "no_lru_maintainer"};
-    role.caches.push_back(caches.emplace_back("memcached", options).address());
+  // Small, and with a plain LRU, so that a flood evicts even cells that are in use.
+  const std::vector<std::string> small{"-m", "2", "-t", "1", "-o", "no_lru_maintainer"};
+  for (int i = 0; i < 3; ++i) caches.emplace_back("memcached", small);
+  caches.emplace_back("redis");
+
+  Role direct{.seed = seed, .directory = directory_ / "", .database = database->location()};
+  Role tapped = direct;
+  for (const support::Server& cache : caches) {
+    direct.caches.push_back(cache.address());
+    tapped.caches.push_back(tap.add(cache.address()));
   }
-  open_shop(role);
+  open_inventory(direct);
+  create_tables(*database);
   recorder.record(database_line(database_kind));
 
-  for (Seat& buyer : buyers) {
-    buyer.role = role;
-    if (server) {
-      buyer.role.database =
-          buyer.wire.emplace(support::with_port(role.database, server->port())).address();
+  const auto cast = [&](std::span<Seat> seats, Role role, Part part) {
+    role.part = part;
+    for (Seat& seat : seats) {
+      seat.role = role;
+      if (cluster && part == Part::buyer) {
+        const std::string primary = support::with_port(role.database, cluster->primary().port());
+        seat.role.database = seat.wire.emplace(primary).address();
+      }
+      fill(seat);
+      ++role.seat;
     }
-    fill(buyer);
-    ++role.seat;
-  }
-  stranger.role = caretaker.role = consumer.role = role;
-  caretaker.role.seat = Role::caretaker;
-  fill(caretaker);
-  consumer.role.seat = Role::consumer;
-  fill(consumer);
+  };
+  cast(buyers, direct, Part::buyer);
+  cast({&caretaker, 1}, direct, Part::caretaker);
+  cast({&consumer, 1}, direct, Part::consumer);
+  cast(shopkeepers, tapped, Part::shopkeeper);
+  cast(takers, tapped, Part::taker);
+  stranger.role = direct;
+  stranger.role.seat = buyer_count;
 }
 
 void Stage::fill(Seat& seat) {
-  seat.role.name = "p" + std::to_string(++processes_);
+  const std::string last = std::exchange(seat.role.name, "p" + std::to_string(++processes_));
+  support::write_file(seat.role.inheritance(), recorder.unanswered(last));
   seat.process.emplace(
       seat.role.command(),
       support::Process::Streams{.out = recorder.pipe(), .err = directory_ / seat.role.name});
@@ -60,19 +78,11 @@ void Stage::withdraw_cue(const std::string& cue) const {
   std::filesystem::remove(directory_ / cue);
 }
 
-void Stage::add_standby() {
-  standby =
-      std::make_unique<support::Server>("standby", std::vector{std::to_string(server->port())});
-  server->make_synchronous();
-  // This commit returns once the standby has it, and with it all that came before.
-  server->run("SELECT pg_logical_emit_message(true, 'fault run', '')");
-}
-
 void Stage::fail_over() {
-  server = std::move(standby);
-  server->promote();
-  front->retarget(server->address());
-  for (Seat& buyer : buyers) buyer.wire->retarget(server->address());
+  cluster->fail_over();
+  const std::string primary = cluster->primary().address();
+  front->retarget(primary);
+  for (Seat& buyer : buyers) buyer.wire->retarget(primary);
 }
 
 void Stage::fail(const Seat& seat, const std::string& what) const {
@@ -83,6 +93,8 @@ void Stage::fail(const Seat& seat, const std::string& what) const {
 std::vector<Seat*> Stage::filled_seats() {
   std::vector<Seat*> seats{&caretaker, &consumer, &stranger};
   for (Seat& buyer : buyers) seats.push_back(&buyer);
+  for (Seat& shopkeeper : shopkeepers) seats.push_back(&shopkeeper);
+  for (Seat& taker : takers) seats.push_back(&taker);
   std::erase_if(seats, [](const Seat* seat) { return !seat->process; });
   return seats;
 }
@@ -96,19 +108,16 @@ void Stage::require_alive() {
 void Stage::sell_out() {
   recorder.record(faults_ended_line());
   give_cue(cue::clear);
-  const auto sold_out = [&] {
-    require_alive();
-    return database->number(
-               "SELECT (SELECT COUNT(*) FROM stockcas_stock WHERE available > 0) + "
-               "(SELECT COUNT(*) FROM stockcas_orders WHERE expires_at IS NOT NULL) + "
-               "(SELECT COUNT(*) FROM stockcas_events)") == 0;
-  };
   // Visits that were under way can still give stock back, so first wait for them to end.
-  const auto is_clearing = [&](const Seat& buyer) {
-    return std::filesystem::exists(buyer.role.clearing_sign());
+  const auto is_clearing = [&](const Seat* seat) {
+    return seat == &consumer || std::filesystem::exists(seat->role.clearing_sign());
   };
-  support::eventually([&] { return std::ranges::all_of(buyers, is_clearing) && sold_out(); },
-                      patience);
+  const auto has_ended = [&] {
+    require_alive();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));  // the query is costly
+    return std::ranges::all_of(filled_seats(), is_clearing) && is_cleared(*database);
+  };
+  support::eventually(has_ended, patience);
 
   give_cue(cue::stop);
   for (Seat* seat : filled_seats()) {
@@ -116,31 +125,6 @@ void Stage::sell_out() {
       fail(*seat, "hangs");
     if (seat->process->wait() != 0) fail(*seat, "failed");
   }
-}
-
-Tables Stage::read_tables() {
-  const auto moment = [](const stockcas::sql::Row& row, std::size_t column) {
-    return Moment(std::chrono::milliseconds(row.number(column).value()));
-  };
-  Tables tables;
-  for (const auto& row : database->run("SELECT sku, available FROM stockcas_stock").rows) {
-    tables.stock[row.text(0)] = row.number(1).value();
-  }
-  for (const auto& row :
-       database->run("SELECT id, state, buyer, created_at FROM stockcas_orders").rows) {
-    tables.orders[row.text(0)] = {row.text(1), row.text(2), moment(row, 3)};
-  }
-  const std::string movements =
-      "SELECT sku, kind, order_id, adjustment_id, delta, balance, created_at "
-      "FROM stockcas_movements ORDER BY id";
-  Cart balances;  // a confirm stores none, and leaves it as it was
-  for (const auto& row : database->run(movements).rows) {
-    std::int64_t& balance = balances[row.text(0)];
-    if (row.text(1) != "confirm") balance = row.number(5).value();
-    tables.movements.push_back({row.text(0), row.text(1), row.text(2), row.text(3),
-                                row.number(4).value(), balance, moment(row, 6)});
-  }
-  return tables;
 }
 
 }  // namespace faults

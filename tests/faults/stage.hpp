@@ -7,9 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "faults/actors.hpp"
-#include "faults/ledger.hpp"
+#include "faults/actor.hpp"
+#include "faults/cluster.hpp"
 #include "faults/recorder.hpp"
+#include "faults/tap.hpp"
 #include "faults/wire.hpp"
 #include "support/database.hpp"
 #include "support/servers.hpp"
@@ -32,25 +33,22 @@ class Stage {
   /// Starts the servers, seeds the stock, and starts the sale.
   Stage(const std::string& database_kind, std::uint64_t seed);
 
-  /// Starts a process, under a name that none has had.
+  /// Starts a process, under a name that none has had. It inherits the last one's open calls.
   void fill(Seat& seat);
   /// Throws if it had already failed.
   void kill(Seat& seat);
   void give_cue(const std::string& cue, const std::string& content = {}) const;
   void withdraw_cue(const std::string& cue) const;
 
-  /// Starts a PostgreSQL standby. Returns once it has every commit, and later ones wait for it.
-  void add_standby();
   /// Kills the primary, promotes the standby, and sends every process to it.
   void fail_over();
 
   std::vector<Seat*> filled_seats();
   /// Throws if a process has ended by itself.
   void require_alive();
-  /// With no more faults or repairs, lets the buyers buy what is left and the consumer empty the
-  /// outbox, and stops them.
+  /// With no more faults or repairs, lets everybody buy what is left and the consumer empty the
+  /// outbox, and stops them. It stops them too if the sale has not ended after `patience`.
   void sell_out();
-  Tables read_tables();
 
  private:
   support::TempDir directory_;
@@ -60,12 +58,14 @@ class Stage {
 
  public:
   Recorder recorder{directory_ / "history"};
-  std::list<support::Server> caches;
-  std::unique_ptr<support::Server> server;   // nothing for SQLite
-  std::unique_ptr<support::Server> standby;  // only during a failover
-  std::optional<support::Proxy> front;       // an address that follows `server` through a failover
+  std::list<support::Server> caches;  // three of memcached, and then one of Redis
+  Tap tap;
+  std::unique_ptr<Cluster> cluster;     // nothing for SQLite
+  std::optional<support::Proxy> front;  // an address that follows the primary through a failover
   std::optional<support::Database> database;
   std::array<Seat, buyer_count> buyers;
+  std::array<Seat, shopkeeper_count> shopkeepers;
+  std::array<Seat, taker_count> takers;
   Seat caretaker;
   Seat consumer;
   Seat stranger;  // a buyer with its own idea of the cache servers; mostly empty

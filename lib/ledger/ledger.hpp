@@ -137,11 +137,10 @@ class Ledger {
                  StringMap<Rules>& rules) const;
   void add_orders(sql::Script& script, std::span<const std::string> ids,
                   StringMap<StoredOrder>& orders) const;
-  void add_earlier_orders(sql::Script& script, const Scope& scope, const StringMap<Rules>& rules,
+  void add_earlier_orders(sql::Script& script, std::span<const Purchase> purchases,
                           StringMap<StoredOrder>& orders) const;
   void add_overdue(sql::Script& script, Time since, std::span<const std::string> except,
                    std::span<const std::string> skus, std::vector<OrderSku>& overdue) const;
-  void add_settings(sql::Script& script, Snapshot& snapshot) const;
   void add_notices(sql::Script& script) const;
 
   /// Runs `script`, and with it the reads of everything in `scope` but the stock.

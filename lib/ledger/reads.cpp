@@ -7,6 +7,7 @@
 #include <array>
 
 #include "ledger/ledger.hpp"
+#include "ledger/survey.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -31,13 +32,6 @@ sql::Script::ReadRow order_reader(StringMap<StoredOrder>& orders) {
     order.apply(named<MovementKind>(row.text(6)), row.text(5), row.number(7).value_or(0),
                 row.number(8).has_value());
   };
-}
-
-/// From when a buyer's orders count towards the SKU's limit. Nothing if it has no limit.
-std::optional<Time> limited_since(const StringMap<Rules>& rules, const std::string& sku) {
-  const auto found = rules.find(sku);
-  if (found == rules.end() || !found->second.per_buyer) return std::nullopt;
-  return found->second.opens.value_or(Time());
 }
 
 }  // namespace
@@ -94,25 +88,22 @@ void Ledger::add_orders(sql::Script& script, std::span<const std::string> ids,
 }
 
 // Only the buyers of limited SKUs are looked up, so a long history costs nothing elsewhere.
-void Ledger::add_earlier_orders(sql::Script& script, const Scope& scope,
-                                const StringMap<Rules>& rules,
+void Ledger::add_earlier_orders(sql::Script& script, std::span<const Purchase> purchases,
                                 StringMap<StoredOrder>& orders) const {
-  sql::Rows wanted;
-  for (const auto& [sku, buyer] : scope.purchases) {
-    if (const auto since = limited_since(rules, sku)) wanted.push_back({sku, buyer, stored(since)});
-  }
-  constexpr std::array<sql::Field, 3> fields{{{"sku"}, {"buyer"}, {"since", sql::Type::integer}}};
-  for (std::span rest(wanted); !rest.empty();) {
-    const auto some = rest.first(std::min(rest.size(), sql::max_inline_rows));
-    rest = rest.subspan(some.size());
+  constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"buyer"}}};
+  in_pages(purchases, [&](std::span<const Purchase> some) {
+    sql::Rows wanted;
+    for (const auto& [sku, buyer] : some) wanted.push_back({sku, buyer});
     sql::Statement query{std::string(select_order_movements)};
-    query.add(sql::inline_table(dialect(), "p", fields, some));
-    query.append(sql::join_by_index(
-        dialect(), tables_.orders, "o" + tables_.by_buyer,
-        "o.buyer = p.buyer AND o.created_at >= p.since AND o.state IN ('held', 'sold')"));
+    query.add(sql::inline_table(dialect(), "p", fields, wanted));
+    query.append(sql::join_by_index(dialect(), tables_.rules, "r",
+                                    "r.sku = p.sku AND r.per_buyer IS NOT NULL"));
+    query.append(sql::join_by_index(dialect(), tables_.orders, "o" + tables_.by_buyer,
+                                    "o.buyer = p.buyer AND o.created_at >= COALESCE(r.opens, 0)"
+                                    " AND o.state IN ('held', 'sold')"));
     query.append(tables_.with_movements(dialect(), "SUBSTR(m.sku, 1) = p.sku"));
     script.add(std::move(query), order_reader(orders));
-  }
+  });
 }
 
 void Ledger::add_overdue(sql::Script& script, Time since, std::span<const std::string> except,
@@ -133,19 +124,6 @@ void Ledger::add_overdue(sql::Script& script, Time since, std::span<const std::s
   });
 }
 
-void Ledger::add_settings(sql::Script& script, Snapshot& snapshot) const {
-  sql::Statement query{"SELECT "};
-  query.append(dialect().clock).append(", ").append(dialect().has_standby);
-  query.append(", events, " + select_revivals() + ", pruned_before FROM " + tables_.settings);
-  query.append(" WHERE id = 1 AND " + schema_is_ours());
-  script.add(std::move(query), [&snapshot](const sql::Row& row) {
-    snapshot.now = time_at(row, 0).value_or(Time());
-    snapshot.has_standby = row.number(1) > 0;
-    snapshot.settings = {row.number(2) > 0, row.number(3).value_or(0)};
-    snapshot.pruned_before = time_at(row, 4);
-  });
-}
-
 std::string Ledger::schema_is_ours() const {
   return "(SELECT MAX(version) FROM " + tables_.schema + ") = " + std::to_string(latest_schema);
 }
@@ -157,48 +135,34 @@ std::string Ledger::select_revivals() const {
 
 void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const Scope& scope,
                        Snapshot& snapshot) const {
-  std::vector<std::string> kinds;
-  std::vector<std::string> ids;
-  for (const auto& [kind, id] : scope.adjustments) {
-    if (std::ranges::count(kinds, kind) == 0) kinds.push_back(kind);
-    ids.push_back(id);
+  sql::Statement settings{"SELECT "};
+  settings.append(dialect().clock).append(", ").append(dialect().has_standby);
+  settings.append(", events, " + select_revivals() + ", pruned_before FROM " + tables_.settings);
+  script.add(settings.append(" WHERE id = 1 AND " + schema_is_ours()), [&](const sql::Row& row) {
+    snapshot.now = time_at(row, 0).value_or(Time());
+    snapshot.has_standby = row.number(1) > 0;
+    snapshot.settings = {row.number(2) > 0, row.number(3).value_or(0)};
+    snapshot.pruned_before = time_at(row, 4);
+  });
+  add_rules(script, scope.skus, snapshot.rules);
+  add_earlier_orders(script, scope.purchases, snapshot.earlier_orders);
+  // The named orders are read last. Without a lock, a retry could otherwise miss its own order, and
+  // yet see the stock or the allowance that this order has used up.
+  add_orders(script, scope.order_ids, snapshot.orders);
+  const std::string content = "SELECT content FROM " + tables_.adjustments;
+  for (const AdjustmentKey& key : scope.adjustments) {
+    script.add({content + " WHERE kind = ? AND id = ?", {key.kind, key.id}},
+               [&](const sql::Row& row) { snapshot.adjustments[key] = {row.text(0)}; });
   }
+  script.run(connection);
 
-  // Which buyers matter is known for sure only once the rules have been read. So this reads by what
-  // is likely, and reads again in the rare case that that was wrong.
-  for (StringMap<Rules> likely = scope.likely_rules;; likely = snapshot.rules) {
-    snapshot.rules.clear();
-    snapshot.orders.clear();
-    snapshot.earlier_orders.clear();
-
-    add_settings(script, snapshot);
-    add_rules(script, scope.skus, snapshot.rules);
-    add_earlier_orders(script, scope, likely, snapshot.earlier_orders);
-    // The named orders are read last. Without a lock, a retry could otherwise miss its own order,
-    // and yet see the stock or the allowance that this order has used up.
-    add_orders(script, scope.order_ids, snapshot.orders);
-    if (!ids.empty()) {
-      sql::Statement query{"SELECT kind, id, content FROM " + tables_.adjustments + " WHERE kind"};
-      query.add(sql::in(dialect(), kinds)).append(" AND id").add(sql::in(dialect(), ids));
-      script.add(std::move(query), [&](const sql::Row& row) {
-        snapshot.adjustments[{row.text(0), row.text(1)}] = {row.text(2)};
-      });
-    }
-    script.run(connection);
-
-    if (snapshot.now == Time()) {
-      throw sql::Error(sql::Fault::misconfigured,
-                       "the order tables were changed by a later release of stockcas, or by hand");
-    }
-    events_ = snapshot.settings.events;
-    revivals_ = snapshot.settings.revivals;
-    saw_clock(snapshot.now);
-    const auto was_covered = [&](const Purchase& purchase) {
-      const auto since = limited_since(snapshot.rules, purchase.sku);
-      return !since || since == limited_since(likely, purchase.sku);
-    };
-    if (std::ranges::all_of(scope.purchases, was_covered)) return;
+  if (snapshot.now == Time()) {
+    throw sql::Error(sql::Fault::misconfigured,
+                     "the order tables were changed by a later release of stockcas, or by hand");
   }
+  events_ = snapshot.settings.events;
+  revivals_ = snapshot.settings.revivals;
+  saw_clock(snapshot.now);
 }
 
 Snapshot Ledger::read(sql::Connection& connection, const Scope& scope) const {

@@ -13,15 +13,9 @@ namespace {
 constexpr std::string_view hold_kinds = "'hold', 'amend', 'cancel', 'expire'";
 constexpr std::string_view count_seeds = "COUNT(CASE WHEN m.kind = 'seed' THEN 1 END)";
 
-sql::Statement unread(const sql::Dialect& dialect, const OrderTables& tables, const Books& books) {
-  Positions read;
-  for (const auto& [sku, book] : books.skus) read[sku] = book.through_id;
-  return movements_after(dialect, tables, read);
-}
-
 /// Takes in the movements since the moment. Undoing what holds have done gives the units that were
 /// held then. The first movement with a balance shows the stock that it found.
-void read_since(sql::Connection& connection, const OrderTables& tables, Books& books) {
+void read_since(sql::Connection& connection, const OrderTables& tables, Skus skus, Books& books) {
   const sql::Value moment = stored(books.moment);
   // A confirm has no delta of its own, and may have been written long after its time.
   const std::string confirmed = "(SELECT -SUM(h.delta) FROM " + tables.movements + " h" +
@@ -37,15 +31,16 @@ void read_since(sql::Connection& connection, const OrderTables& tables, Books& b
   query.append(committed_by).append(" > ? THEN " + confirmed, {moment});
   query.append(" END) AS doubtful, ").append(count_seeds).append(" AS seeds,");
   query.append(" MIN" + balanced + " AS first_id, MAX" + balanced + " AS last_id");
-  query.add(unread(connection.dialect(), tables, books)).append(" GROUP BY m.sku) s");
+  query.add(movements_of(connection.dialect(), tables, skus, books.reached))
+      .append(" GROUP BY m.sku) s");
 
   for (const sql::Row& row : connection.run(query).rows) {
     Books::Sku& book = books.skus[row.text(0)];
     book.off_stock += row.number(1).value_or(0);
     book.doubtful += row.number(2).value_or(0);
     book.overwritten = row.number(3) > 0;
-    book.through_id = row.number(5).value_or(book.through_id);
     if (!row.number(5) || !book.stock) continue;
+    books.reached[row.text(0)] = row.number(5).value_or(0);
     book.on_record = row.number(7) == book.stock;
     book.stock = row.number(6);
   }
@@ -71,7 +66,7 @@ Books Ledger::read_books(sql::Connection& connection, std::span<const std::strin
   for (const std::string& sku : skus) {
     Books::Sku& book = books.skus[sku];
     script.add({last_before, {sku, sku, stored(moment)}}, [&](const sql::Row& row) {
-      book.through_id = row.number(0).value_or(0);
+      books.reached[sku] = row.number(0).value_or(0);
       if (time_at(row, 2) < pruned_before) return;  // the movements that followed it may be gone
       book.earlier_stock = row.number(1);
       book.on_record = book.earlier_stock == book.stock;
@@ -91,7 +86,7 @@ Books Ledger::read_books(sql::Connection& connection, std::span<const std::strin
   for (const auto& [sku, holds] : read_holds(connection, tables_, skus, CheckOrders::no)) {
     books.skus[sku].off_stock += holds.held;
   }
-  read_since(connection, tables_, books);
+  read_since(connection, tables_, skus, books);
   connection.rollback();
   return books;
 }
@@ -107,7 +102,7 @@ void Ledger::update_books(sql::Connection& connection, std::span<const std::stri
   sql::Statement newest{
       "SELECT m.sku, SUM(CASE WHEN m.kind = 'count' OR m.created_at <= ? THEN m.delta END), ",
       {stored(books.moment)}};
-  newest.append(count_seeds).add(unread(dialect(), tables_, books));
+  newest.append(count_seeds).add(movements_of(dialect(), tables_, skus, books.reached));
   newest.append(" AND m.kind NOT IN (").append(hold_kinds).append(") GROUP BY m.sku");
   script.add(std::move(newest), [&](const sql::Row& row) {
     books.skus[row.text(0)].off_stock += row.number(1).value_or(0);

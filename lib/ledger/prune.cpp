@@ -1,7 +1,6 @@
 #include <stockcas/prune.hpp>
 
 #include <algorithm>
-#include <map>
 
 #include "ledger/survey.hpp"
 
@@ -9,76 +8,64 @@ namespace stockcas {
 namespace detail {
 namespace {
 
-/// Orders in one transaction. Sales of their SKUs wait for it.
-constexpr std::size_t orders_per_prune = 250;
+/// The orders in one transaction.
+constexpr std::string_view one_page = " ORDER BY id LIMIT 250";
 
-/// An order, with what decides whether it may be pruned.
-struct OldOrder {
-  bool in_use = false;  // it has changed lately, or has units that `audit` must go on reporting
-  bool has_events = false;
-  Quantity limited_units = 0;  // that a per-buyer limit counts
-  std::size_t movements = 0;
-  Positions last_movements;  // that moved units
-};
-using OldOrders = std::map<std::string, OldOrder>;
-
-template <class Map>
-std::vector<std::string> keys_in(const Map& map) {
-  std::vector<std::string> keys;
-  keys.reserve(map.size());
-  for (const auto& entry : map) keys.push_back(entry.first);
-  return keys;
-}
-
-/// Its methods work on one page each, throw sql::Error, and may be repeated.
+/// Its methods throw sql::Error, and may be repeated.
 class Pruner {
  public:
-  Pruner(sql::Connection& connection, const Layout& layout, Time before,
-         const PruneOptions& options)
-      : dialect_(&connection.dialect()),
-        tables_(*dialect_, layout.options.table_prefix),
-        rows_(connection, layout.options),
-        options_(options) {
+  Pruner(const sql::Dialect& dialect, const std::string& prefix, const PruneOptions& options)
+      : dialect_(dialect), tables_(dialect, prefix), options_(options) {}
+
+  void start(sql::Connection& connection, Time before) {
     // A time in the future means all that has happened so far.
-    const sql::Result clock = connection.run({"SELECT " + std::string(dialect_->clock) + " + 1"});
+    const sql::Result clock = connection.run({"SELECT " + std::string(dialect_.clock) + " + 1"});
     before_ = std::min(stored(before), stored(time_at(clock.rows.front(), 0)));
-    if (options.dry_run) return;
+    if (options_.dry_run) return;
     // This is written first, so that a stock count never trusts a history that has gaps.
-    connection.run(
-        {.text = "UPDATE " + tables_.settings +
-                 " SET pruned_before = ? WHERE pruned_before IS NULL OR pruned_before < ?",
-         .values = {before_, before_},
-         .commits = true});
+    sql::Statement note{.text = "UPDATE " + tables_.settings, .commits = true};
+    note.append(" SET pruned_before = ? WHERE COALESCE(pruned_before, 0) < ?", {before_, before_});
+    connection.run(note);
   }
 
-  /// Prunes among the orders that follow the id `after`. Returns the last id that it looked at, or
-  /// nothing at the end.
+  /// Prunes a page of the orders that follow the id `after`. Returns the last id that it looked at,
+  /// or nothing at the end.
   std::string prune_page(sql::Connection& connection, const std::string& after) {
-    const sql::Result page = connection.run(
-        {"SELECT id FROM " + tables_.orders + " WHERE id > ?" + one_page(), {after}});
-    if (page.rows.empty()) return {};
-    PruneReport report = report_;
-    OldOrders orders = select(connection, page, report);
-    if (!options_.dry_run && !orders.empty()) orders = erase(connection, orders, report);
-    if (options_.forget_ids) report.forgotten_ids += orders.size();
-    for (const auto& [id, order] : orders) {
-      report.orders += order.movements > 0;
-      report.movements += order.movements;
+    sql::Statement next{"SELECT id FROM " + tables_.orders + " WHERE id > ?", {after}};
+    const std::vector<std::string> page = texts_in(connection.run(next.append(one_page)));
+    if (page.empty()) return {};
+
+    PruneReport sums = report;
+    std::vector<std::string> ids;
+    const sql::Statement query = verdicts(options_.dry_run ? page : lock(connection, page));
+    for (const sql::Row& row : connection.run(query).rows) {
+      const auto movements = static_cast<std::size_t>(row.number(1).value_or(0));
+      if (row.number(2) > 0) {
+        ++sums.kept_for_limits;
+      } else if (row.number(3) > 0) {
+        ++sums.kept_for_events;
+      } else {
+        ids.push_back(row.text(0));
+        sums.orders += movements > 0;
+        sums.movements += movements;
+        sums.forgotten_ids += options_.forget_ids;
+      }
     }
-    report_ = report;
-    return page.rows.back().text(0);
+    if (!options_.dry_run) erase(connection, ids);
+    report = sums;
+    return page.back();
   }
 
   /// Likewise forgets the ids of amends or refunds whose order has been forgotten.
   std::string forget_page(sql::Connection& connection, const char* kind,
                           const std::string& after) const {
-    const sql::Result page = connection.run({"SELECT id, content FROM " + tables_.adjustments +
-                                                 " WHERE kind = ? AND id > ?" + one_page(),
-                                             {kind, after}});
+    const std::string from = " FROM " + tables_.adjustments + " WHERE kind = ? AND id";
+    sql::Statement next{"SELECT id, content" + from + " > ?", {kind, after}};
+    const sql::Result page = connection.run(next.append(one_page));
     if (page.rows.empty()) return {};
-    const std::string forget = "DELETE FROM " + tables_.adjustments + " WHERE kind = ? AND id = ?" +
-                               " AND NOT EXISTS (SELECT 1 FROM " + tables_.orders +
-                               " o WHERE o.id = ?)";
+    const std::string no_order =
+        "NOT EXISTS (SELECT 1 FROM " + tables_.orders + " o WHERE o.id = ?)";
+    const std::string forget = "DELETE" + from + " = ? AND " + no_order;
     std::vector<sql::Statement> writes{connection.begin()};
     for (const sql::Row& row : page.rows) {
       const std::string order_id = row.text(1).substr(0, row.text(1).find('\n'));
@@ -89,120 +76,90 @@ class Pruner {
     return page.rows.back().text(0);
   }
 
-  [[nodiscard]] const PruneReport& report() const { return report_; }
+  PruneReport report;
 
  private:
-  static std::string one_page() { return " ORDER BY id LIMIT " + std::to_string(orders_per_prune); }
+  /// A FROM clause for the old orders `o` among `ids` that have something to delete, with their
+  /// movements `m`. A stub stays until it has been completed (see confirm.cpp).
+  [[nodiscard]] sql::Statement old_orders(std::span<const std::string> ids) const {
+    sql::Statement from{" FROM " + tables_.orders + " o" + tables_.by_id};
+    from.append(tables_.with_movements(dialect_, {}, options_.forget_ids));
+    from.append(" WHERE o.state <> 'held' AND COALESCE(o.expires_at, 0) >= 0");
+    return from.append(" AND o.created_at < ? AND o.id", {before_}).add(sql::in(dialect_, ids));
+  }
 
-  /// Those of the orders in `ids` that are to be pruned or forgotten. Old orders that must stay are
-  /// counted in `report`.
-  OldOrders select(sql::Connection& connection, const sql::Result& ids, PruneReport& report) const {
-    sql::Statement query{"SELECT o.id, m.id, m.sku, m.delta, CASE WHEN COALESCE("};
+  /// Moves the checkpoints past the old orders among `ids`, begins a transaction, and returns those
+  /// that it could lock. An order changes only under that lock, which a shop may keep for long.
+  std::vector<std::string> lock(sql::Connection& connection,
+                                std::span<const std::string> ids) const {
+    const auto distinct = [&](const std::string& name) {
+      return texts_in(
+          connection.run(sql::Statement{"SELECT DISTINCT " + name}.add(old_orders(ids))));
+    };
+    std::vector<std::string> skus = distinct("m.sku");
+    std::erase(skus, "");  // of an order that has no movements
+    roll_totals(connection, tables_, skus);
+    sql::Statement query{"SELECT id FROM " + tables_.orders + tables_.by_id + " WHERE id"};
+    query.add(sql::in(dialect_, distinct("o.id"))).append(dialect_.for_update);
+    if (!dialect_.for_update.empty()) query.append(" SKIP LOCKED");
+    return texts_in(connection.run(std::vector{connection.begin(), query}).back());
+  }
+
+  /// For each of the orders that has not changed lately: its id, its number of movements, its units
+  /// that a per-buyer limit counts, and its number of events.
+  [[nodiscard]] sql::Statement verdicts(std::span<const std::string> ids) const {
+    // The limit of a sale that closed before `before_` is as much in the past as its orders are.
+    sql::Statement query{"SELECT o.id, COUNT(m.id), SUM("};
+    query.append(order_change).append(" * (SELECT 1 FROM " + tables_.rules);
+    query.append(" r WHERE r.sku = m.sku AND r.per_buyer IS NOT NULL AND o.buyer IS NOT NULL");
+    query.append(" AND COALESCE(r.opens, 0) <= o.created_at");
+    query.append(" AND (r.closes IS NULL OR r.closes >= ?))),", {before_});
+    query.append(" (SELECT COUNT(*) FROM " + tables_.events + " e WHERE e.order_id = o.id)");
+    query.add(old_orders(ids)).append(" GROUP BY o.id HAVING COUNT(CASE WHEN COALESCE(");
     query.append(committed_by).append(", m.created_at) >= ?", {before_});
     // Units that went back to a missing row are stranded until the SKU has a balance again.
     query.append(" OR m.balance IS NULL AND m.delta > 0 AND NOT EXISTS (SELECT 1 FROM ");
     query.append(tables_.movements + " n" + tables_.by_sku);
-    query.append(" WHERE n.sku = m.sku AND n.id > m.id AND n.balance IS NOT NULL) THEN 1 END");
-    query.append(", (SELECT COUNT(*) FROM " + tables_.events + " e WHERE e.order_id = o.id)");
-    // The limit of a sale that closed before `before_` is as much in the past as its orders are.
-    query.append(", (SELECT " + std::string(order_change) + " FROM " + tables_.rules +
-                     " r WHERE r.sku = m.sku AND r.per_buyer IS NOT NULL"
-                     " AND o.buyer IS NOT NULL AND COALESCE(r.opens, 0) <= o.created_at"
-                     " AND (r.closes IS NULL OR r.closes >= ?))",
-                 {before_});
-    query.append(" FROM " + tables_.orders + " o" + tables_.by_id);
-    query.append(tables_.with_movements(*dialect_, {}, true));
-    // A stub stays until it has been completed (see confirm.cpp).
-    query.append(" WHERE o.state <> 'held' AND COALESCE(o.expires_at, 0) >= 0");
-    query.append(" AND o.created_at < ? AND o.id", {before_})
-        .add(sql::in(*dialect_, texts_in(ids)));
-
-    OldOrders orders;
-    for (const sql::Row& row : connection.run(query).rows) {
-      OldOrder& order = orders[row.text(0)];
-      order.in_use |= row.number(4) > 0;
-      order.has_events = row.number(5) > 0;
-      order.limited_units += row.number(6).value_or(0);
-      order.movements += row.number(1).has_value();  // none if pruned, or cancelled in advance
-      // A confirm is written without the stock row's lock, so no checkpoint may be moved onto it.
-      if (row.number(3).value_or(0) == 0) continue;
-      std::int64_t& last = order.last_movements[row.text(2)];
-      last = std::max(last, row.number(1).value_or(0));
+    query.append(" WHERE n.sku = m.sku AND n.id > m.id AND n.balance IS NOT NULL)");
+    if (!options_.dry_run) {  // a movement may have committed since the checkpoints were moved
+      query.append(" OR m.delta <> 0 AND m.id > COALESCE((SELECT t.through_id FROM ");
+      query.append(tables_.totals + " t WHERE t.sku = m.sku), 0)");
     }
-    std::erase_if(orders, [&](const auto& entry) {
-      const OldOrder& order = entry.second;
-      if (order.in_use || (order.movements == 0 && !options_.forget_ids)) return true;
-      const bool limited = order.limited_units > 0;
-      report.kept_for_limits += limited;
-      report.kept_for_events += !limited && order.has_events;
-      return limited || order.has_events;
-    });
-    return orders;
+    return query.append(" THEN 1 END) = 0");
   }
 
-  /// Prunes the orders that have had no movement since they were `seen`, and returns them.
-  OldOrders erase(sql::Connection& connection, const OldOrders& seen, PruneReport& report) const {
-    // The checkpoints must cover the movements that are about to be deleted.
-    Positions last;
-    for (const auto& entry : seen) {
-      for (const auto& [sku, id] : entry.second.last_movements) last[sku] = std::max(last[sku], id);
-    }
-    for (const auto& [sku, id] : last) roll_totals_through(connection, tables_, sku, id);
-
-    // A limit changes only under the stock row's lock, and an order under that or its own, so what
-    // is read after these locks stays true. Sales wait meanwhile, so this waits for no order's
-    // lock, which a shop's transaction may keep for long.
-    sql::Statement lock_orders{"SELECT id FROM " + tables_.orders + tables_.by_id + " WHERE id"};
-    lock_orders.add(sql::in(*dialect_, keys_in(seen))).append(dialect_->for_update);
-    if (!dialect_->for_update.empty()) lock_orders.append(" SKIP LOCKED");
-    const std::vector<sql::Result> locked = connection.run(
-        std::vector{connection.begin(), rows_.select(keys_in(last), Lock::yes), lock_orders});
-    OldOrders orders = select(connection, locked.back(), report);
-    std::erase_if(orders, [&](const auto& entry) {
-      return entry.second.movements != seen.at(entry.first).movements;
-    });
-    connection.run(deletes_for(keys_in(orders)));
-    return orders;
-  }
-
-  /// The statements that prune these orders, and commit.
-  [[nodiscard]] std::vector<sql::Statement> deletes_for(std::span<const std::string> ids) const {
+  /// Prunes these orders, and commits.
+  void erase(sql::Connection& connection, std::span<const std::string> ids) const {
     std::vector<sql::Statement> writes;
-    const bool mysql = dialect_ == &sql::mysql_dialect;
+    // Given a list, MySQL may scan a small table, and so wait for the rows of other orders.
     const auto for_ids = [&](const std::string& head) {
-      // Given a list, MySQL may scan a small table, and so wait for the rows of other orders.
-      if (!mysql) return writes.push_back(sql::Statement{head}.add(sql::in(*dialect_, ids)));
       for (const std::string& id : ids) writes.push_back({head + " = ?", {id}});
     };
     // SQLite gives a new row the highest id in the table plus one, so deleting the latest movement
-    // would have its id used again. That row is blanked instead, and goes once it is not the
-    // latest.
-    if (dialect_ == &sql::sqlite_dialect) {
+    // would have its id used again. That row is blanked instead, and goes once another follows it.
+    if (&dialect_ == &sql::sqlite_dialect) {
       const std::string latest = "(SELECT MAX(id) FROM " + tables_.movements + ")";
       writes.push_back({"DELETE FROM " + tables_.movements + " WHERE sku = '' AND id < " + latest});
-      for_ids("UPDATE " + tables_.movements +
-              " SET sku = '', kind = 'seed', order_id = NULL, adjustment_id = NULL,"
-              " delta = 0, balance = 0 WHERE id = " +
-              latest + " AND order_id");
+      for_ids("UPDATE " + tables_.movements + " SET sku = '', kind = 'seed', order_id = NULL," +
+              " adjustment_id = NULL, delta = 0, balance = 0 WHERE id = " + latest +
+              " AND order_id");
     }
-    const std::string erase = mysql ? "DELETE m FROM " : "DELETE FROM ";  // its form for a hint
+    const char* erase =
+        tables_.by_order.empty() ? "DELETE FROM " : "DELETE m FROM ";  // for the hint
     for_ids(erase + tables_.movements + " AS m" + tables_.by_order + " WHERE order_id");
     // The row that stays is what refuses a repeat, in release 1.1 too. That release would confirm
     // an expired order late, with no lines and so no units, but never a cancelled one.
-    const std::string keep_id =
-        "UPDATE " + tables_.orders + " SET buyer = NULL," +
-        " state = CASE state WHEN 'expired' THEN 'cancelled' ELSE state END";
+    const std::string state = "CASE state WHEN 'expired' THEN 'cancelled' ELSE state END";
+    const std::string keep_id = "UPDATE " + tables_.orders + " SET buyer = NULL, state = " + state;
     for_ids((options_.forget_ids ? "DELETE FROM " + tables_.orders : keep_id) + " WHERE id");
     writes.push_back(sql::commit());
-    return writes;
+    connection.run(writes);
   }
 
-  const sql::Dialect* dialect_;
-  OrderTables tables_;
-  StockRows rows_;
-  PruneOptions options_;
+  const sql::Dialect& dialect_;
+  const OrderTables tables_;
+  const PruneOptions options_;
   sql::Value before_;
-  PruneReport report_;
 };
 
 }  // namespace
@@ -212,20 +169,22 @@ PruneReport prune(const TableOptions& sql, std::chrono::system_clock::time_point
                   const PruneOptions& options) {
   const sql::Database database = detail::database_for(sql);
   sql::Session session(database, options.dry_run ? sql::Access::read : sql::Access::write);
-  detail::Pruner pruner = session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
-    const detail::Layout layout = detail::read_layout_with_orders(connection, sql);
-    return detail::Pruner(connection, layout, before, options);
+  detail::Pruner pruner(database.dialect(), sql.table_prefix, options);
+  session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
+    detail::read_layout_with_orders(connection, sql);
+    pruner.start(connection, before);
+    return true;
   });
   std::string after;
   const auto walk = [&](auto do_page) {
     while (!(after = session.run_with_retries(sql.timeout, do_page)).empty()) continue;
   };
   walk([&](sql::Connection& connection) { return pruner.prune_page(connection, after); });
-  if (!options.forget_ids || options.dry_run) return pruner.report();
+  if (!options.forget_ids || options.dry_run) return pruner.report;
   for (const char* kind : {"amend", "refund"}) {
     walk([&](sql::Connection& connection) { return pruner.forget_page(connection, kind, after); });
   }
-  return pruner.report();
+  return pruner.report;
 }
 
 }  // namespace stockcas

@@ -7,7 +7,6 @@
 #include <array>
 
 #include "ledger/ledger.hpp"
-#include "ledger/survey.hpp"
 
 namespace stockcas::detail {
 namespace {

@@ -93,11 +93,11 @@ struct Books {
     bool on_record = false;    // the SKU's history ends at the quantity that its row has
     bool overwritten = false;  // by `seed`, since the moment
     std::optional<Time> latest_count{};
-    std::int64_t through_id = 0;  // the last movement that was read
   };
 
   Time moment{};
   StringMap<Sku> skus{};
+  StringMap<std::int64_t> reached{};  // the last movement that was read of each
 };
 
 /// One SKU of one order.

@@ -75,7 +75,9 @@ StockRows::StockRows(sql::Connection& connection, const TableOptions& options)
   sku_ = dialect_->quoted(sku.name);
   name_type(sku);
   integer_key_ = sku.integer;
-  binary_key_ = sku.binary;
+  key_placeholder_ = sku.integer ? dialect_->integer : "?";
+  // "+ 0" drops the zeros that MySQL's ZEROFILL shows.
+  sku_bytes_ = sku.binary ? sku_ : dialect_->bytes_of(sku.integer ? sku_ + " + 0" : sku_);
   quantity_ = number_column(options.quantity_column);
   if (const std::string name = version_column_name(options); !name.empty()) {
     version_ = number_column(name);
@@ -84,47 +86,28 @@ StockRows::StockRows(sql::Connection& connection, const TableOptions& options)
           "the SKU, quantity and version must be three different columns");
   require(sku.unique, table + " needs a unique key on " + in_quotes(sku.name) + " alone");
   require(sku.transactional, table + " has no transactions; convert it to InnoDB");
-}
 
-bool StockRows::can_hold(std::string_view sku) const {
-  if (!integer_key_) return true;
-  const auto number = parse_number<std::int64_t>(sku);
-  return number && std::to_string(*number) == sku;
+  select_ = "SELECT " + sku_bytes_ + ", " + quantity_ + ", " + (has_version() ? version_ : "0") +
+            " FROM " + table_ + " s WHERE " + sku_;
+  const std::string bump = version_ + " = COALESCE(" + version_ + ", 0) + 1, ";
+  update_ = "UPDATE " + table_ + " SET " + (has_version() ? bump : "") + quantity_ + " = ";
 }
 
 sql::Value StockRows::key(const std::string& sku) const {
-  if (!can_hold(sku)) return {};  // NULL matches nothing
-  return integer_key_ ? sql::or_null(parse_number<std::int64_t>(sku)) : sql::Value(sku);
+  if (!integer_key_) return sku;
+  const auto number = parse_number<std::int64_t>(sku);
+  return number && std::to_string(*number) == sku ? sql::Value(*number) : sql::Value();
 }
 
-sql::Statement StockRows::key_in(std::span<const std::string> skus) const {
-  if (skus.size() == 1) return sql::Statement{" = "}.append(key_placeholder(), {key(skus.front())});
+sql::Statement StockRows::key_in(Skus skus) const {
+  if (skus.size() == 1) return {" = " + key_placeholder_, {key(skus.front())}};
   std::vector<sql::Value> keys;
   for (const std::string& sku : skus) keys.push_back(key(sku));
   return sql::in(*dialect_, std::move(keys), integer_key_ ? sql::Type::integer : sql::Type::column);
 }
 
-std::string_view StockRows::key_placeholder() const {
-  return integer_key_ ? dialect_->integer : "?";
-}
-
-std::string StockRows::bytes_of_key(const std::string& column) const {
-  // "+ 0" drops the zeros that MySQL's ZEROFILL shows.
-  return binary_key_ ? column : dialect_->bytes_of(integer_key_ ? column + " + 0" : column);
-}
-
-std::string StockRows::sku_bytes() const { return bytes_of_key("s." + sku_); }
-
-sql::Statement StockRows::select_from(std::string_view more_columns) const {
-  return {"SELECT " + sku_bytes() + ", s." + quantity_ + ", " +
-          (has_version() ? "s." + version_ : "0") + std::string(more_columns) + " FROM " + table_ +
-          " s WHERE s." + sku_};
-}
-
-sql::Statement StockRows::select(std::span<const std::string> skus, Lock lock,
-                                 std::string_view more_columns) const {
-  sql::Statement query = select_from(more_columns);
-  query.add(key_in(skus));
+sql::Statement StockRows::select(Skus skus, Lock lock) const {
+  sql::Statement query = sql::Statement{select_}.add(key_in(skus));
   // All transactions take their locks in one order, so they cannot deadlock.
   if (lock != Lock::no && skus.size() > 1) query.append(" ORDER BY s." + sku_);
   if (lock != Lock::no) query.append(dialect_->for_update);
@@ -134,22 +117,24 @@ sql::Statement StockRows::select(std::span<const std::string> skus, Lock lock,
 
 sql::Statement StockRows::units_of(const std::string& sku) const {
   return {"(SELECT CAST(FLOOR(" + quantity_ + ") AS SIGNED) FROM " + table_ + " WHERE " + sku_ +
-              " = ? AND " + bytes_of_key(sku_) + " = ?)",
+              " = ? AND " + sku_bytes_ + " = ?)",
           {key(sku), sku}};
 }
 
-sql::Statement StockRows::page(const std::optional<std::string>& after, std::size_t size) const {
-  sql::Statement query = select_from({});
-  if (after) {
-    query.append(" > ").append(key_placeholder(), {key(*after)});
-  } else {
-    query.append(" IS NOT NULL");
-  }
-  return query.append(" ORDER BY s." + sku_ + " LIMIT " + std::to_string(size));
+sql::Statement StockRows::page(const std::optional<std::string>& after) const {
+  sql::Statement query{select_ + " IS NOT NULL"};
+  if (after) query = {select_ + " > " + key_placeholder_, {key(*after)}};
+  return query.append(" ORDER BY s." + sku_ + " LIMIT " + std::to_string(page_size));
 }
 
 StockRow StockRows::parse(const sql::Row& row) {
   return {row.text(0), row.number(1), row.number(2).value_or(0)};
+}
+
+StringMap<StockRow> StockRows::by_sku(const sql::Result& result) {
+  StringMap<StockRow> rows;
+  for (const sql::Row& row : result.rows) rows.emplace(row.text(0), parse(row));
+  return rows;
 }
 
 std::optional<StockRow> StockRows::find(const sql::Result& result, std::string_view sku) {
@@ -159,44 +144,30 @@ std::optional<StockRow> StockRows::find(const sql::Result& result, std::string_v
   return std::nullopt;
 }
 
-sql::Statement StockRows::update_head() const {
-  const std::string bump = version_ + " = COALESCE(" + version_ + ", 0) + 1, ";
-  return {"UPDATE " + table_ + " SET " + (has_version() ? bump : "") + quantity_ + " = "};
-}
-
 sql::Statement StockRows::take(const Line& line, std::optional<std::int64_t> version) const {
-  const std::string_view integer = dialect_->integer;
-  sql::Statement update = update_head();
-  update.append(quantity_ + " - ").append(integer, {line.quantity});
-  update.append(" WHERE " + sku_ + " = ").append(key_placeholder(), {key(line.sku)});
-  update.append(" AND " + bytes_of_key(sku_) + " = ?", {line.sku});
+  const std::string integer(dialect_->integer);
+  sql::Statement update{update_ + quantity_ + " - " + integer, {line.quantity}, true};
+  update.append(" WHERE " + sku_ + " = " + key_placeholder_, {key(line.sku)});
+  update.append(" AND " + sku_bytes_ + " = ?", {line.sku});
   // "+ 0", because SQLite would compare a quantity that was stored as text by its letters.
-  update.append(" AND " + quantity_ + " + 0 >= ").append(integer, {line.quantity});
-  if (version)
-    update.append(" AND COALESCE(" + version_ + ", 0) + 0 = ").append(integer, {*version});
-  update.commits = true;
+  update.append(" AND " + quantity_ + " + 0 >= " + integer, {line.quantity});
+  if (version) update.append(" AND COALESCE(" + version_ + ", 0) + 0 = " + integer, {*version});
   return update;
 }
 
 sql::Statement StockRows::update(std::span<const Line> lines, const std::string& base) const {
-  std::vector<std::string> skus;
+  const std::vector<std::string> skus = skus_of(lines);
   std::vector<sql::Value> quantities;
-  for (const Line& line : lines) {
-    skus.push_back(line.sku);
-    quantities.emplace_back(line.quantity);
-  }
-  sql::Statement update = update_head();
-  update.append(base);
+  for (const Line& line : lines) quantities.emplace_back(line.quantity);
+  sql::Statement update{update_ + base};
   if (skus.size() == 1) {
     update.append(dialect_->integer, {quantities.front()});
   } else if (dialect_->arrays) {
     update.append("(").add(sql::array(quantities, sql::Type::integer)).append(")[");
-    update.add(sql::position(skus, bytes_of_key(sku_))).append("]");
+    update.add(sql::position(skus, sku_bytes_)).append("]");
   } else {
     update.append("CASE " + sku_);
-    for (std::size_t i = 0; i < skus.size(); ++i) {
-      update.append(" WHEN ? THEN ?", {key(skus[i]), quantities[i]});
-    }
+    for (const auto& [sku, quantity] : lines) update.append(" WHEN ? THEN ?", {key(sku), quantity});
     update.append(" END");
   }
   return update.append(" WHERE " + sku_).add(key_in(skus));
@@ -204,35 +175,22 @@ sql::Statement StockRows::update(std::span<const Line> lines, const std::string&
 
 void StockRows::update(std::vector<sql::Statement>& statements, std::span<const Line> lines,
                        const std::string& base) const {
-  constexpr std::size_t rows_per_statement = 100;  // each row searches the whole list
-  while (!lines.empty()) {
-    const auto some = lines.first(std::min(rows_per_statement, lines.size()));
-    lines = lines.subspan(some.size());
+  const auto add_statement = [&](std::span<const Line> some) {
     statements.push_back(update(some, base));
     // A trigger on a user's table can skip a row, except on MySQL.
     if (own_table_ && dialect_ != &sql::mysql_dialect) statements.back().must_change = some.size();
-  }
+  };
+  in_pages(lines, add_statement, 100);  // each row searches the whole list
 }
 
 sql::Statement StockRows::add_returning(std::span<const Line> deltas) const {
   sql::Statement add = update(deltas, quantity_ + " + ");
   std::string units = quantity_;
   if (own_table_) {
-    std::vector<std::string> skus;
-    for (const Line& line : deltas) skus.push_back(line.sku);
-    add.append(" AND " + bytes_of_key(sku_)).add(sql::in(*dialect_, skus));
+    add.append(" AND " + sku_bytes_).add(sql::in(*dialect_, skus_of(deltas)));
     units = "CAST(TRUNC(CAST(" + quantity_ + " AS NUMERIC)) AS BIGINT)";
   }
-  return add.append(" RETURNING " + bytes_of_key(sku_) + " AS sku, " + units + " AS units");
-}
-
-void StockRows::add(std::vector<sql::Statement>& statements, std::span<const Line> deltas) const {
-  update(statements, deltas, quantity_ + " + ");
-}
-
-void StockRows::overwrite(std::vector<sql::Statement>& statements,
-                          std::span<const Line> stock) const {
-  update(statements, stock, "");
+  return add.append(" RETURNING " + sku_bytes_ + " AS sku, " + units + " AS units");
 }
 
 void StockRows::insert(std::vector<sql::Statement>& statements, std::span<const Line> stock) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,6 +12,26 @@
 #include "sql/connection.hpp"
 
 namespace stockcas::detail {
+
+using Skus = std::span<const std::string>;
+
+/// SKUs in one SQL statement, and in one cache round trip.
+inline constexpr std::size_t page_size = 500;
+
+template <class Item, class Visit>
+void in_pages(std::span<Item> items, Visit visit, std::size_t size = page_size) {
+  for (std::size_t first = 0; first < items.size(); first += size) {
+    visit(items.subspan(first, std::min(size, items.size() - first)));
+  }
+}
+
+template <class Items>
+std::vector<std::string> skus_of(const Items& items) {
+  std::vector<std::string> skus;
+  skus.reserve(items.size());
+  for (const auto& item : items) skus.push_back(item.sku);
+  return skus;
+}
 
 struct Column {
   std::string name;
@@ -51,39 +72,37 @@ class StockRows {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool has_version() const { return !version_.empty(); }
   /// False for "A1" or "01" if the key is an integer.
-  [[nodiscard]] bool can_hold(std::string_view sku) const;
+  [[nodiscard]] bool can_hold(const std::string& sku) const { return key(sku) != sql::Value(); }
 
-  // Reads. In `more_columns`, the row's SKU is `sku_bytes()`.
-  [[nodiscard]] sql::Statement select(std::span<const std::string> skus, Lock lock,
-                                      std::string_view more_columns = {}) const;
+  [[nodiscard]] sql::Statement select(Skus skus, Lock lock) const;
   /// The next rows in the key's own order.
-  [[nodiscard]] sql::Statement page(const std::optional<std::string>& after,
-                                    std::size_t size) const;
-  [[nodiscard]] std::string sku_bytes() const;
+  [[nodiscard]] sql::Statement page(const std::optional<std::string>& after) const;
   /// For MySQL: a subquery for the whole units of one SKU, which is NULL if it has no row.
   [[nodiscard]] sql::Statement units_of(const std::string& sku) const;
-  static constexpr std::size_t columns = 3;
   [[nodiscard]] static StockRow parse(const sql::Row& row);
+  [[nodiscard]] static StringMap<StockRow> by_sku(const sql::Result& result);
   [[nodiscard]] static std::optional<StockRow> find(const sql::Result& result,
                                                     std::string_view sku);
 
   // Writes. Each bumps the version.
   /// Commits by itself, if the SKU matches exactly, enough is left and any `version` is current.
   [[nodiscard]] sql::Statement take(const Line& line, std::optional<std::int64_t> version) const;
-  void add(std::vector<sql::Statement>& statements, std::span<const Line> deltas) const;
+  void add(std::vector<sql::Statement>& statements, std::span<const Line> deltas) const {
+    update(statements, deltas, quantity_ + " + ");
+  }
   /// For PostgreSQL: `add` as one statement, which gives the `sku` and new whole `units` of each
   /// row that it changes. It locks the rows in the order of their key, as `select` does.
   [[nodiscard]] sql::Statement add_returning(std::span<const Line> deltas) const;
-  void overwrite(std::vector<sql::Statement>& statements, std::span<const Line> stock) const;
+  void overwrite(std::vector<sql::Statement>& statements, std::span<const Line> stock) const {
+    update(statements, stock, "");
+  }
   void insert(std::vector<sql::Statement>& statements, std::span<const Line> stock) const;
 
  private:
+  /// NULL, which matches nothing, if the column cannot hold it.
   [[nodiscard]] sql::Value key(const std::string& sku) const;
-  [[nodiscard]] sql::Statement key_in(std::span<const std::string> skus) const;
-  [[nodiscard]] std::string bytes_of_key(const std::string& column) const;
-  [[nodiscard]] std::string_view key_placeholder() const;
-  [[nodiscard]] sql::Statement select_from(std::string_view more_columns) const;
-  [[nodiscard]] sql::Statement update_head() const;
+  [[nodiscard]] sql::Statement key_in(Skus skus) const;
+  /// Sets the quantity of each row to `base`, followed by that of its line.
   [[nodiscard]] sql::Statement update(std::span<const Line> lines, const std::string& base) const;
   void update(std::vector<sql::Statement>& statements, std::span<const Line> lines,
               const std::string& base) const;
@@ -91,9 +110,11 @@ class StockRows {
   const sql::Dialect* dialect_;
   std::string name_;
   std::string table_, sku_, quantity_, version_;  // quoted
+  std::string sku_bytes_;                         // the key's exact bytes
+  std::string key_placeholder_;
+  std::string select_, update_;  // the beginnings of those statements
   bool own_table_;
   bool integer_key_ = false;
-  bool binary_key_ = false;
 };
 
 }  // namespace stockcas::detail

@@ -46,15 +46,6 @@ void add_up(sql::Connection& connection, const OrderTables& tables, sql::Stateme
   }
 }
 
-StringMap<std::optional<Quantity>> read_quantities(sql::Connection& connection,
-                                                   const StockRows& rows, Skus skus) {
-  StringMap<std::optional<Quantity>> quantities;
-  for (const sql::Row& row : connection.run(rows.select(skus, Lock::no)).rows) {
-    quantities.emplace(row.text(0), StockRows::parse(row).quantity);
-  }
-  return quantities;
-}
-
 /// Whether there are fewer live holds than these `movements`, roughly. It reads about as much of
 /// each as the shorter has.
 bool holds_are_fewer(sql::Connection& connection, const OrderTables& tables,
@@ -67,6 +58,35 @@ bool holds_are_fewer(sql::Connection& connection, const OrderTables& tables,
   }
 }
 
+/// Moves a checkpoint towards the movement `end`. False if it is there already.
+bool roll_some(sql::Connection& connection, const OrderTables& tables, const std::string& sku,
+               std::int64_t end) {
+  StringMap<Totals> totals = read_checkpoints(connection, tables, {&sku, 1});
+  const bool exists = !totals.empty();
+  const std::int64_t start = exists ? totals[sku].through_id : 0;
+  // Few enough that one statement adds them up well within any I/O timeout.
+  const std::string next = " FROM (SELECT * FROM " + tables.movements + tables.by_sku +
+                           " WHERE sku = ? AND id > ? AND id <= ? ORDER BY id LIMIT 20000) m";
+  if (start < end) add_up(connection, tables, {next, {sku, start, end}}, totals);
+  const Totals& sums = totals[sku];
+  if (sums.through_id == start) return false;
+
+  // Neither write has an effect if another process has moved the checkpoint since it was read.
+  // Pruning deletes only behind the checkpoint, so it cannot have cut the sums short.
+  sql::Statement write{{}, {sums.through_id, sums.balance, sums.ordered, sku}, true};
+  if (exists) {
+    write.append("UPDATE " + tables.totals + " SET through_id = ?, balance = ?, ordered = ?");
+    write.append(" WHERE sku = ? AND through_id = ?", {start});
+  } else {
+    const bool mysql = &connection.dialect() == &sql::mysql_dialect;
+    write.append("INSERT INTO " + tables.totals + " (through_id, balance, ordered, sku) VALUES");
+    write.append(" (?, ?, ?, ?) ON ");
+    write.append(mysql ? "DUPLICATE KEY UPDATE sku = sku" : "CONFLICT DO NOTHING");
+  }
+  connection.run(write);
+  return true;
+}
+
 }  // namespace
 
 void begin_snapshot(sql::Connection& connection) {
@@ -76,27 +96,23 @@ void begin_snapshot(sql::Connection& connection) {
   connection.run({dialect == &sql::postgres_dialect ? "BEGIN" + level : "BEGIN"});
 }
 
-sql::Statement movements_after(const sql::Dialect& dialect, const OrderTables& tables,
-                               const Positions& positions) {
+sql::Statement movements_of(const sql::Dialect& dialect, const OrderTables& tables, Skus skus,
+                            StringMap<std::int64_t> reached) {
   if (&dialect == &sql::mysql_dialect) {
     // MySQL reads a range of an index only between constants. It tries each row against them in
     // turn, so the SKUs that need none are given as a list.
-    std::vector<std::string> whole;
-    sql::Statement ranges;
-    for (const auto& [sku, id] : positions) {
-      if (id == 0) whole.push_back(sku);
-      if (id != 0) ranges.append(" OR m.sku = ? AND m.id > ?", {sku, id});
-    }
+    std::vector<std::string> whole(skus.begin(), skus.end());
+    std::erase_if(whole, [&](const std::string& sku) { return reached.contains(sku); });
     sql::Statement from{" FROM " + tables.movements + " m" + tables.by_sku + " WHERE (m.sku"};
-    return from.add(sql::in(dialect, whole)).add(ranges).append(")");
+    from.add(sql::in(dialect, whole));
+    for (const auto& [sku, id] : reached) from.append(" OR m.sku = ? AND m.id > ?", {sku, id});
+    return from.append(")");
   }
   sql::Rows rows;
-  for (const auto& [sku, id] : positions) rows.push_back({sku, id});
+  for (const std::string& sku : skus) rows.push_back({sku, reached[sku]});
   constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"id", sql::Type::integer}}};
-  // These mean the same, but the first leaves PostgreSQL no way to read all later movements by id.
-  const char* later = &dialect == &sql::postgres_dialect
-                          ? "(m.sku, m.id) > (p.sku, p.id) AND m.sku <= p.sku"
-                          : "m.sku = p.sku AND m.id > p.id";
+  // Given "m.sku = p.sku AND m.id > p.id", PostgreSQL might read all later movements by their ids.
+  const std::string later = "(m.sku, m.id) > (p.sku, p.id) AND m.sku <= p.sku";
   sql::Statement from = sql::Statement{" FROM "}.add(sql::inline_table(dialect, "p", fields, rows));
   return from.append(sql::join_by_index(dialect, tables.movements, "m" + tables.by_sku, later));
 }
@@ -113,9 +129,7 @@ std::string select_held_units(const sql::Dialect& dialect, const OrderTables& ta
 StringMap<LedgerTotals> read_holds(sql::Connection& connection, const OrderTables& tables,
                                    Skus skus, CheckOrders check) {
   const sql::Dialect& dialect = connection.dialect();
-  Positions starts;
-  for (const std::string& sku : skus) starts[sku] = 0;
-  const sql::Statement movements = movements_after(dialect, tables, starts);
+  const sql::Statement movements = movements_of(dialect, tables, skus);
   sql::Statement query;
   if (check == CheckOrders::no &&
       holds_are_fewer(connection, tables, movements, 4 * std::ssize(skus))) {
@@ -148,71 +162,36 @@ void read_totals(sql::Connection& connection, const OrderTables& tables, const S
                  std::span<StockLevel> levels, CheckOrders check) {
   const std::vector<std::string> skus = skus_of(levels);
   StringMap<Totals> totals = read_checkpoints(connection, tables, skus);
-  Positions reached;
-  for (const std::string& sku : skus) reached[sku] = 0;
+  StringMap<std::int64_t> reached;
   for (const auto& [sku, checkpoint] : totals) reached[sku] = checkpoint.through_id;
-  add_up(connection, tables, movements_after(connection.dialect(), tables, reached), totals);
+  add_up(connection, tables, movements_of(connection.dialect(), tables, skus, reached), totals);
   if (totals.empty()) return;  // most pages of a large catalogue have no history at all
 
-  auto quantities = read_quantities(connection, rows, skus);
+  auto stock = StockRows::by_sku(connection.run(rows.select(skus, Lock::no)));
   auto holds = read_holds(connection, tables, skus, check);
   for (StockLevel& level : levels) {
     if (!totals.contains(level.sku)) continue;
     const Totals& sums = totals[level.sku];
     LedgerTotals& ledger = level.ledger.emplace(holds[level.sku]);
-    level.sql = quantities[level.sku];
+    level.sql = stock[level.sku].quantity;
     ledger.sold = sums.ordered - ledger.held;
     ledger.external = level.sql ? *level.sql - sums.balance : 0;
     ledger.stranded = level.sql ? 0 : sums.stranded;
   }
 }
 
-std::vector<std::string> moved_after(sql::Connection& connection, const OrderTables& tables,
-                                     const std::string& sku) {
-  return texts_in(connection.run({"SELECT DISTINCT sku FROM (SELECT sku FROM " + tables.movements +
-                                      " WHERE sku > ? ORDER BY sku LIMIT ?) m ORDER BY sku",
-                                  {sku, std::int64_t{page_size}}}));
-}
-
-void roll_totals_through(sql::Connection& connection, const OrderTables& tables,
-                         const std::string& sku, std::int64_t id) {
-  // Few enough that one statement adds them up well within any I/O timeout.
-  const std::string next = " FROM (SELECT * FROM " + tables.movements + tables.by_sku +
-                           " WHERE sku = ? AND id > ? AND id <= ? ORDER BY id LIMIT 20000) m";
-  for (;;) {
-    StringMap<Totals> totals = read_checkpoints(connection, tables, {&sku, 1});
-    const bool exists = !totals.empty();
-    const std::int64_t from = exists ? totals[sku].through_id : 0;
-    if (from < id) add_up(connection, tables, {next, {sku, from, id}}, totals);
-    const Totals& sums = totals[sku];
-    if (sums.through_id == from) return;
-
-    // Neither has any effect if another process has moved the checkpoint since it was read. Pruning
-    // deletes only behind the checkpoint, so it cannot have cut the sums short.
-    sql::Statement write{.values = {sums.through_id, sums.balance, sums.ordered, sku},
-                         .commits = true};
-    if (exists) {
-      write.append("UPDATE " + tables.totals + " SET through_id = ?, balance = ?, ordered = ?");
-      write.append(" WHERE sku = ? AND through_id = ?", {from});
-    } else {
-      write.append("INSERT INTO " + tables.totals);
-      write.append(" (through_id, balance, ordered, sku) VALUES (?, ?, ?, ?)");
-    }
-    try {
-      connection.run(write);
-    } catch (const sql::Error& error) {
-      if (error.fault != sql::Fault::duplicate) throw;
-      connection.rollback();
-    }
-  }
+sql::Statement select_moved_after(const OrderTables& tables, const std::string& sku) {
+  return {"SELECT DISTINCT sku FROM (SELECT sku FROM " + tables.movements +
+              " WHERE sku > ? ORDER BY sku LIMIT ?) m ORDER BY sku",
+          {sku, std::int64_t{page_size}}};
 }
 
 void roll_totals(sql::Connection& connection, const OrderTables& tables, Skus skus) {
   const std::string latest = "SELECT id FROM " + tables.movements + tables.by_sku +
                              " WHERE sku = ? AND balance IS NOT NULL ORDER BY id DESC LIMIT 1";
   for (const std::string& sku : skus) {
-    for (const sql::Row& row : connection.run({latest, {sku}}).rows) {
-      roll_totals_through(connection, tables, sku, row.number(0).value_or(0));
+    for (const sql::Row& end : connection.run({latest, {sku}}).rows) {
+      while (roll_some(connection, tables, sku, end.number(0).value_or(0))) continue;
     }
   }
 }
@@ -227,7 +206,7 @@ Survey::Survey(const TableOptions& options)
       layout_(query([&](auto& connection) { return read_layout_if_allowed(connection, options); })),
       rows_(query([&](auto& connection) { return StockRows(connection, layout_.options); })) {}
 
-void Survey::scan(std::span<const std::string> skus, const Visit& visit, const Skip& skip) {
+void Survey::scan(Skus skus, const Visit& visit, const Skip& skip) {
   if (!skus.empty()) {
     std::set<std::string_view> seen;
     std::vector<std::string> distinct;
@@ -238,10 +217,8 @@ void Survey::scan(std::span<const std::string> skus, const Visit& visit, const S
     return in_pages(std::span(distinct), [&](auto some) { visit(read_sql(some)); });
   }
   for (std::optional<std::string> after;;) {
-    const sql::Result result =
-        query([&](auto& db) { return db.run(rows_.page(after, page_size)); });
+    const sql::Result result = run(rows_.page(after));
     Page page;
-    page.reserve(result.rows.size());
     for (const sql::Row& stored : result.rows) {
       StockRow row = StockRows::parse(stored);
       if (id_problem(row.sku) || !rows_.can_hold(row.sku)) {
@@ -259,8 +236,7 @@ void Survey::scan(std::span<const std::string> skus, const Visit& visit, const S
 void Survey::scan_rowless(const Visit& visit) {
   if (layout_.version == 0) return;
   for (std::string after;;) {
-    const auto skus =
-        query([&](auto& connection) { return moved_after(connection, tables_, after); });
+    const std::vector<std::string> skus = texts_in(run(select_moved_after(tables_, after)));
     if (skus.empty()) return;
     after = skus.back();
     Page page = read_sql(skus);
@@ -269,10 +245,10 @@ void Survey::scan_rowless(const Visit& visit) {
   }
 }
 
-Survey::Page Survey::read_sql(std::span<const std::string> skus) {
-  auto quantities = query([&](auto& db) { return read_quantities(db, rows_, skus); });
+Survey::Page Survey::read_sql(Skus skus) {
+  auto stock = StockRows::by_sku(run(rows_.select(skus, Lock::no)));
   Page page;
-  for (const std::string& sku : skus) page.push_back({sku, quantities[sku]});
+  for (const std::string& sku : skus) page.push_back({sku, stock[sku].quantity});
   return page;
 }
 
@@ -290,18 +266,16 @@ void Survey::read_ledger(Page& page, CheckOrders check) {
 void Survey::read_rules(Page& page) {
   if (layout_.version == 0) return;
   const sql::Dialect& dialect = database_.dialect();
-  std::vector<sql::Statement> queries{
-      {"SELECT " + std::string(dialect.clock)},
-      {"SELECT sku, per_buyer, opens, closes FROM " + tables_.rules}};
-  queries[1].append(" WHERE sku").add(sql::in(dialect, skus_of(page)));
-  const auto results = query([&](sql::Connection& connection) {
-    return if_allowed(connection, [&] { return connection.run(queries); })
-        .value_or(std::vector<sql::Result>());
-  });
-  if (results.empty()) return;
-  const auto now = time_at(results.front().rows.front(), 0);
+  // The outer join gives a row for the clock, even if no SKU has rules.
+  sql::Statement rules{"SELECT sku, per_buyer, opens, closes, " + std::string(dialect.clock)};
+  rules.append(" FROM (SELECT 1 AS one) o LEFT JOIN " + tables_.rules + " ON sku");
+  rules.add(sql::in(dialect, skus_of(page)));
+  const auto result =
+      query([&](auto& db) { return if_allowed(db, [&] { return db.run(rules); }); });
+  if (!result) return;
+  const auto now = time_at(result->rows.front(), 4);
   StringMap<Rules> found;
-  for (const sql::Row& row : results.back().rows) {
+  for (const sql::Row& row : result->rows) {
     found[row.text(0)] = {row.number(1), time_at(row, 2), time_at(row, 3)};
   }
   for (StockLevel& level : page) {

@@ -9,9 +9,7 @@
 // of them is visible, all with lower ids are. The exception is a movement with no balance: a
 // confirm, or one written while the row was gone. A checkpoint is not moved onto a recent one.
 
-#include <algorithm>
 #include <functional>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -25,28 +23,6 @@
 #include "sql/session.hpp"
 
 namespace stockcas::detail {
-
-/// SKUs in one SQL statement, and in one cache round trip.
-inline constexpr std::size_t page_size = 500;
-
-template <class Item, class Visit>
-void in_pages(std::span<Item> items, Visit visit) {
-  for (std::size_t first = 0; first < items.size(); first += page_size) {
-    visit(items.subspan(first, std::min(page_size, items.size() - first)));
-  }
-}
-
-template <class Items>
-std::vector<std::string> skus_of(const Items& items) {
-  std::vector<std::string> skus;
-  skus.reserve(items.size());
-  for (const auto& item : items) skus.push_back(item.sku);
-  return skus;
-}
-
-using Skus = std::span<const std::string>;
-/// The id of a movement for each SKU. 0 is before the first.
-using Positions = std::map<std::string, std::int64_t>;
 
 enum class CheckOrders : bool { no, yes };
 
@@ -68,10 +44,10 @@ inline constexpr std::string_view committed_by =
 /// Until a rollback, all reads see the same moment, so that no sale falls between two numbers.
 void begin_snapshot(sql::Connection& connection);
 
-/// A FROM clause for the movements `m` that follow these, to which " AND ..." may be added.
-/// REQUIRES: from 1 to `page_size` SKUs.
-sql::Statement movements_after(const sql::Dialect& dialect, const OrderTables& tables,
-                               const Positions& positions);
+/// A FROM clause for the movements `m` of each SKU that follow its id in `reached`, if it has one.
+/// " AND ..." may be added. REQUIRES: from 1 to `page_size` SKUs.
+sql::Statement movements_of(const sql::Dialect& dialect, const OrderTables& tables, Skus skus,
+                            StringMap<std::int64_t> reached = {});
 
 /// A query for the `sku` and `units` of all live holds. It reads no other order.
 std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables);
@@ -85,19 +61,13 @@ StringMap<LedgerTotals> read_holds(sql::Connection& connection, const OrderTable
 void read_totals(sql::Connection& connection, const OrderTables& tables, const StockRows& rows,
                  std::span<StockLevel> levels, CheckOrders check);
 
-/// The next SKUs that have movements, in order; none at the end. Each call reads at most a page of
-/// index entries, however long their histories are.
-std::vector<std::string> moved_after(sql::Connection& connection, const OrderTables& tables,
-                                     const std::string& sku);
+/// The next SKUs that have movements, in order; none at the end. It reads at most a page of index
+/// entries, however long their histories are.
+sql::Statement select_moved_after(const OrderTables& tables, const std::string& sku);
 
-// These use short transactions of their own, and are safe from many processes at once.
-
-/// Brings the checkpoints of `skus` up to date.
+/// Brings the checkpoints of `skus` up to their latest movements with a balance. It uses short
+/// transactions of its own, and is safe from many processes at once.
 void roll_totals(sql::Connection& connection, const OrderTables& tables, Skus skus);
-/// Moves a checkpoint up to the movement `id`, unless it is there already.
-/// REQUIRES: no movement of the SKU with a lower id is still uncommitted.
-void roll_totals_through(sql::Connection& connection, const OrderTables& tables,
-                         const std::string& sku, std::int64_t id);
 
 /// Reads the SQL half of stock levels, a page at a time. Throws a stockcas::Error.
 class Survey {
@@ -110,10 +80,10 @@ class Survey {
 
   /// Visits each of `skus` once or, if there are none, every row. A row whose key is not a valid
   /// SKU goes to `skip` instead.
-  void scan(std::span<const std::string> skus, const Visit& visit, const Skip& skip);
+  void scan(Skus skus, const Visit& visit, const Skip& skip);
   /// Visits the SKUs that have movements but no quantity.
   void scan_rowless(const Visit& visit);
-  Page read_sql(std::span<const std::string> skus);
+  Page read_sql(Skus skus);
 
   // Those give only the quantities in SQL. These fill in the rest, as far as the user may read it.
 
@@ -124,6 +94,9 @@ class Survey {
   template <class Query>
   auto query(Query work) {
     return session_.run_with_retries(options_.timeout, work);
+  }
+  sql::Result run(const sql::Statement& statement) {
+    return query([&](sql::Connection& connection) { return connection.run(statement); });
   }
 
   const TableOptions& options_;

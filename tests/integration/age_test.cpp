@@ -117,7 +117,7 @@ struct AgedShop : Shop {
       std::vector<StockLevel> page{{sku}, {"new"}};
       detail::read_totals(connection, tables, stock, page, detail::CheckOrders::no);
       CHECK((page[0].ledger && !page[1].ledger));
-      detail::moved_after(connection, tables, sku);
+      connection.run(detail::select_moved_after(tables, sku));
     });
   }
 

@@ -48,8 +48,8 @@ void read_since(sql::Connection& connection, const OrderTables& tables, Skus sku
 
 }  // namespace
 
-Books Ledger::read_books(sql::Connection& connection, std::span<const std::string> skus,
-                         Time moment, std::optional<Time> pruned_before) const {
+Books Ledger::read_books(sql::Connection& connection, Skus skus, Time moment,
+                         std::optional<Time> pruned_before) const {
   Books books{moment};
   begin_snapshot(connection);
   sql::Script script;
@@ -91,8 +91,7 @@ Books Ledger::read_books(sql::Connection& connection, std::span<const std::strin
   return books;
 }
 
-void Ledger::update_books(sql::Connection& connection, std::span<const std::string> skus,
-                          Books& books) const {
+void Ledger::update_books(sql::Connection& connection, Skus skus, Books& books) const {
   sql::Script script;
   script.add(sql::Statement{"SELECT sku, as_of FROM " + tables_.counts + " WHERE sku"}.add(
                  sql::in(dialect(), skus)),

@@ -35,7 +35,7 @@ sql::Script::ReadRow order_reader(StringMap<StoredOrder>& orders) {
 
 }  // namespace
 
-void Ledger::add_stock(sql::Script& script, std::span<const std::string> skus, Lock lock,
+void Ledger::add_stock(sql::Script& script, Skus skus, Lock lock,
                        StringMap<Quantity>& stock) const {
   script.add(rows_.select(skus, lock), [&stock](const sql::Row& stored_row) {
     const StockRow row = StockRows::parse(stored_row);
@@ -43,7 +43,7 @@ void Ledger::add_stock(sql::Script& script, std::span<const std::string> skus, L
   });
 }
 
-void Ledger::add_lock_wait(sql::Script& script, std::span<const std::string> skus) const {
+void Ledger::add_lock_wait(sql::Script& script, Skus skus) const {
   if (&dialect() != &sql::postgres_dialect) return;
   // When a row changes, PostgreSQL wakes every transaction that waits for it, and all but one go
   // back to sleep in no particular order. For a hot SKU, they first queue for an advisory lock,
@@ -68,8 +68,7 @@ sql::Statement Ledger::lock_orders(std::span<const std::string> ids,
   return query;
 }
 
-void Ledger::add_rules(sql::Script& script, std::span<const std::string> skus,
-                       StringMap<Rules>& rules) const {
+void Ledger::add_rules(sql::Script& script, Skus skus, StringMap<Rules>& rules) const {
   sql::Statement query{"SELECT sku, per_buyer, opens, closes FROM " + tables_.rules + " WHERE sku"};
   script.add(query.add(sql::in(dialect(), skus)), [&rules](const sql::Row& row) {
     rules[row.text(0)] = {row.number(1), time_at(row, 2), time_at(row, 3)};
@@ -106,7 +105,7 @@ void Ledger::add_earlier_orders(sql::Script& script, std::span<const Purchase> p
 }
 
 void Ledger::add_overdue(sql::Script& script, Time since, std::span<const std::string> except,
-                         std::span<const std::string> skus, std::vector<OrderSku>& overdue) const {
+                         Skus skus, std::vector<OrderSku>& overdue) const {
   sql::Statement query{"SELECT o.id, m.sku FROM (SELECT h.id FROM " + tables_.orders + " h"};
   query.append(" WHERE h.state = 'held' AND h.expires_at >= ?", {stored(since)});
   if (!except.empty()) query.append(" AND NOT (h.id").add(sql::in(dialect(), except)).append(")");
@@ -186,38 +185,30 @@ Snapshot Ledger::lock_and_read(sql::Connection& connection, const Scope& scope) 
   add_lock_wait(script, scope.skus);
   add_stock(script, scope.skus, Lock::yes, snapshot.stock);
   // A confirm takes no stock row's lock, so an order's state is guarded by its own row.
-  std::set<std::string> locked;
-  const auto note_lock = [&](const sql::Row& row) { locked.insert(row.text(0)); };
-  if (!scope.order_ids.empty()) script.add(lock_orders(scope.order_ids), note_lock);
+  std::set<std::string>& busy = snapshot.busy_orders;
+  busy.insert(scope.order_ids.begin(), scope.order_ids.end());
+  const auto note_lock = [&](const sql::Row& row) { busy.erase(row.text(0)); };
+  if (!busy.empty()) script.add(lock_orders(scope.order_ids), note_lock);
   read_rest(connection, script, scope, snapshot);
+  std::erase_if(busy, [&](const std::string& id) { return !snapshot.orders.contains(id); });
 
   // An overdue hold no longer counts towards its buyer's limit, unless it is being confirmed.
-  std::vector<std::string> wanted;
   for (const auto& [id, order] : snapshot.earlier_orders) {
-    const bool overdue = order.expires_at && order.expires_at <= snapshot.now;
-    if (overdue && !snapshot.orders.contains(id)) wanted.push_back(id);
+    if (order.expires_at.value_or(Time::max()) > snapshot.now || snapshot.orders.contains(id))
+      continue;
+    busy.insert(id);
+    script.add(lock_orders({&id, 1}, " AND state = 'held'"), note_lock);
   }
-  if (!wanted.empty()) {
-    script.add(lock_orders(wanted, " AND state = 'held'"), note_lock);
-    script.run(connection);
-  }
-  for (const auto& [id, order] : snapshot.orders) wanted.push_back(id);
-  for (const std::string& id : wanted) {
-    if (!locked.contains(id)) snapshot.busy_orders.insert(id);
-  }
+  script.run(connection);
   return snapshot;
 }
 
 std::set<std::string> Ledger::busy_orders(sql::Connection& connection,
                                           std::span<const std::string> ids) const {
-  std::set<std::string> busy;
-  sql::Script script;
-  script.add(
-      sql::Statement{"SELECT id FROM " + tables_.orders + " WHERE id"}.add(sql::in(dialect(), ids)),
-      [&](const sql::Row& row) { busy.insert(row.text(0)); });
-  script.add(lock_orders(ids), [&](const sql::Row& row) { busy.erase(row.text(0)); });
-  script.run(connection);
-  return busy;
+  sql::Statement query{"SELECT id FROM " + tables_.orders + " WHERE id NOT IN (SELECT id FROM ("};
+  query.add(lock_orders(ids)).append(") free) AND id").add(sql::in(dialect(), ids));
+  const std::vector<std::string> busy = texts_in(connection.run(query));
+  return {busy.begin(), busy.end()};
 }
 
 }  // namespace stockcas::detail

@@ -6,13 +6,6 @@
 #include "ledger/layout.hpp"
 
 namespace stockcas::detail {
-namespace {
-
-void require(bool ok, const std::string& message) {
-  if (!ok) throw sql::Error(sql::Fault::misconfigured, message);
-}
-
-}  // namespace
 
 const Column& find_column(const std::vector<Column>& columns, const std::string& name,
                           const std::string& table) {
@@ -23,8 +16,8 @@ const Column& find_column(const std::vector<Column>& columns, const std::string&
   }
   std::string names;
   for (const Column& column : columns) names += (names.empty() ? "" : ", ") + column.name;
-  require(found != columns.end(),
-          table + " has no column " + in_quotes(name) + "; it has " + names);
+  require_option(found != columns.end(),
+                 table + " has no column " + in_quotes(name) + "; it has " + names);
   return *found;
 }
 
@@ -56,8 +49,9 @@ StockRows::StockRows(sql::Connection& connection, const TableOptions& options)
       own_table_(!options.table.empty()) {
   const std::string table = "table " + in_quotes(name_);
   const std::vector<Column> columns = describe(connection, name_);
-  require(!columns.empty(), "there is no " + table +
-                                (options.table.empty() ? "; run `stockctl init` or `seed`" : ""));
+  require_option(
+      !columns.empty(),
+      "there is no " + table + (options.table.empty() ? "; run `stockctl init` or `seed`" : ""));
 
   // A prepared statement is tied to its columns' types, and a pooler shares statements by their
   // text for as long as its connections last. So after an ALTER, the text has to be another.
@@ -66,8 +60,8 @@ StockRows::StockRows(sql::Connection& connection, const TableOptions& options)
   };
   const auto number_column = [&](const std::string& name) {
     const Column& column = find_column(columns, name, table);
-    require(column.numeric,
-            "column " + in_quotes(name) + " of " + table + " is not an exact number");
+    require_option(column.numeric,
+                   "column " + in_quotes(name) + " of " + table + " is not an exact number");
     name_type(column);
     return dialect_->quoted(column.name);
   };
@@ -82,10 +76,10 @@ StockRows::StockRows(sql::Connection& connection, const TableOptions& options)
   if (const std::string name = version_column_name(options); !name.empty()) {
     version_ = number_column(name);
   }
-  require(sku_ != quantity_ && sku_ != version_ && quantity_ != version_,
-          "the SKU, quantity and version must be three different columns");
-  require(sku.unique, table + " needs a unique key on " + in_quotes(sku.name) + " alone");
-  require(sku.transactional, table + " has no transactions; convert it to InnoDB");
+  require_option(sku_ != quantity_ && sku_ != version_ && quantity_ != version_,
+                 "the SKU, quantity and version must be three different columns");
+  require_option(sku.unique, table + " needs a unique key on " + in_quotes(sku.name) + " alone");
+  require_option(sku.transactional, table + " has no transactions; convert it to InnoDB");
 
   select_ = "SELECT " + sku_bytes_ + ", " + quantity_ + ", " + (has_version() ? version_ : "0") +
             " FROM " + table_ + " s WHERE " + sku_;

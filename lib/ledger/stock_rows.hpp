@@ -46,7 +46,7 @@ struct Column {
 /// Empty if there is no such table.
 std::vector<Column> describe(sql::Connection& connection, std::string_view table);
 
-/// Prefers an exact match to one in another case. Throws sql::Error, whose message names `table`.
+/// Prefers an exact match to one in another case. Throws ConfigError, whose message names `table`.
 const Column& find_column(const std::vector<Column>& columns, const std::string& name,
                           const std::string& table);
 
@@ -65,7 +65,7 @@ enum class Lock { no, yes, if_free };
 /// the rows that come back by their bytes, and change only SKUs that were matched so.
 class StockRows {
  public:
-  /// Inspects the table. Throws sql::Error.
+  /// Inspects the table. Throws ConfigError if it will not do, or sql::Error.
   StockRows(sql::Connection& connection, const TableOptions& options);
 
   /// The name as given, for messages.

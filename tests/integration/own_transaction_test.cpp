@@ -1,5 +1,6 @@
 // Confirming a hold inside the shop's own transaction.
 
+#include <cstdlib>
 #include <future>
 #include <regex>
 
@@ -342,6 +343,43 @@ TEST_CASE_FIXTURE(OwnTransaction, "a shop's open transaction delays only calls f
     check_books("A", 0, sold += 4);
     REQUIRE(shop.restock(level, {{"LAST", 3}}).applied());
   }
+}
+
+TEST_CASE_FIXTURE(OwnTransaction,
+                  "a shop's transaction may outlast its hold and all our timeouts") {
+  // Nothing of ours waits for a lock for more than a second, or keeps one for longer than this.
+  sql.io_timeout = 2s;
+  // A longer run by hand: STOCKCAS_TEST_OPEN_SECONDS=10.
+  const char* seconds = std::getenv("STOCKCAS_TEST_OPEN_SECONDS");
+  const auto open_for = seconds != nullptr ? 1s * std::stoi(seconds) : sql.io_timeout + 500ms;
+  Inventory shop = open({{"A", 1'000'000}, {"LAST", 2}});
+  OwnConnection own(db, shop);
+  OwnConnection neighbour(db, shop);
+  Order order{.lines = {{"A", 1}, {"LAST", 1}}};
+  confirm_slowly(shop, own, order, "REPEATABLE READ");
+  const auto end = std::chrono::steady_clock::now() + open_for;
+  Answers loser;
+  shop.async_cancel(order.id, {}, loser.next());
+
+  // In each round, another hold on the same SKUs comes due behind it, and its units are needed.
+  Quantity rounds = 0;
+  for (; rounds < 2 || std::chrono::steady_clock::now() < end; ++rounds) {
+    const std::string id = std::to_string(rounds);
+    REQUIRE(shop.hold({"abandoned " + id, order.lines}, 1ms).applied());
+    REQUIRE(shop.hold({"paid " + id, {{"A", 1}}}, 1h).applied());
+    REQUIRE(neighbour.confirm_and_commit("paid " + id));
+    REQUIRE(shop.refund("paid " + id).applied());
+    std::this_thread::sleep_for(20ms);
+    REQUIRE(shop.sell({id, order.lines}).applied());
+    REQUIRE(shop.sell({"too late", {{"LAST", 1}}}).reason() == Reason::insufficient);
+    REQUIRE(shop.refund(id).applied());
+  }
+  MESSAGE(rounds, " rounds");
+  CHECK(shop.stats().lock_timeouts == 0);
+  CHECK(state_of(shop, order.id) == OrderState::held);
+  own.run("COMMIT");
+  CHECK(loser.wait() == Reasons{{Reason::already_sold, 1}});
+  check_books("LAST", 0, 1);
 }
 
 TEST_CASE_FIXTURE(OwnTransaction, "a repeat of a hold that is being confirmed waits for no lock") {

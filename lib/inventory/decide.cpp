@@ -230,7 +230,7 @@ Decision Decider::count(const Command& command) {
       difference = certain_part(difference, book);
     }
     // Units whose confirm had not committed were still on the shelf, and are no surplus.
-    if (command.as_of && difference > 0 && book.doubtful > 0) {
+    if (difference > 0 && book.doubtful > 0) {
       line.uncertain = true;
       difference = std::max<Quantity>(difference - book.doubtful, 0);
     }

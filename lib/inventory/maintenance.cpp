@@ -5,7 +5,7 @@
 #include "core/backoff.hpp"
 #include "core/require.hpp"
 #include "core/threads.hpp"
-#include "ledger/totals.hpp"
+#include "ledger/survey.hpp"
 
 namespace stockcas::detail {
 

@@ -87,9 +87,6 @@ Scope Round::scope() const {
   for (const std::size_t i : members())
     add_to_scope(scope, *batch[i].command, batch[i].order.get());
   sort_scope(scope);
-  for (const Purchase& purchase : scope.purchases) {
-    scope.likely_rules.try_emplace(purchase.sku, context.skus.get(purchase.sku).rules);
-  }
   return scope;
 }
 

@@ -31,13 +31,11 @@ std::vector<std::string> Ledger::confirm_sql() const {
           "(SELECT id FROM locked WHERE expires_at > " + clock + ")"};
 }
 
-std::string Ledger::select_stubs() const {
-  return "SELECT id FROM " + tables_.orders + " WHERE expires_at < 0 ORDER BY expires_at DESC";
-}
-
 bool Ledger::complete_confirms(sql::Connection& connection) const {
   constexpr std::size_t page = 1000;
-  const sql::Result stubs = connection.run({select_stubs() + " LIMIT " + std::to_string(page)});
+  const sql::Result stubs = connection.run(
+      {"SELECT id FROM " + tables_.orders +
+       " WHERE expires_at < 0 ORDER BY expires_at DESC LIMIT " + std::to_string(page)});
   if (stubs.rows.empty()) return false;
   const Scope scope{.order_ids = texts_in(stubs)};
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/require.hpp"
-#include "ledger/stored.hpp"
 #include "sql/session.hpp"
 
 namespace stockcas::detail {
@@ -74,12 +73,9 @@ StringMap<Quantity> Ledger::stock(sql::Connection& connection, std::span<const s
 StringMap<StoredOrder> Ledger::orders(sql::Connection& connection,
                                       std::span<const std::string> ids) const {
   StringMap<StoredOrder> orders;
-  for (constexpr std::size_t most = 1000; !ids.empty();
-       ids = ids.subspan(std::min(most, ids.size()))) {
-    sql::Script script;
-    add_orders(script, ids.first(std::min(most, ids.size())), orders);
-    script.run(connection);
-  }
+  sql::Script script;
+  in_pages(ids, [&](std::span<const std::string> some) { add_orders(script, some, orders); });
+  script.run(connection);
   return orders;
 }
 
@@ -109,8 +105,7 @@ std::vector<OrderRecord> Ledger::list_orders(sql::Connection& connection,
   }
   query.append(" ORDER BY " + id + " LIMIT ?", {row_limit(filter.limit)});
 
-  std::vector<std::string> ids;
-  for (const sql::Row& row : connection.run(query).rows) ids.push_back(row.text(0));
+  const std::vector<std::string> ids = texts_in(connection.run(query));
   StringMap<StoredOrder> found = orders(connection, ids);
   std::vector<OrderRecord> page;
   for (const std::string& order_id : ids) {
@@ -197,9 +192,7 @@ std::vector<std::string> Ledger::overdue_skus(sql::Connection& connection, Time 
                                  tables_.with_movements(dialect()) +
                                  " WHERE o.expires_at BETWEEN ? AND ?",
                              {stored(from), stored(to)}};
-  std::vector<std::string> skus;
-  for (const sql::Row& row : connection.run(query).rows) skus.push_back(row.text(0));
-  return skus;
+  return texts_in(connection.run(query));
 }
 
 }  // namespace stockcas::detail

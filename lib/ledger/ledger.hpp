@@ -64,7 +64,7 @@ class Ledger {
 
   // Reads for a count (books.cpp).
 
-  /// Takes no lock. REQUIRES: `skus` are sorted, no transaction is open, and `moment` has passed.
+  /// Takes no lock. REQUIRES: no transaction is open, and `moment` has passed.
   Books read_books(sql::Connection& connection, std::span<const std::string> skus, Time moment,
                    std::optional<Time> pruned_before) const;
   /// Adds what has been written since `read_books`. REQUIRES: the SKUs' rows are locked.
@@ -133,8 +133,7 @@ class Ledger {
   // Each of these adds one read to a script.
   void add_stock(sql::Script& script, std::span<const std::string> skus, Lock lock,
                  StringMap<Quantity>& stock) const;
-  void add_rules(sql::Script& script, std::span<const std::string> skus,
-                 StringMap<Rules>& rules) const;
+  void add_rules(sql::Script& script, Skus skus, StringMap<Rules>& rules) const;
   void add_orders(sql::Script& script, std::span<const std::string> ids,
                   StringMap<StoredOrder>& orders) const;
   void add_earlier_orders(sql::Script& script, std::span<const Purchase> purchases,
@@ -146,8 +145,6 @@ class Ledger {
   /// Runs `script`, and with it the reads of everything in `scope` but the stock.
   void read_rest(sql::Connection& connection, sql::Script& script, const Scope& scope,
                  Snapshot& snapshot) const;
-  /// A query for the `id`, `order_id` and `created_at` of the confirms that are not complete.
-  [[nodiscard]] std::string select_stubs() const;
   [[nodiscard]] std::string schema_is_ours() const;
   [[nodiscard]] std::string select_revivals() const;
   /// Completes them all, unless this user or server cannot write.

@@ -14,7 +14,6 @@
 #include <cassert>
 
 #include "ledger/ledger.hpp"
-#include "ledger/stored.hpp"
 
 namespace stockcas::detail {
 namespace {

@@ -120,8 +120,6 @@ struct Scope {
   std::vector<std::string> order_ids{};
   std::vector<AdjustmentKey> adjustments{};
   std::vector<Purchase> purchases{};
-  /// The rules as last seen. If they are still right, buyers' orders cost no second round trip.
-  StringMap<Rules> likely_rules{};
   /// Also find the first `max_commands` holds, on any SKU, that have run out since then.
   std::optional<Time> overdue_since{};
   std::vector<std::string> overdue_except{};  // order ids

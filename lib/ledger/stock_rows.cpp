@@ -157,8 +157,13 @@ sql::Statement StockRows::update(std::span<const Line> lines, const std::string&
   if (skus.size() == 1) {
     update.append(dialect_->integer, {quantities.front()});
   } else if (dialect_->arrays) {
-    update.append("(").add(sql::array(quantities, sql::Type::integer)).append(")[");
-    update.add(sql::position(skus, sku_bytes_)).append("]");
+    // A JSON object is built once, and spares each row a search of the whole list.
+    const std::vector<sql::Value> names(skus.begin(), skus.end());
+    update.append("CAST((SELECT jsonb_object(")
+        .add(sql::array(names, sql::Type::text))
+        .append(", ");
+    update.add(sql::array(quantities, sql::Type::text))
+        .append(")) ->> " + sku_bytes_ + " AS BIGINT)");
   } else {
     update.append("CASE " + sku_);
     for (const auto& [sku, quantity] : lines) update.append(" WHEN ? THEN ?", {key(sku), quantity});
@@ -174,7 +179,7 @@ void StockRows::update(std::vector<sql::Statement>& statements, std::span<const 
     // A trigger on a user's table can skip a row, except on MySQL.
     if (own_table_ && dialect_ != &sql::mysql_dialect) statements.back().must_change = some.size();
   };
-  in_pages(lines, add_statement, 100);  // each row searches the whole list
+  in_pages(lines, add_statement, 100);  // each row searches the whole CASE
 }
 
 sql::Statement StockRows::add_returning(std::span<const Line> deltas) const {

@@ -111,8 +111,9 @@ sql::Statement movements_of(const sql::Dialect& dialect, const OrderTables& tabl
   sql::Rows rows;
   for (const std::string& sku : skus) rows.push_back({sku, reached[sku]});
   constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"id", sql::Type::integer}}};
-  // Given "m.sku = p.sku AND m.id > p.id", PostgreSQL might read all later movements by their ids.
-  const std::string later = "(m.sku, m.id) > (p.sku, p.id) AND m.sku <= p.sku";
+  // These mean the same, but the second leaves PostgreSQL no way to read all later movements by id.
+  const char* later = "m.sku = p.sku AND m.id > p.id";
+  if (dialect.arrays) later = "(m.sku, m.id) > (p.sku, p.id) AND m.sku <= p.sku";
   sql::Statement from = sql::Statement{" FROM "}.add(sql::inline_table(dialect, "p", fields, rows));
   return from.append(sql::join_by_index(dialect, tables.movements, "m" + tables.by_sku, later));
 }

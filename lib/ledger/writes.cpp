@@ -5,7 +5,6 @@
 
 #include "core/backoff.hpp"
 #include "ledger/ledger.hpp"
-#include "ledger/stored.hpp"
 
 namespace stockcas::detail {
 
@@ -146,13 +145,11 @@ void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
 void Ledger::acknowledge(sql::Connection& connection,
                          std::span<const std::int64_t> event_ids) const {
   std::vector<sql::Statement> writes{connection.begin()};
-  while (!event_ids.empty()) {
-    const auto some = event_ids.first(std::min<std::size_t>(event_ids.size(), 1000));
-    event_ids = event_ids.subspan(some.size());
+  in_pages(event_ids, [&](std::span<const std::int64_t> some) {
     writes.emplace_back()
         .append("DELETE FROM " + tables_.events + " WHERE id")
         .add(sql::in(dialect(), {some.begin(), some.end()}, sql::Type::integer));
-  }
+  });
   writes.push_back(sql::commit());
   connection.run(writes);
 }

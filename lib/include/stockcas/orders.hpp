@@ -179,8 +179,9 @@ struct CountLine {
   /// The SKU has a later count, or a later `seed --overwrite`, so it was left alone.
   bool skipped = false;
   /// Other code may have changed the row either before or after the moment counted. So the stock
-  /// was not raised, and was lowered only as far as is right in both cases. A later count settles
-  /// it.
+  /// was not raised, and was lowered only as far as is right in both cases. Or a confirm in the
+  /// shop's own transaction may have been open at that moment, so the stock was not raised by its
+  /// units. A later count settles it.
   bool uncertain = false;
 
   bool operator==(const CountLine&) const = default;

@@ -31,10 +31,9 @@ void read_since(sql::Connection& connection, const OrderTables& tables, Skus sku
   query.append(committed_by).append(" > ? THEN " + confirmed, {moment});
   query.append(" END) AS doubtful, ").append(count_seeds).append(" AS seeds,");
   query.append(" MIN" + balanced + " AS first_id, MAX" + balanced + " AS last_id");
-  query.add(movements_of(connection.dialect(), tables, skus, books.reached))
-      .append(" GROUP BY m.sku) s");
+  query.add(movements_of(connection.dialect(), tables, skus, books.reached));
 
-  for (const sql::Row& row : connection.run(query).rows) {
+  for (const sql::Row& row : connection.run(query.append(" GROUP BY m.sku) s")).rows) {
     Books::Sku& book = books.skus[row.text(0)];
     book.off_stock += row.number(1).value_or(0);
     book.doubtful += row.number(2).value_or(0);

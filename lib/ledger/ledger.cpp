@@ -95,7 +95,7 @@ std::vector<OrderRecord> Ledger::list_orders(sql::Connection& connection,
   sql::Statement query{"SELECT o.id FROM " + tables_.orders + " o WHERE " + id + " > ?",
                        {filter.after}};
   if (!filter.buyer.empty()) query.append(" AND o.buyer = ?", {filter.buyer});
-  if (filter.state) query.append(" AND o.state = ?", {stored_name(*filter.state)});
+  if (filter.state) query.append(" AND o.state = ?", {std::string(to_string(*filter.state))});
   if (filter.since) query.append(" AND o.created_at >= ?", {stored(filter.since)});
   if (filter.until) query.append(" AND o.created_at < ?", {stored(filter.until)});
   if (!filter.sku.empty()) {

@@ -14,12 +14,11 @@ constexpr std::string_view one_page = " ORDER BY id LIMIT 250";
 /// Its methods throw sql::Error, and may be repeated.
 class Pruner {
  public:
-  Pruner(const sql::Dialect& dialect, const std::string& prefix, const PruneOptions& options)
-      : dialect_(dialect), tables_(dialect, prefix), options_(options) {}
-
-  void start(sql::Connection& connection, Time before) {
+  Pruner(sql::Connection& connection, const TableOptions& sql, Time before, PruneOptions options)
+      : dialect_(&connection.dialect()), tables_(*dialect_, sql.table_prefix), options_(options) {
+    read_layout_with_orders(connection, sql);
     // A time in the future means all that has happened so far.
-    const sql::Result clock = connection.run({"SELECT " + std::string(dialect_.clock) + " + 1"});
+    const sql::Result clock = connection.run({"SELECT " + std::string(dialect_->clock) + " + 1"});
     before_ = std::min(stored(before), stored(time_at(clock.rows.front(), 0)));
     if (options_.dry_run) return;
     // This is written first, so that a stock count never trusts a history that has gaps.
@@ -63,9 +62,8 @@ class Pruner {
     sql::Statement next{"SELECT id, content" + from + " > ?", {kind, after}};
     const sql::Result page = connection.run(next.append(one_page));
     if (page.rows.empty()) return {};
-    const std::string no_order =
-        "NOT EXISTS (SELECT 1 FROM " + tables_.orders + " o WHERE o.id = ?)";
-    const std::string forget = "DELETE" + from + " = ? AND " + no_order;
+    const std::string forget =
+        "DELETE" + from + " = ? AND NOT EXISTS (SELECT 1 FROM " + tables_.orders + " WHERE id = ?)";
     std::vector<sql::Statement> writes{connection.begin()};
     for (const sql::Row& row : page.rows) {
       const std::string order_id = row.text(1).substr(0, row.text(1).find('\n'));
@@ -83,25 +81,23 @@ class Pruner {
   /// movements `m`. A stub stays until it has been completed (see confirm.cpp).
   [[nodiscard]] sql::Statement old_orders(std::span<const std::string> ids) const {
     sql::Statement from{" FROM " + tables_.orders + " o" + tables_.by_id};
-    from.append(tables_.with_movements(dialect_, {}, options_.forget_ids));
+    from.append(tables_.with_movements(*dialect_, {}, options_.forget_ids));
     from.append(" WHERE o.state <> 'held' AND COALESCE(o.expires_at, 0) >= 0");
-    return from.append(" AND o.created_at < ? AND o.id", {before_}).add(sql::in(dialect_, ids));
+    return from.append(" AND o.created_at < ? AND o.id", {before_}).add(sql::in(*dialect_, ids));
   }
 
   /// Moves the checkpoints past the old orders among `ids`, begins a transaction, and returns those
   /// that it could lock. An order changes only under that lock, which a shop may keep for long.
   std::vector<std::string> lock(sql::Connection& connection,
                                 std::span<const std::string> ids) const {
-    const auto distinct = [&](const std::string& name) {
-      return texts_in(
-          connection.run(sql::Statement{"SELECT DISTINCT " + name}.add(old_orders(ids))));
+    const auto distinct = [&](const std::string& column) {
+      sql::Statement query = sql::Statement{"SELECT DISTINCT " + column}.add(old_orders(ids));
+      return texts_in(connection.run(query.append(" AND " + column + " IS NOT NULL")));
     };
-    std::vector<std::string> skus = distinct("m.sku");
-    std::erase(skus, "");  // of an order that has no movements
-    roll_totals(connection, tables_, skus);
+    roll_totals(connection, tables_, distinct("m.sku"));
     sql::Statement query{"SELECT id FROM " + tables_.orders + tables_.by_id + " WHERE id"};
-    query.add(sql::in(dialect_, distinct("o.id"))).append(dialect_.for_update);
-    if (!dialect_.for_update.empty()) query.append(" SKIP LOCKED");
+    query.add(sql::in(*dialect_, distinct("o.id"))).append(dialect_->for_update);
+    if (!dialect_->for_update.empty()) query.append(" SKIP LOCKED");
     return texts_in(connection.run(std::vector{connection.begin(), query}).back());
   }
 
@@ -137,16 +133,16 @@ class Pruner {
     };
     // SQLite gives a new row the highest id in the table plus one, so deleting the latest movement
     // would have its id used again. That row is blanked instead, and goes once another follows it.
-    if (&dialect_ == &sql::sqlite_dialect) {
+    if (dialect_ == &sql::sqlite_dialect) {
       const std::string latest = "(SELECT MAX(id) FROM " + tables_.movements + ")";
       writes.push_back({"DELETE FROM " + tables_.movements + " WHERE sku = '' AND id < " + latest});
       for_ids("UPDATE " + tables_.movements + " SET sku = '', kind = 'seed', order_id = NULL," +
               " adjustment_id = NULL, delta = 0, balance = 0 WHERE id = " + latest +
               " AND order_id");
     }
-    const char* erase =
-        tables_.by_order.empty() ? "DELETE FROM " : "DELETE m FROM ";  // for the hint
-    for_ids(erase + tables_.movements + " AS m" + tables_.by_order + " WHERE order_id");
+    const std::string target = tables_.by_order.empty() ? "" : "m ";  // MySQL's form for a hint
+    for_ids("DELETE " + target + "FROM " + tables_.movements + " AS m" + tables_.by_order +
+            " WHERE order_id");
     // The row that stays is what refuses a repeat, in release 1.1 too. That release would confirm
     // an expired order late, with no lines and so no units, but never a cancelled one.
     const std::string state = "CASE state WHEN 'expired' THEN 'cancelled' ELSE state END";
@@ -156,9 +152,9 @@ class Pruner {
     connection.run(writes);
   }
 
-  const sql::Dialect& dialect_;
-  const OrderTables tables_;
-  const PruneOptions options_;
+  const sql::Dialect* dialect_;
+  OrderTables tables_;
+  PruneOptions options_;
   sql::Value before_;
 };
 
@@ -169,11 +165,8 @@ PruneReport prune(const TableOptions& sql, std::chrono::system_clock::time_point
                   const PruneOptions& options) {
   const sql::Database database = detail::database_for(sql);
   sql::Session session(database, options.dry_run ? sql::Access::read : sql::Access::write);
-  detail::Pruner pruner(database.dialect(), sql.table_prefix, options);
-  session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
-    detail::read_layout_with_orders(connection, sql);
-    pruner.start(connection, before);
-    return true;
+  detail::Pruner pruner = session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
+    return detail::Pruner(connection, sql, before, options);
   });
   std::string after;
   const auto walk = [&](auto do_page) {

@@ -25,11 +25,6 @@ std::optional<Time> time_at(const sql::Row& row, std::size_t column);
 std::vector<std::string> texts_in(const sql::Result& result);
 
 template <class Enum>
-sql::Value stored_name(Enum value) {
-  return std::string(to_string(value));
-}
-
-template <class Enum>
 Enum named(std::string_view name) {
   for (int i = 0; !to_string(static_cast<Enum>(i)).empty(); ++i) {
     if (to_string(static_cast<Enum>(i)) == name) return static_cast<Enum>(i);

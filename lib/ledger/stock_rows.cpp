@@ -150,26 +150,21 @@ sql::Statement StockRows::take(const Line& line, std::optional<std::int64_t> ver
 }
 
 sql::Statement StockRows::update(std::span<const Line> lines, const std::string& base) const {
-  const std::vector<std::string> skus = skus_of(lines);
-  std::vector<sql::Value> quantities;
-  for (const Line& line : lines) quantities.emplace_back(line.quantity);
   sql::Statement update{update_ + base};
-  if (skus.size() == 1) {
-    update.append(dialect_->integer, {quantities.front()});
+  if (lines.size() == 1) {
+    update.append(dialect_->integer, {lines.front().quantity});
   } else if (dialect_->arrays) {
     // A JSON object is built once, and spares each row a search of the whole list.
-    const std::vector<sql::Value> names(skus.begin(), skus.end());
-    update.append("CAST((SELECT jsonb_object(")
-        .add(sql::array(names, sql::Type::text))
-        .append(", ");
-    update.add(sql::array(quantities, sql::Type::text))
-        .append(")) ->> " + sku_bytes_ + " AS BIGINT)");
+    std::vector<sql::Value> pairs;
+    for (const auto& [sku, quantity] : lines) pairs.insert(pairs.end(), {sku, quantity});
+    update.append("CAST((SELECT jsonb_object(").add(sql::array(pairs, sql::Type::text));
+    update.append(")) ->> " + sku_bytes_ + " AS BIGINT)");
   } else {
     update.append("CASE " + sku_);
     for (const auto& [sku, quantity] : lines) update.append(" WHEN ? THEN ?", {key(sku), quantity});
     update.append(" END");
   }
-  return update.append(" WHERE " + sku_).add(key_in(skus));
+  return update.append(" WHERE " + sku_).add(key_in(skus_of(lines)));
 }
 
 void StockRows::update(std::vector<sql::Statement>& statements, std::span<const Line> lines,

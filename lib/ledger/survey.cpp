@@ -159,34 +159,6 @@ StringMap<LedgerTotals> read_holds(sql::Connection& connection, const OrderTable
   return holds;
 }
 
-void read_totals(sql::Connection& connection, const OrderTables& tables, const StockRows& rows,
-                 std::span<StockLevel> levels, CheckOrders check) {
-  const std::vector<std::string> skus = skus_of(levels);
-  StringMap<Totals> totals = read_checkpoints(connection, tables, skus);
-  StringMap<std::int64_t> reached;
-  for (const auto& [sku, checkpoint] : totals) reached[sku] = checkpoint.through_id;
-  add_up(connection, tables, movements_of(connection.dialect(), tables, skus, reached), totals);
-  if (totals.empty()) return;  // most pages of a large catalogue have no history at all
-
-  auto stock = StockRows::by_sku(connection.run(rows.select(skus, Lock::no)));
-  auto holds = read_holds(connection, tables, skus, check);
-  for (StockLevel& level : levels) {
-    if (!totals.contains(level.sku)) continue;
-    const Totals& sums = totals[level.sku];
-    LedgerTotals& ledger = level.ledger.emplace(holds[level.sku]);
-    level.sql = stock[level.sku].quantity;
-    ledger.sold = sums.ordered - ledger.held;
-    ledger.external = level.sql ? *level.sql - sums.balance : 0;
-    ledger.stranded = level.sql ? 0 : sums.stranded;
-  }
-}
-
-sql::Statement select_moved_after(const OrderTables& tables, const std::string& sku) {
-  return {"SELECT DISTINCT sku FROM (SELECT sku FROM " + tables.movements +
-              " WHERE sku > ? ORDER BY sku LIMIT ?) m ORDER BY sku",
-          {sku, std::int64_t{page_size}}};
-}
-
 void roll_totals(sql::Connection& connection, const OrderTables& tables, Skus skus) {
   const std::string latest = "SELECT id FROM " + tables.movements + tables.by_sku +
                              " WHERE sku = ? AND balance IS NOT NULL ORDER BY id DESC LIMIT 1";
@@ -195,11 +167,6 @@ void roll_totals(sql::Connection& connection, const OrderTables& tables, Skus sk
       while (roll_some(connection, tables, sku, end.number(0).value_or(0))) continue;
     }
   }
-}
-
-sql::Database patient_database(const TableOptions& options) {
-  return {options.database,
-          std::max<std::chrono::milliseconds>(options.io_timeout, std::chrono::minutes(10))};
 }
 
 Survey::Survey(const TableOptions& options)
@@ -237,7 +204,7 @@ void Survey::scan(Skus skus, const Visit& visit, const Skip& skip) {
 void Survey::scan_rowless(const Visit& visit) {
   if (layout_.version == 0) return;
   for (std::string after;;) {
-    const std::vector<std::string> skus = texts_in(run(select_moved_after(tables_, after)));
+    const std::vector<std::string> skus = texts_in(run(select_moved_after(after)));
     if (skus.empty()) return;
     after = skus.back();
     Page page = read_sql(skus);
@@ -253,11 +220,38 @@ Survey::Page Survey::read_sql(Skus skus) {
   return page;
 }
 
+void Survey::read_totals(sql::Connection& connection, Page& page, CheckOrders check) const {
+  const std::vector<std::string> skus = skus_of(page);
+  StringMap<Totals> totals = read_checkpoints(connection, tables_, skus);
+  StringMap<std::int64_t> reached;
+  for (const auto& [sku, checkpoint] : totals) reached[sku] = checkpoint.through_id;
+  add_up(connection, tables_, movements_of(connection.dialect(), tables_, skus, reached), totals);
+  if (totals.empty()) return;  // most pages of a large catalogue have no history at all
+
+  auto stock = StockRows::by_sku(connection.run(rows_.select(skus, Lock::no)));
+  auto holds = read_holds(connection, tables_, skus, check);
+  for (StockLevel& level : page) {
+    if (!totals.contains(level.sku)) continue;
+    const Totals& sums = totals[level.sku];
+    LedgerTotals& ledger = level.ledger.emplace(holds[level.sku]);
+    level.sql = stock[level.sku].quantity;
+    ledger.sold = sums.ordered - ledger.held;
+    ledger.external = level.sql ? *level.sql - sums.balance : 0;
+    ledger.stranded = level.sql ? 0 : sums.stranded;
+  }
+}
+
+sql::Statement Survey::select_moved_after(const std::string& sku) const {
+  return {"SELECT DISTINCT sku FROM (SELECT sku FROM " + tables_.movements +
+              " WHERE sku > ? ORDER BY sku LIMIT ?) m ORDER BY sku",
+          {sku, std::int64_t{page_size}}};
+}
+
 void Survey::read_ledger(Page& page, CheckOrders check) {
   if (page.empty() || layout_.version == 0) return;
   patient_session_.run_with_retries(options_.timeout, [&](sql::Connection& connection) {
     begin_snapshot(connection);
-    read_totals(connection, tables_, rows_, page, check);
+    read_totals(connection, page, check);
     connection.rollback();
     return true;
   });

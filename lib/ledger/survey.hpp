@@ -9,6 +9,8 @@
 // of them is visible, all with lower ids are. The exception is a movement with no balance: a
 // confirm, or one written while the row was gone. A checkpoint is not moved onto a recent one.
 
+#include <algorithm>
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <span>
@@ -28,7 +30,9 @@ enum class CheckOrders : bool { no, yes };
 
 /// The database with a long I/O timeout, for a query that adds up a whole history. The server says
 /// nothing meanwhile.
-sql::Database patient_database(const TableOptions& options);
+inline sql::Database patient_database(const TableOptions& options) {
+  return {options.database, std::max(options.io_timeout, std::chrono::milliseconds(600'000))};
+}
 
 /// What the movement `m` adds to the quantity in the stock row.
 inline constexpr std::string_view stock_change =
@@ -57,14 +61,6 @@ std::string select_held_units(const sql::Dialect& dialect, const OrderTables& ta
 StringMap<LedgerTotals> read_holds(sql::Connection& connection, const OrderTables& tables,
                                    Skus skus, CheckOrders check);
 
-/// Fills in the totals and the quantity of each SKU that has a history. REQUIRES: a snapshot.
-void read_totals(sql::Connection& connection, const OrderTables& tables, const StockRows& rows,
-                 std::span<StockLevel> levels, CheckOrders check);
-
-/// The next SKUs that have movements, in order; none at the end. It reads at most a page of index
-/// entries, however long their histories are.
-sql::Statement select_moved_after(const OrderTables& tables, const std::string& sku);
-
 /// Brings the checkpoints of `skus` up to their latest movements with a balance. It uses short
 /// transactions of its own, and is safe from many processes at once.
 void roll_totals(sql::Connection& connection, const OrderTables& tables, Skus skus);
@@ -89,6 +85,12 @@ class Survey {
 
   void read_ledger(Page& page, CheckOrders check);
   void read_rules(Page& page);
+
+  /// Fills in the totals and the quantity of each SKU that has a history. REQUIRES: a snapshot.
+  void read_totals(sql::Connection& connection, Page& page, CheckOrders check) const;
+  /// The next SKUs that have movements, in order; none at the end. It reads at most a page of index
+  /// entries, however long their histories are.
+  [[nodiscard]] sql::Statement select_moved_after(const std::string& sku) const;
 
  private:
   template <class Query>

@@ -40,18 +40,19 @@ std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes) {
                           {tables.movements, movement_fields},
                           {tables.events, event_fields}};
   for (const OrderRecord& order : changes.new_orders) {
-    all[0].rows.push_back({order.id, stored_name(order.state), sql::or_null(order.buyer),
+    all[0].rows.push_back({order.id, std::string(to_string(order.state)), sql::or_null(order.buyer),
                            stored(order.created_at), stored(order.expires_at)});
   }
   for (const Movement& movement : changes.movements) {
-    all[1].rows.push_back({movement.sku, stored_name(movement.kind),
+    all[1].rows.push_back({movement.sku, std::string(to_string(movement.kind)),
                            sql::or_null(movement.order_id), sql::or_null(movement.adjustment_id),
                            movement.delta, sql::or_null(movement.balance),
                            stored(movement.created_at)});
   }
   for (const Event& event : changes.events) {
-    all[2].rows.push_back({event.order_id, stored_name(event.change), stored_name(event.state),
-                           sql::or_null(event.buyer), stored(event.created_at)});
+    all[2].rows.push_back({event.order_id, std::string(to_string(event.change)),
+                           std::string(to_string(event.state)), sql::or_null(event.buyer),
+                           stored(event.created_at)});
   }
   std::erase_if(all, [](const Insert& insert) { return insert.rows.empty(); });
   return all;
@@ -64,7 +65,7 @@ std::vector<sql::Statement> Ledger::order_updates(const Changes& changes) const 
   for (const auto& [update, ids] : ids_by_update) {
     sql::Statement& statement = statements.emplace_back().append(
         "UPDATE " + tables_.orders + " SET state = ?, expires_at = ?",
-        {stored_name(update.state), stored(update.expires_at)});
+        {std::string(to_string(update.state)), stored(update.expires_at)});
     if (update.created_at) statement.append(", created_at = ?", {stored(update.created_at)});
     statement.append(" WHERE id").add(sql::in(dialect(), ids));
   }

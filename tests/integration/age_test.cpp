@@ -110,14 +110,12 @@ struct AgedShop : Shop {
   /// Of the summaries of `sku` and of "new", which has no history. With one SKU alone, some
   /// databases find a good plan that they do not find for a page of them.
   std::int64_t cost_of_summary(const std::string& sku) {
-    const auto setup = connect(database, stockcas::sql::Access::read);
-    const detail::StockRows stock(*setup, sql);
-    const detail::OrderTables tables(database.dialect(), sql.table_prefix);
+    const detail::Survey survey(sql);
     return cost_of([&](stockcas::sql::Connection& connection) {
       std::vector<StockLevel> page{{sku}, {"new"}};
-      detail::read_totals(connection, tables, stock, page, detail::CheckOrders::no);
+      survey.read_totals(connection, page, detail::CheckOrders::no);
       CHECK((page[0].ledger && !page[1].ledger));
-      connection.run(detail::select_moved_after(tables, sku));
+      connection.run(survey.select_moved_after(sku));
     });
   }
 

@@ -374,7 +374,7 @@ TEST_CASE_FIXTURE(OwnTransaction,
     REQUIRE(shop.sell({"too late", {{"LAST", 1}}}).reason() == Reason::insufficient);
     REQUIRE(shop.refund(id).applied());
   }
-  MESSAGE(rounds, " rounds");
+  if (seconds != nullptr) MESSAGE(rounds, " rounds");
   CHECK(shop.stats().lock_timeouts == 0);
   CHECK(state_of(shop, order.id) == OrderState::held);
   own.run("COMMIT");

@@ -8,7 +8,6 @@
 #include "core/require.hpp"
 #include "ledger/schema.hpp"
 #include "ledger/survey.hpp"
-#include "ledger/totals.hpp"
 #include "sql/session.hpp"
 
 namespace stockcas {

@@ -66,7 +66,7 @@ std::vector<Table> definitions(const sql::Dialect& dialect) {
         "state VARCHAR(16) NOT NULL", "buyer" + id, "created_at BIGINT NOT NULL"},
        {{"events_order", "order_id"}}},
       {"counts", 2, {"sku" + key, "as_of BIGINT NOT NULL"}},
-      // totals.hpp explains these.
+      // survey.hpp explains these.
       {"totals",
        2,
        {"sku" + key, "through_id BIGINT NOT NULL", "balance BIGINT NOT NULL",

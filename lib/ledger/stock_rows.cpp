@@ -131,13 +131,6 @@ StringMap<StockRow> StockRows::by_sku(const sql::Result& result) {
   return rows;
 }
 
-std::optional<StockRow> StockRows::find(const sql::Result& result, std::string_view sku) {
-  for (const sql::Row& row : result.rows) {
-    if (row.text(0) == sku) return parse(row);
-  }
-  return std::nullopt;
-}
-
 sql::Statement StockRows::take(const Line& line, std::optional<std::int64_t> version) const {
   const std::string integer(dialect_->integer);
   sql::Statement update{update_ + quantity_ + " - " + integer, {line.quantity}, true};

@@ -81,8 +81,6 @@ class StockRows {
   [[nodiscard]] sql::Statement units_of(const std::string& sku) const;
   [[nodiscard]] static StockRow parse(const sql::Row& row);
   [[nodiscard]] static StringMap<StockRow> by_sku(const sql::Result& result);
-  [[nodiscard]] static std::optional<StockRow> find(const sql::Result& result,
-                                                    std::string_view sku);
 
   // Writes. Each bumps the version.
   /// Commits by itself, if the SKU matches exactly, enough is left and any `version` is current.

@@ -29,7 +29,7 @@ struct Attempt {
     std::vector<sql::Statement> statements;
     if (lock == Lock::yes) statements.push_back(connection.begin());
     statements.push_back(rows.select({&line.sku, 1}, lock));
-    return StockRows::find(connection.run(statements).back(), line.sku);
+    return StockRows::by_sku(connection.run(statements).back())[line.sku];
   }
 
   /// Why `delta` cannot be added to the row, if it cannot.

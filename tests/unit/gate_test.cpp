@@ -172,6 +172,8 @@ TEST_CASE_FIXTURE(GatedShop, "stock that is added after a sell-out is sold, with
   set("A", 2);
   Gate gate = open(100ms);
   REQUIRE(sell(gate, "A", 5) == 2);
+  // A sample from the middle of those sales would split the correction in two. This voids it.
+  REQUIRE(gate.refresh("A").available() == 0);
   set("A", 10);
   std::this_thread::sleep_for(251ms);  // until no refusal may rest on an earlier read
   CHECK(sell(gate, "A", 20) == 10);
@@ -200,6 +202,34 @@ TEST_CASE_FIXTURE(GatedShop, "a refresh puts a changed row on sale at once") {
   set("B", 4);
   CHECK(gate.refresh("B").available() == 4);
   CHECK(gate.refresh("C").reason() == Reason::not_seeded);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "a late sold_out leaves a cell that has been refreshed since") {
+  set("A", 1);
+  Gate gate = open();
+  Admission late = gate.admit({{"A", 1}});
+  set("A", 50);
+  REQUIRE(gate.refresh("A").available() == 50);
+  late.sold_out("A");
+  CHECK(cell(gate, "A") == 50);
+}
+
+TEST_CASE_FIXTURE(GatedShop, "the two functions of a source are never called at the same time") {
+  std::atomic<int> inside = 0;
+  std::atomic<bool> overlapped = false;
+  before_stock = before_orders = [&] {
+    if (++inside > 1) overlapped = true;
+    std::this_thread::sleep_for(2ms);
+    --inside;
+  };
+  Gate gate = open();
+  in_threads(4, [&](int thread) {
+    for (int i = 0; i < 20; ++i) {
+      const std::string unknown = std::to_string(thread) + "-" + std::to_string(i);
+      CHECK(gate.admit({{unknown, 1}}, unknown).reason() == Reason::not_seeded);
+    }
+  });
+  CHECK_FALSE(overlapped);
 }
 
 TEST_CASE_FIXTURE(GatedShop, "a listing page loads its cells, and does not read the source again") {

@@ -154,6 +154,11 @@ Outcome Counter::ping(CallOptions call) {
   return impl.cache.ping(impl.deadline(call));
 }
 
-Stats Counter::stats() const { return detail::readable(impl_).cache.stats(); }
+Stats Counter::stats() const {
+  const Impl& impl = detail::readable(impl_);
+  Stats total = impl.cache.stats();
+  if (impl.ahead) detail::add(total, impl.ahead->stats());
+  return total;
+}
 
 }  // namespace stockcas

@@ -31,8 +31,13 @@ class TakeAhead {
     const Clock::duration age = times.made - block.taken_at;
     if (block.spare >= quantity && age < block_life && times.made < times.deadline) {
       TakeResult result = sell(entry->first, block, quantity);
+      count(stats_, result);
       lock.unlock();
-      return cache_.answer_now(std::move(result), std::move(done), recipient);
+      if (recipient == Recipient::library) return done(std::move(result));
+      return run_inline(
+          [sink = log_, result = std::move(result), done = std::move(done)]() mutable {
+            deliver(done, std::move(result), *sink);
+          });
     }
     if (block.fetching) {
       lock.unlock();
@@ -57,6 +62,12 @@ class TakeAhead {
     const Lock lock(mutex_);
     const auto entry = blocks_.find(sku);
     if (entry != blocks_.end()) retire(entry->first, entry->second);
+  }
+
+  /// Of the takes that were answered from spare units.
+  [[nodiscard]] Stats stats() const {
+    const Lock lock(mutex_);
+    return stats_;
   }
 
  private:
@@ -137,7 +148,10 @@ class TakeAhead {
   }
 
   Cache& cache_;
-  std::mutex mutex_;
+  // Shared, because a callback that is called in another is run later, perhaps after destruction.
+  const std::shared_ptr<const Log> log_ = std::make_shared<Log>(cache_.options().log);
+  mutable std::mutex mutex_;
+  Stats stats_;
   StringMap<Block> blocks_;
   Alarms alarms_{{}, [] { return std::make_unique<Idle>(); }};
 };

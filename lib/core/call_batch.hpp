@@ -45,8 +45,13 @@ class Batch {
   /// runs out of time is in doubt.
   void seal() {
     const std::lock_guard lock(owner_.mutex_);
-    std::erase_if(calls_, is_finished);
-    for (Call& call : calls_) call.in_doubt = true;
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < size(); ++i) {
+      calls_[i].in_doubt = true;
+      if (calls_[i].finished) answers_[i].reset();
+      if (!calls_[i].finished && kept++ != i) answers_[kept - 1].swap(answers_[i]);
+    }
+    if (kept < size()) std::erase_if(calls_, is_finished);
     attempt_.sealed = true;
   }
   [[nodiscard]] bool sealed() const { return attempt_.sealed; }
@@ -79,6 +84,7 @@ class Batch {
   /// Puts a chore before call `i`.
   void insert(std::size_t i, Request request, Deadline deadline) {
     const std::lock_guard lock(owner_.mutex_);
+    answers_.emplace(answers_.begin() + static_cast<std::ptrdiff_t>(i));
     calls_.insert(calls_.begin() + static_cast<std::ptrdiff_t>(i),
                   {std::move(request), [](const Result&) {}, deadline, Recipient::chore});
     owner_.watch(deadline);
@@ -99,7 +105,7 @@ class Batch {
   /// Makes the call's result from `args`. It is delivered when the attempt ends.
   template <class... Args>
   Result& answer(std::size_t i, Args&&... args) {
-    return calls_[i].answer.emplace(std::forward<Args>(args)...);
+    return answers_[i].emplace(std::forward<Args>(args)...);
   }
 
   /// Ends this attempt and delivers its answers now, while the worker goes on with its other keys.
@@ -110,7 +116,7 @@ class Batch {
   void fail(const Outcome& failure) {
     for (Call& call : calls_) {
       if (is_chore(call)) postpone(owner_.options_.backoff.max);
-      if (!is_chore(call) && !call.doubted) call.answer.emplace(failure);
+      if (!is_chore(call) && !call.doubted) answer_to(call).emplace(failure);
     }
     retry(failure);
   }
@@ -159,15 +165,17 @@ class Batch {
     bool doubted = false;
     int lost_races = 0;
     std::unique_ptr<Key> moves_to;
-    std::optional<Result> answer;
   };
 
   static bool is_finished(const Call& call) { return call.finished; }
   static bool is_chore(const Call& call) { return call.recipient == Recipient::chore; }
 
+  std::optional<Result>& answer_to(const Call& call) { return answers_[&call - calls_.data()]; }
+
   // The rest runs under the owner's lock.
 
   void take_waiting_calls() {
+    answers_.resize(std::min(owner_.options_.max_batch, calls_.size() + waiting_.size()));
     if (calls_.empty() && waiting_.size() <= owner_.options_.max_batch && !attempt_.sealed) {
       return calls_.swap(waiting_);
     }
@@ -188,12 +196,12 @@ class Batch {
     owner_.count_try(*this, lost);
     bool all_go_on = true;
     for (Call& call : calls_) {
-      if (call.answer) continue;
+      if (answer_to(call)) continue;
       call.in_doubt = call.doubted;
       call.failed = !call.moves_to && (call.failed || failed);
       if (lost && !call.doubted && !is_chore(call) &&
           ++call.lost_races >= owner_.options_.backoff.max_attempts) {
-        call.answer.emplace(restate(Effect::not_applied, Reason::contended, &last_failure_));
+        answer_to(call).emplace(restate(Effect::not_applied, Reason::contended, &last_failure_));
         all_go_on = false;
       }
     }
@@ -222,6 +230,9 @@ class Batch {
   Owner& owner_;
   const Key* key_ = nullptr;
   std::vector<Call> calls_;  // the current attempt's, or those that the last one left
+  // One for each of `calls_`, and empty between attempts. They are kept apart, because the size of
+  // a waiting call is much of what an asynchronous take costs.
+  std::vector<std::optional<Result>> answers_;
   Attempt attempt_;
   Outcome last_failure_;
   typename Schedule::iterator turn_;

@@ -293,10 +293,11 @@ class Dispatcher {
     batch.end_try();
     if (backs_off) batch.postpone(pause(options_.backoff, loss_rate_));
     for (Call& call : batch.calls_) {
+      std::optional<Result>& answer = batch.answer_to(call);
       if (call.finished) {
-        call.answer.reset();  // the timer came first
-      } else if (call.answer) {
-        finish(call, *call.answer, now);
+        answer.reset();  // the timer came first
+      } else if (answer) {
+        finish(call, *answer, now);
       } else if (const auto key = std::move(call.moves_to)) {
         call.finished = enqueue(*key, call, now);
       }
@@ -311,11 +312,12 @@ class Dispatcher {
     const auto deliver_to = [&](bool users) {
       for (Calls* batch : batches) {
         for (Call& call : batch->calls_) {
-          if ((call.recipient == Recipient::user) != users || !call.answer) continue;
+          std::optional<Result>& answer = batch->answer_to(call);
+          if ((call.recipient == Recipient::user) != users || !answer) continue;
           // Both are taken out of the lane, so that their destructors run with no lock held.
           [[maybe_unused]] const Request request = std::move(call.request);
-          deliver(std::exchange(call.done, nullptr), std::move(*call.answer), sink, call.recipient);
-          call.answer.reset();
+          deliver(std::exchange(call.done, nullptr), std::move(*answer), sink, call.recipient);
+          answer.reset();
           ++delivered;
         }
       }

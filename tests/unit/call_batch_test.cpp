@@ -12,13 +12,13 @@ using namespace std::chrono_literals;
 namespace {
 
 enum class Colour { red, blue };
-using Queue = Dispatcher<Colour, int, Outcome>;
+using Colours = Dispatcher<Colour, int, Outcome>;
 
 /// A dispatcher whose one worker lends each batch to the test, from `begin` until `end`.
 struct Stepped {
-  struct Lender : Queue::Worker {
+  struct Lender : Colours::Worker {
     explicit Lender(Stepped& test) : test(test) {}
-    void serve(Queue::Calls& calls) override {
+    void serve(Colours::Calls& calls) override {
       if (test.over) return calls.postpone(10ms);
       test.batch = &calls;
       test.lent.release();
@@ -71,11 +71,11 @@ struct Stepped {
     }
   }
 
-  Queue::Calls* batch = nullptr;
+  Colours::Calls* batch = nullptr;
   std::counting_semaphore<> lent{0};
   std::counting_semaphore<> returned{0};
   std::atomic<bool> over = false;
-  Queue queue;
+  Colours queue;
 };
 
 }  // namespace

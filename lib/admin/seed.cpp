@@ -11,7 +11,6 @@
 
 #include "core/outcomes.hpp"
 #include "core/require.hpp"
-#include "ledger/schema.hpp"
 #include "ledger/survey.hpp"
 
 namespace stockcas {
@@ -140,7 +139,7 @@ std::optional<Layout> find_tables(sql::Connection& db, const TableOptions& table
                                     : read_layout_if_allowed(db, table);
   const std::string ours = stock_table_name(table);
   if (!layout.options.table.empty() || !describe(db, ours).empty()) return layout;
-  if (layout.version == 0 && !ddl::has_other_tables(db, table.table_prefix)) return std::nullopt;
+  if (layout.version == 0 && !has_other_tables(db, table.table_prefix)) return std::nullopt;
   throw sql::Error(
       sql::Fault::misconfigured,
       "this database has tables, but no " + in_quotes(ours) +

@@ -1,7 +1,7 @@
 #include "ledger/layout.hpp"
 
+#include "core/backoff.hpp"
 #include "core/require.hpp"
-#include "sql/session.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -17,25 +17,11 @@ std::string table_and_columns(const TableOptions& options) {
          " and " + in_quotes(options.quantity_column) + ")";
 }
 
-/// A text that is the same for each spelling of a table's name, such as "goods" and "public.goods".
-std::string table_identity(sql::Connection& connection, const std::string& table) {
-  const sql::Dialect* dialect = &connection.dialect();
-  const char* query = "SELECT LOWER(COALESCE(?, 'main') || '.' || ?)";
-  if (dialect == &sql::mysql_dialect) query = "SELECT CONCAT(COALESCE(?, DATABASE()), '.', ?)";
-  if (dialect == &sql::postgres_dialect) {
-    query = "SELECT to_regclass(concat_ws('.', quote_ident(?), quote_ident(?)))";
-  }
-  const std::size_t dot = table.find('.');
-  const sql::Value schema = dot == table.npos ? sql::Value() : table.substr(0, dot);
-  return connection.run({query, {schema, table.substr(dot + 1)}}).rows.front().text(0);
-}
-
 /// `options` with the recorded table filled in, for a user who may have no right to the record.
 TableOptions find_stock_table(sql::Connection& connection, const TableOptions& options) {
   if (!options.table.empty()) return options;
   const auto layout = if_allowed(
       connection, [&] { return read_layout(connection, options, OtherTable::do_without); });
-  if (!layout || layout->version == 0) refuse_forgotten_table(connection, options);
   return layout ? layout->options : options;
 }
 
@@ -55,15 +41,6 @@ sql::Database database_for(const TableOptions& options) {
   require_option(options.connections > 0 && options.max_pending > 0,
                  "connections and max_pending must be positive");
   return {options.database, options.io_timeout, options.log};
-}
-
-std::string stock_table_name(const TableOptions& options) {
-  return options.table.empty() ? options.table_prefix + "stock" : options.table;
-}
-
-std::string version_column_name(const TableOptions& options) {
-  return options.version_column.empty() && options.table.empty() ? "version"
-                                                                 : options.version_column;
 }
 
 StockRows inspect_stock(const sql::Database& database, const TableOptions& options) {
@@ -103,33 +80,30 @@ Layout read_layout(sql::Connection& connection, const TableOptions& options, Oth
   const int version = read_schema_version(connection, options);
   if (version == 0) return {options};
   if (version < latest_schema) {
-    throw sql::Error(sql::Fault::misconfigured,
-                     "the database has release 1.0's tables; run `stockctl init --upgrade`");
+    refuse_layout("the database has release 1.0's tables; run `stockctl init --upgrade`");
   }
 
   const Layout recorded = read_settings(connection, options);
   TableOptions chosen = options;
-  for (const auto name : {&TableOptions::table, &TableOptions::sku_column,
-                          &TableOptions::quantity_column, &TableOptions::version_column}) {
-    if (options.table.empty() && options.*name == TableOptions().*name)
-      chosen.*name = recorded.options.*name;
+  for (const auto name : recorded_names) {
+    const bool unnamed = options.table.empty() && options.*name == TableOptions().*name;
+    if (unnamed) chosen.*name = recorded.options.*name;
   }
   if (same_stock(connection, chosen, recorded.options)) {
     return {std::move(chosen), version, recorded.events};
   }
   if (other == OtherTable::do_without) return {std::move(chosen)};
-  throw sql::Error(
-      sql::Fault::misconfigured,
+  refuse_layout(
       "the order tables belong to the stock table " + table_and_columns(recorded.options) +
-          ", not to " + table_and_columns(chosen) +
-          "; name no table to use theirs. If they have never been used, `stockctl init` "
-          "moves them to yours; otherwise give yours a --table-prefix and a --key-prefix of its "
-          "own");
+      ", not to " + table_and_columns(chosen) +
+      "; name no table to use theirs. If they have never been used, `stockctl init` "
+      "moves them to yours; otherwise give yours a --table-prefix and a --key-prefix of its "
+      "own");
 }
 
 Layout read_layout_with_orders(sql::Connection& connection, const TableOptions& options) {
   Layout layout = read_layout(connection, options);
-  if (layout.version == 0) throw sql::Error(sql::Fault::misconfigured, needs_init);
+  if (layout.version == 0) refuse_layout(needs_init);
   return layout;
 }
 
@@ -149,27 +123,20 @@ Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& o
 // the older ones is told what is missing.
 Layout read_settings(sql::Connection& connection, TableOptions options) {
   const std::string& prefix = options.table_prefix;
-  sql::Result result;
-  try {
-    result = connection.run(
+  const auto result = if_allowed(connection, [&] {
+    return connection.run(
         {"SELECT stock_table, sku_column, quantity_column, version_column, events FROM " +
          connection.dialect().qualified(prefix + "settings")});
-  } catch (const sql::Error& error) {
-    if (error.fault != sql::Fault::denied) throw;
-    throw sql::Error(error.fault,
-                     "this user has no rights to a table that schema 2 added; GRANT on " + prefix +
-                         "settings, " + prefix + "events, " + prefix + "counts and " + prefix +
-                         "totals what it has on " + prefix + "orders");
+  });
+  if (!result) {
+    throw sql::Error(sql::Fault::denied,
+                     "this user has no rights to a table that schema 2 added; GRANT on " +
+                         added_tables(prefix) + " what it has on " + prefix + "orders");
   }
-  if (result.rows.empty()) {
-    throw sql::Error(sql::Fault::misconfigured,
-                     "table " + in_quotes(prefix + "settings") + " has lost its row");
-  }
-  const sql::Row& row = result.rows.front();
-  options.table = row.text(0);
-  options.sku_column = row.text(1);
-  options.quantity_column = row.text(2);
-  options.version_column = row.text(3);
+  if (result->rows.empty())
+    refuse_layout("table " + in_quotes(prefix + "settings") + " has lost its row");
+  const sql::Row& row = result->rows.front();
+  for (std::size_t i = 0; i < recorded_names.size(); ++i) options.*recorded_names[i] = row.text(i);
   return {std::move(options), latest_schema, row.number(4) == 1};
 }
 
@@ -179,32 +146,22 @@ int read_schema_version(sql::Connection& connection, const TableOptions& options
   const sql::Result result = connection.run({"SELECT MAX(version) FROM " + tables.schema});
   const std::int64_t version = result.rows.front().number(0).value_or(0);
   if (version > latest_schema) {
-    throw sql::Error(sql::Fault::misconfigured,
-                     "the database has stockcas schema version " + std::to_string(version) +
-                         ", newer than this release's " + std::to_string(latest_schema) +
-                         "; upgrade stockcas");
+    refuse_layout("the database has stockcas schema version " + std::to_string(version) +
+                  ", newer than this release's " + std::to_string(latest_schema) +
+                  "; upgrade stockcas");
   }
   return static_cast<int>(version);
 }
 
-// `init` creates our stock table before the others, unless it was given the user's. The schema
-// table is looked for first, so that an `init` that runs between the two queries is not mistaken
-// for that.
-void refuse_forgotten_table(sql::Connection& connection, const TableOptions& options) {
-  const std::string ours = stock_table_name(options);
-  if (describe(connection, options.table_prefix + "schema").empty()) return;
-  if (!describe(connection, ours).empty()) return;
-  throw sql::Error(sql::Fault::misconfigured,
-                   "this database was set up for a stock table of your own (it has order tables, "
-                   "but no " +
-                       in_quotes(ours) +
-                       "); name that table with --table, or in TableOptions::table");
-}
-
 bool same_table(sql::Connection& connection, const TableOptions& a, const TableOptions& b) {
+  const auto identity = [&](const std::string& table) {
+    const sql::Statement query{std::string(connection.dialect().identity),
+                               {schema_of(table), bare_prefix(table)}};
+    return connection.run(query).rows.front().fields.front();
+  };
   if (stock_table_name(a) == stock_table_name(b)) return true;
-  const std::string identity = table_identity(connection, stock_table_name(a));
-  return !identity.empty() && identity == table_identity(connection, stock_table_name(b));
+  const std::optional<std::string> first = identity(stock_table_name(a));
+  return first && first == identity(stock_table_name(b));
 }
 
 bool same_stock(sql::Connection& connection, const TableOptions& a, const TableOptions& b) {

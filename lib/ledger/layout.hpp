@@ -3,6 +3,7 @@
 // Which tables a caller means, and what the database holds of them. The database records the stock
 // table that its orders are sold from, so that a caller need not name it.
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,15 +21,41 @@ inline constexpr int latest_schema = 2;
 inline constexpr std::string_view needs_init =
     "the database has no tables for orders; run `stockctl init`";
 
+/// The options that the database records, in the order of their columns in the settings table.
+inline constexpr std::array recorded_names{&TableOptions::table, &TableOptions::sku_column,
+                                           &TableOptions::quantity_column,
+                                           &TableOptions::version_column};
+
 /// Checks the options, and returns the database that they name. Throws ConfigError.
 sql::Database database_for(const TableOptions& options);
 
-std::string stock_table_name(const TableOptions& options);
+/// Returns what `work(Connection&)` does, on a connection that is closed again, so the process may
+/// still fork. Throws a stockcas::Error.
+template <class Work>
+auto with_connection(const TableOptions& options, sql::Access access, Work work) {
+  const sql::Database database = database_for(options);
+  return sql::Session(database, access).run_with_retries(options.timeout, work);
+}
+
+inline std::string stock_table_name(const TableOptions& options) {
+  return options.table.empty() ? options.table_prefix + "stock" : options.table;
+}
 /// Empty if there is none.
-std::string version_column_name(const TableOptions& options);
+inline std::string version_column_name(const TableOptions& options) {
+  return options.version_column.empty() && options.table.empty() ? "version"
+                                                                 : options.version_column;
+}
 /// The prefix without its schema, as the names of indexes and the catalogue have it.
 inline std::string bare_prefix(const std::string& prefix) {
   return prefix.substr(prefix.find('.') + 1);
+}
+/// The tables that schema 2 added, for a message.
+inline std::string added_tables(const std::string& prefix) {
+  return prefix + "settings, " + prefix + "events, " + prefix + "counts and " + prefix + "totals";
+}
+/// The schema of a table's name, or NULL.
+inline sql::Value schema_of(const std::string& name) {
+  return name.find('.') == name.npos ? sql::Value() : name.substr(0, name.find('.'));
 }
 
 /// Inspects the stock table: the one that `options` names, or else the one that the database has
@@ -66,6 +93,10 @@ struct Layout {
 
 // These throw sql::Error, and must be called outside a transaction.
 
+[[noreturn]] inline void refuse_layout(std::string_view why) {
+  throw sql::Error(sql::Fault::misconfigured, why);
+}
+
 /// What `read` returns, or nothing if the user has no right to a table that it reads.
 template <class Read>
 auto if_allowed(sql::Connection& connection, Read read) -> std::optional<decltype(read())> {
@@ -97,8 +128,8 @@ Layout read_settings(sql::Connection& connection, TableOptions options);
 /// Only the version. Refuses a later schema.
 int read_schema_version(sql::Connection& connection, const TableOptions& options);
 
-/// With no record to go by, refuses a caller who names no table although the stock is not in ours.
-void refuse_forgotten_table(sql::Connection& connection, const TableOptions& options);
+/// Whether the database holds any table but ours. One of them could be a stock table.
+bool has_other_tables(sql::Connection& connection, const std::string& prefix);
 
 /// Whether both name one table, however each spells it.
 bool same_table(sql::Connection& connection, const TableOptions& a, const TableOptions& b);

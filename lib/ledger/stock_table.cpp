@@ -2,86 +2,15 @@
 
 #include <limits>
 
-#include "core/clock.hpp"
-#include "core/outcomes.hpp"
 #include "core/require.hpp"
 #include "ledger/layout.hpp"
 #include "sql/pool.hpp"
 
 namespace stockcas {
-namespace {
 
 using detail::applied;
 using detail::Lock;
 using detail::refused;
-using detail::StockRow;
-using detail::StockRows;
-using detail::usable;
-
-/// One try at one call, on one connection.
-struct Attempt {
-  const StockRows& rows;
-  const Line& line;
-  sql::Connection& connection;
-  const std::function<void()>& before_write;
-
-  std::optional<StockRow> read(Lock lock) {
-    std::vector<sql::Statement> statements;
-    if (lock == Lock::yes) statements.push_back(connection.begin());
-    statements.push_back(rows.select({&line.sku, 1}, lock));
-    return StockRows::by_sku(connection.run(statements).back())[line.sku];
-  }
-
-  /// Why `delta` cannot be added to the row, if it cannot.
-  static std::optional<StockResult> refusal(const std::optional<StockRow>& row, Quantity delta) {
-    if (!row || !row->quantity) return StockResult(refused(Reason::not_seeded));
-    const Quantity quantity = *row->quantity;
-    if (delta < 0 && quantity < -delta) return StockResult(refused(Reason::insufficient), quantity);
-    if (delta > 0 && quantity > std::numeric_limits<Quantity>::max() - delta) {
-      return StockResult(refused(Reason::overflow), quantity);
-    }
-    return std::nullopt;
-  }
-
-  bool take_if_current(std::optional<std::int64_t> version) {
-    before_write();
-    return connection.run(rows.take(line, version)).changed > 0;
-  }
-
-  StockResult take_by_state() {
-    if (take_if_current(std::nullopt)) return StockResult(applied());
-    if (auto refused = refusal(read(Lock::no), -line.quantity)) return *refused;
-    throw sql::Error(sql::Fault::race, "stock arrived just after the UPDATE");
-  }
-
-  StockResult take_by_version() {
-    const auto row = read(Lock::no);
-    if (auto refused = refusal(row, -line.quantity)) return *refused;
-    if (take_if_current(row->version)) return StockResult(applied());
-    throw sql::Error(sql::Fault::race, "the version changed");
-  }
-
-  StockResult add_under_lock(Quantity delta) {
-    const auto row = read(Lock::yes);
-    if (auto refused = refusal(row, delta)) {
-      connection.rollback();
-      return *refused;
-    }
-    before_write();
-    std::vector<sql::Statement> writes;
-    rows.add(writes, std::vector<Line>{{line.sku, delta}});
-    writes.push_back(sql::commit());
-    connection.run(writes);
-    return StockResult(applied(), *row->quantity + delta);
-  }
-
-  StockResult peek() {
-    const auto row = read(Lock::no);
-    return refusal(row, 0).value_or(StockResult(applied(), row ? row->quantity : std::nullopt));
-  }
-};
-
-}  // namespace
 
 struct StockTable::Impl {
   Impl(TableOptions table_options, Guard guard) : options(std::move(table_options)), guard(guard) {
@@ -89,21 +18,61 @@ struct StockTable::Impl {
                            "the version guard needs a version column");
   }
 
-  template <class Step>
-  StockResult run(Line line, const CallOptions& call, Step step) {
+  /// Adds `change.quantity` to the row: less than 0 for a take, and 0 for a peek.
+  StockResult run(Line change, const CallOptions& call) {
     return pool.run(
-        [this, line = std::move(line), step](sql::Connection& connection,
-                                             const auto& before_write) {
-          return step(Attempt{rows, line, connection, before_write});
+        [this, change = std::move(change)](auto& connection, const auto& before_write) {
+          return attempt(connection, before_write, change);
         },
         detail::deadline_for(call, options.timeout));
+  }
+
+  StockResult attempt(sql::Connection& connection, const std::function<void()>& before_write,
+                      const Line& change) const {
+    const Quantity delta = change.quantity;
+    const auto take_if_current = [&](std::optional<std::int64_t> version) {
+      before_write();
+      return connection.run(rows.take({change.sku, -delta}, version)).changed > 0;
+    };
+    if (delta < 0 && guard == Guard::state && take_if_current({})) return StockResult(applied());
+
+    const bool lock = delta > 0 || (delta < 0 && guard == Guard::row_lock);
+    std::vector<sql::Statement> reads;
+    if (lock) reads.push_back(connection.begin());
+    reads.push_back(rows.select({&change.sku, 1}, lock ? Lock::yes : Lock::no));
+    const auto row = detail::StockRows::by_sku(connection.run(reads).back())[change.sku];
+    const std::optional<Quantity> quantity = row.quantity;  // nothing, too, if there is no row
+    if (const Reason reason = why_not(quantity, delta); reason != Reason::none) {
+      if (lock) connection.rollback();
+      return StockResult(refused(reason), quantity);
+    }
+    if (delta == 0) return StockResult(applied(), quantity);
+
+    if (!lock) {
+      if (guard == Guard::version && take_if_current(row.version)) return StockResult(applied());
+      throw sql::Error(sql::Fault::race, "the row changed between the read and the UPDATE");
+    }
+    before_write();
+    std::vector<sql::Statement> writes;
+    rows.add(writes, {&change, 1});
+    writes.push_back(sql::commit());
+    connection.run(writes);
+    return StockResult(applied(), *quantity + delta);
+  }
+
+  /// Why `delta` cannot be added to a row's quantity, if it cannot.
+  static Reason why_not(std::optional<Quantity> quantity, Quantity delta) {
+    if (!quantity) return Reason::not_seeded;
+    if (delta < 0 && *quantity < -delta) return Reason::insufficient;
+    const bool fits = delta <= 0 || *quantity <= std::numeric_limits<Quantity>::max() - delta;
+    return fits ? Reason::none : Reason::overflow;
   }
 
   detail::ForkGuard fork;
   const TableOptions options;
   const Guard guard;
   const sql::Database database = detail::database_for(options);
-  const StockRows rows = detail::inspect_stock(database, options);
+  const detail::StockRows rows = detail::inspect_stock(database, options);
   sql::Pool pool{database,
                  sql::Access::write,
                  {.workers = options.connections,
@@ -119,25 +88,17 @@ StockTable::StockTable(TableOptions options, Guard guard)
 
 Outcome StockTable::take(std::string_view sku, Quantity quantity, CallOptions call) {
   detail::require_quantity(sku, quantity);
-  Impl& impl = usable(impl_);
-  return impl.run({std::string(sku), quantity}, call, [guard = impl.guard](Attempt attempt) {
-    if (guard == Guard::state) return attempt.take_by_state();
-    if (guard == Guard::version) return attempt.take_by_version();
-    return attempt.add_under_lock(-attempt.line.quantity);
-  });
+  return detail::usable(impl_).run({std::string(sku), -quantity}, call);
 }
 
 StockResult StockTable::restock(std::string_view sku, Quantity quantity, CallOptions call) {
   detail::require_quantity(sku, quantity);
-  return usable(impl_).run({std::string(sku), quantity}, call, [quantity](Attempt attempt) {
-    return attempt.add_under_lock(quantity);
-  });
+  return detail::usable(impl_).run({std::string(sku), quantity}, call);
 }
 
 StockResult StockTable::peek(std::string_view sku, CallOptions call) {
   detail::require_id("SKU", sku);
-  return usable(impl_).run({std::string(sku)}, call,
-                           [](Attempt attempt) { return attempt.peek(); });
+  return detail::usable(impl_).run({std::string(sku), 0}, call);
 }
 
 Stats StockTable::stats() const { return detail::readable(impl_).pool.stats(); }

@@ -22,7 +22,7 @@
 
 #include "ledger/layout.hpp"
 #include "ledger/records.hpp"
-#include "sql/session.hpp"
+#include "sql/connection.hpp"
 
 namespace stockcas::detail {
 

@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <set>
+#include <thread>
 
-#include <stockcas/errors.hpp>
-
+#include "core/backoff.hpp"
+#include "core/outcomes.hpp"
 #include "core/require.hpp"
-#include "sql/driver.hpp"
+#include "core/threads.hpp"
 
 namespace stockcas::sql {
 namespace {
-
-using detail::require_option;
 
 // No message here repeats the location: it may hold a password.
 const Dialect& dialect_for(std::string_view location) {
@@ -23,9 +23,10 @@ const Dialect& dialect_for(std::string_view location) {
   }
   if (location.starts_with("mysql://") || location.starts_with("mariadb://")) return mysql_dialect;
   const auto has = [&](std::string_view part) { return location.find(part) != location.npos; };
-  require_option(!location.empty() && location != ":memory:" && !location.starts_with("file:") &&
-                     !has("://") && !has("password=") && !(has(":") && has("@")),
-                 "the database is a SQLite file's path, a postgresql:// URL or a mysql:// URL");
+  const bool path = !location.empty() && location != ":memory:" && !location.starts_with("file:") &&
+                    !has("://") && !has("password=") && !(has(":") && has("@"));
+  detail::require_option(
+      path, "the database is a SQLite file's path, a postgresql:// URL or a mysql:// URL");
   return sqlite_dialect;
 }
 
@@ -42,13 +43,8 @@ Database::Database(std::string location, std::chrono::milliseconds io_timeout, L
     : location_(std::move(location)),
       dialect_(dialect_for(location_)),
       io_timeout_(io_timeout),
-      health_(std::move(log)) {
+      log_(std::move(log)) {
   detail::require_timeout("io_timeout", io_timeout);
-}
-
-std::chrono::milliseconds Database::lock_timeout() const {
-  using namespace std::chrono_literals;
-  return std::clamp(io_timeout_ / 2, 1ms, 1000ms);
 }
 
 std::vector<Result> Connection::run(std::span<const Statement> statements) {
@@ -63,6 +59,9 @@ std::vector<Result> Connection::run(std::span<const Statement> statements) {
     try {
       std::ranges::move(execute(part), std::back_inserter(results));
     } catch (Error& error) {
+      if (error.fault == Fault::lost && std::ranges::any_of(part, &Statement::commits)) {
+        error.fault = Fault::unknown;
+      }
       // We never update a key. So if we added none, a trigger made the duplicate, and would again.
       if (error.fault == Fault::duplicate && std::ranges::none_of(all, creates_keys)) {
         error.fault = Fault::rejected;
@@ -74,12 +73,6 @@ std::vector<Result> Connection::run(std::span<const Statement> statements) {
     }
   }
   return results;
-}
-
-bool Connection::role_check_due() {
-  if (!next_role_check_ || detail::Clock::now() < *next_role_check_) return false;
-  watch_role();
-  return true;
 }
 
 std::unique_ptr<Connection> connect(const Database& database, Access access) {
@@ -95,6 +88,104 @@ std::unique_ptr<Connection> connect(const Database& database, Access access) {
                                         std::string(detail::cut(location, ':')));
 }
 
+std::optional<Error> Session::attempt(const std::function<void(Connection&)>& work) {
+  try {
+    // Checked before the work, because a write to a dead socket would needlessly be in doubt.
+    if (!usable()) open();
+    work(*connection_);
+    return std::nullopt;
+  } catch (Error& error) {
+    if (connection_) recover(error);
+    return error;
+  }
+}
+
+void Session::repeat(std::chrono::milliseconds patience,
+                     const std::function<void(Connection&)>& work) {
+  const detail::Deadline deadline = detail::Clock::now() + patience;
+  std::multiset<std::string> duplicates;
+  while (auto error = attempt(work)) {
+    // The loser of a race sees the winner's row on its next try, so a key that keeps clashing is a
+    // trigger's. Twice is too few: PostgreSQL does not name the key to a user who may not read it.
+    if (error->fault == Fault::duplicate) duplicates.insert(error->what());
+    if (duplicates.count(error->what()) >= 4) error->fault = Fault::rejected;
+    if (!error->transient() || detail::Clock::now() >= deadline)
+      detail::throw_error(error->outcome());
+    std::this_thread::sleep_for(detail::pause(Backoff{}, 1));
+  }
+}
+
+bool Session::usable() const {
+  if (!connection_ || epoch_ != health_.epoch || connection_->stale()) return false;
+  // A replica is kept only briefly, since its address may soon lead to a primary.
+  return !connection_->read_only() ||
+         (!health_.had_primary && detail::Clock::now() - opened_ <= role_lifetime);
+}
+
+void Session::open() {
+  connection_.reset();
+  if (&database_.dialect() == &sqlite_dialect) {  // a file has neither outages nor failovers
+    connection_ = connect(database_, access_);
+    return;
+  }
+  if (const std::lock_guard lock(health_.mutex); detail::Clock::now() < health_.next_connect) {
+    const Error& last = health_.last_failure;
+    throw Error(last.transient() ? Fault::unavailable : last.fault, last.what());
+  }
+  epoch_ = health_.epoch;
+  try {
+    auto connection = connect(database_, access_);
+    if (connection->read_only() && health_.had_primary) {
+      throw Error(Fault::unavailable, "the server is read-only, and no primary can be reached");
+    }
+    connection_ = std::move(connection);
+  } catch (const Error& error) {
+    note_failure(error, "the database is down: ");
+    throw;
+  }
+  opened_ = detail::Clock::now();
+  if (!connection_->read_only()) {
+    connection_->watch_role();
+    health_.had_primary = true;
+  }
+  if (health_.state.exchange(Health::up) == Health::down) {
+    detail::log(database_.log_, LogLevel::info, "the database is back");
+  }
+}
+
+/// Cleans up after `error`, and makes it what the caller should see.
+void Session::recover(Error& error) {
+  if (error.fault == Fault::read_only && !connection_->read_only()) {
+    if (health_.epoch.compare_exchange_strong(epoch_, epoch_ + 1)) {
+      note_failure(error, "the database has become read-only, so its connections are dropped: ");
+    }
+    return connection_.reset();
+  }
+  // It was a replica from the start, so a retry would not help.
+  if (error.fault == Fault::read_only) error.fault = Fault::unavailable;
+  try {
+    if (connection_->stale()) connection_.reset();
+    if (connection_) connection_->rollback();
+  } catch (const Error&) {
+    connection_.reset();  // closing rolls back too
+  }
+}
+
+void Session::note_failure(const Error& error, std::string_view news) {
+  // A server that was never reached is reported by the constructor or call that tried.
+  if (auto was = Health::up; health_.state.compare_exchange_strong(was, Health::down)) {
+    detail::log(database_.log_, LogLevel::warning, std::string(news) + error.what());
+  }
+  // A few connects may fail in quick succession, so that a short break is over as soon as the
+  // server is back. After those, there is one try in each interval.
+  constexpr int burst = 20;
+  constexpr std::chrono::milliseconds interval{100};
+  const std::lock_guard lock(health_.mutex);
+  health_.last_failure = error;
+  health_.next_connect =
+      std::max(health_.next_connect, detail::Clock::now() - burst * interval) + interval;
+}
+
 bool wait_for_socket(int socket, short events, std::chrono::milliseconds timeout) {
   const detail::Deadline deadline = detail::Clock::now() + timeout;
   pollfd watch{socket, events, 0};
@@ -104,27 +195,6 @@ bool wait_for_socket(int socket, short events, std::chrono::milliseconds timeout
         std::max(deadline - detail::Clock::now(), detail::Clock::duration::zero()));
   }
   return ready > 0;
-}
-
-std::string fill_placeholders(std::string_view text,
-                              const std::function<void(std::string&, std::size_t)>& append) {
-  std::string result;
-  result.reserve(text.size());
-  char quote = 0;
-  std::size_t index = 0;
-  for (const char c : text) {
-    if (c == quote) {
-      quote = 0;
-    } else if (quote == 0 && (c == '"' || c == '\'' || c == '`')) {
-      quote = c;
-    }
-    if (c == '?' && quote == 0) {
-      append(result, index++);
-    } else {
-      result += c;
-    }
-  }
-  return result;
 }
 
 }  // namespace stockcas::sql

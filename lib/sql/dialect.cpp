@@ -3,40 +3,9 @@
 #include <cassert>
 
 namespace stockcas::sql {
-namespace {
-
-void append_element(std::string& literal, const Value& value) {
-  literal += literal.empty() ? '{' : ',';
-  if (const auto* text = std::get_if<std::string>(&value)) {
-    literal += '"';
-    for (const char c : *text) {
-      if (c == '"' || c == '\\') literal += '\\';
-      literal += c;
-    }
-    literal += '"';
-  } else if (const auto* number = std::get_if<std::int64_t>(&value)) {
-    literal += std::to_string(*number);
-  } else {
-    literal += "NULL";
-  }
-}
-
-/// Binds the elements that `append_element` has collected.
-Statement bind_array(std::string literal, Type type) {
-  literal += literal.empty() ? "{}" : "}";
-  Statement bound{type == Type::column ? "?"
-                  : type == Type::text ? "CAST(? AS TEXT[])"
-                                       : "CAST(? AS BIGINT[])"};
-  bound.values.emplace_back(std::move(literal));
-  return bound;
-}
-
-}  // namespace
 
 std::string Dialect::quoted(std::string_view name) const {
-  std::string text(1, quote);
-  for (const char c : name) text.append(c == quote ? 2 : 1, c);
-  return text + quote;
+  return quote + replaced(name, quote, std::string(2, quote)) + quote;
 }
 
 std::string Dialect::qualified(std::string_view name) const {
@@ -50,21 +19,26 @@ std::string Dialect::bytes_of(std::string_view column) const {
 }
 
 Statement array(std::span<const Value> items, Type type) {
-  std::string literal;
-  for (const Value& item : items) append_element(literal, item);
-  return bind_array(std::move(literal), type);
+  std::string literal = "{";
+  for (const Value& item : items) {
+    if (&item != items.data()) literal += ',';
+    if (const auto* text = std::get_if<std::string>(&item)) {
+      literal.append("\"")
+          .append(replaced(replaced(*text, '\\', "\\\\"), '"', "\\\""))
+          .append("\"");
+    } else {
+      const auto* number = std::get_if<std::int64_t>(&item);
+      literal += number != nullptr ? std::to_string(*number) : "NULL";
+    }
+  }
+  const char* cast = type == Type::text ? "CAST(? AS TEXT[])" : "CAST(? AS BIGINT[])";
+  return {type == Type::column ? "?" : cast, {std::move(literal) + "}"}};
 }
 
 Statement column_array(std::span<const std::vector<Value>> rows, std::size_t column, Type type) {
-  std::string literal;
-  for (const auto& row : rows) append_element(literal, row[column]);
-  return bind_array(std::move(literal), type);
-}
-
-Statement position(std::span<const std::string> items, const std::string& expression) {
-  return Statement{"array_position("}
-      .add(array(std::vector<Value>(items.begin(), items.end()), Type::text))
-      .append(", " + expression + ")");
+  std::vector<Value> items;
+  for (const auto& row : rows) items.push_back(row[column]);
+  return array(items, type);
 }
 
 Statement in(const Dialect& dialect, std::vector<Value> items, Type type) {
@@ -125,9 +99,8 @@ constexpr Dialect sqlite_dialect{
     .bytes_after = " AS TEXT) COLLATE BINARY",
     .id_type = "TEXT",
     .serial_key = "INTEGER PRIMARY KEY",
-    .keyed_table_suffix = " WITHOUT ROWID",
-    .serial_table_suffix = "",
-    .indexes = Dialect::Indexes::schema_on_index,
+    .tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'",
+    .identity = "SELECT LOWER(COALESCE(?, 'main') || '.' || ?)",
     // Any SQLite column can hold a number, and none insists on one.
     .describe = R"(
       SELECT c.name, 'number',
@@ -152,9 +125,8 @@ constexpr Dialect postgres_dialect{
     .bytes_after = " AS TEXT) COLLATE \"C\"",
     .id_type = "TEXT COLLATE \"C\"",
     .serial_key = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
-    .keyed_table_suffix = "",
-    .serial_table_suffix = "",
-    .indexes = Dialect::Indexes::schema_on_table,
+    .tables = "SELECT tablename FROM pg_tables WHERE schemaname !~ '^(pg_|information_schema$)'",
+    .identity = "SELECT to_regclass(concat_ws('.', quote_ident(?), quote_ident(?)))",
     .describe = R"(
       SELECT a.attname,
         CASE WHEN b.typname IN ('int2', 'int4', 'int8') THEN 'integer'
@@ -181,9 +153,8 @@ constexpr Dialect mysql_dialect{
     .bytes_after = " USING utf8mb4) AS BINARY)",
     .id_type = "VARBINARY(128)",
     .serial_key = "BIGINT AUTO_INCREMENT PRIMARY KEY",
-    .keyed_table_suffix = " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4",
-    .serial_table_suffix = " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4",
-    .indexes = Dialect::Indexes::in_table,
+    .tables = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()",
+    .identity = "SELECT CONCAT(COALESCE(?, DATABASE()), '.', ?)",
     .describe = R"(
       SELECT c.column_name,
         CASE WHEN c.data_type IN ('tinyint', 'smallint', 'mediumint', 'int', 'bigint') THEN 'integer'

@@ -29,10 +29,11 @@ struct Dialect {
 
   std::string_view id_type;
   std::string_view serial_key;
-  std::string_view keyed_table_suffix, serial_table_suffix;
-  /// Inside CREATE TABLE, or by CREATE INDEX with any schema on the table's name or on its own.
-  enum class Indexes { in_table, schema_on_table, schema_on_index } indexes;
 
+  /// The bare name of each table in the database.
+  std::string_view tables;
+  /// From a schema (or NULL) and a table, a text that is the same for each spelling of that table.
+  std::string_view identity;
   /// A row for each column of a table: name; 'integer', 'number', 'binary' or 'other'; whether it
   /// is a unique key by itself; whether the table has transactions; on PostgreSQL, its type's id.
   /// The placeholders alternate between the schema (or NULL) and the table.
@@ -83,7 +84,5 @@ std::string join_by_index(const Dialect& dialect, const std::string& table,
 
 Statement array(std::span<const Value> items, Type type);
 Statement column_array(std::span<const std::vector<Value>> rows, std::size_t column, Type type);
-/// Where the value of `expression` is in `items`, counted from 1.
-Statement position(std::span<const std::string> items, const std::string& expression);
 
 }  // namespace stockcas::sql

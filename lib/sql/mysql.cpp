@@ -1,22 +1,18 @@
 #include <errmsg.h>
 #include <mysql.h>
-#include <mysql/plugin_auth.h>
 #include <mysqld_error.h>
 #include <poll.h>
 
 #include <algorithm>
 #include <cassert>
-#include <new>
 
 #include "core/require.hpp"
 #include "core/url.hpp"
-#include "sql/driver.hpp"
+#include "sql/connection.hpp"
 #include "sql/mysql_login.hpp"
 
 namespace stockcas::sql {
 namespace {
-
-using ResultSet = std::unique_ptr<MYSQL_RES, decltype(&mysql_free_result)>;
 
 /// The server's memory use grows with a script's length times its number of statements, so a long
 /// run is sent in pieces of about this size.
@@ -29,19 +25,28 @@ constexpr const char* list_role_settings =
     "'transaction_read_only', 'tx_read_only', 'rpl_semi_sync_source_enabled', "
     "'rpl_semi_sync_master_enabled')";
 
-/// MariaDB, and MySQL before it had ALTER DATABASE ... READ ONLY, skip the comment.
-constexpr std::string_view database_is_read_only =
-    "0 /*!80022 OR EXISTS (SELECT 1 FROM information_schema.schemata_extensions "
-    "WHERE schema_name = DATABASE() AND options LIKE '%READ ONLY=1%') */";
-
-bool is_client_error(unsigned code) {
-  return (code >= CR_MIN_ERROR && code <= CR_MAX_ERROR) ||
-         (code >= CER_MIN_ERROR && code <= CER_MAX_ERROR);
+/// Notes whether commits wait for a replica, and fails with a subquery of two rows if the server is
+/// read-only. `settings` are the rows of `list_role_settings`.
+Statement role_check(const std::vector<Row>& settings) {
+  std::string standby = "0";
+  // MariaDB, and MySQL before it had ALTER DATABASE ... READ ONLY, skip the comment.
+  std::string read_only =
+      "0 /*!80022 OR EXISTS (SELECT 1 FROM information_schema.schemata_extensions "
+      "WHERE schema_name = DATABASE() AND options LIKE '%READ ONLY=1%') */";
+  for (const Row& setting : settings) {
+    // Newer MariaDB servers give `read_only` as a word.
+    (setting.text(0).starts_with("rpl") ? standby : read_only) +=
+        " OR CONCAT(@@GLOBAL." + setting.text(0) + ") NOT IN ('0', 'OFF')";
+  }
+  return {"SET @stockcas_standby = (SELECT " + standby + " UNION ALL SELECT 0 FROM DUAL WHERE " +
+          read_only + ")"};
 }
 
 bool connection_is_gone(unsigned code, std::string_view state) {
   constexpr unsigned mysql_idle_timeout = 4031;
-  return is_client_error(code) || state.starts_with("08") || code == ER_CONNECTION_KILLED ||
+  const bool client_error = (code >= CR_MIN_ERROR && code <= CR_MAX_ERROR) ||
+                            (code >= CER_MIN_ERROR && code <= CER_MAX_ERROR);
+  return client_error || state.starts_with("08") || code == ER_CONNECTION_KILLED ||
          code == mysql_idle_timeout;
 }
 
@@ -86,54 +91,6 @@ Fault classify(unsigned code, std::string_view state, bool commits) {
   return commits ? Fault::unknown : Fault::unavailable;
 }
 
-unsigned whole_seconds(std::chrono::milliseconds time) {
-  return static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(time).count());
-}
-
-const char* or_default(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
-
-/// Built with GnuTLS, or in the early releases of 3.4, the connector accepts any signer unless it
-/// checks the host name too.
-bool connector_can_verify_ca() {
-  const char* library = nullptr;
-  mariadb_get_infov(nullptr, MARIADB_TLS_LIBRARY, &library);
-  const unsigned long version = mysql_get_client_version();
-  return library != nullptr && std::string_view(library).starts_with("OpenSSL") &&
-         (version < 30400 || version >= 30410);
-}
-
-/// The settings of the login that this thread is making.
-thread_local const MysqlTls* tls_of_login = nullptr;
-
-bool lacks_tls(const MYSQL* db) { return (db->server_capabilities & CLIENT_SSL) == 0; }
-
-/// A login plugin, because nothing else runs between the server's greeting and our first byte.
-/// Without it the connector goes on in plain text, believes that it is on TLS, and so lets
-/// caching_sha2_password send the password itself.
-int guard_tls(MYSQL_PLUGIN_VIO* wire, MYSQL* db) {
-  if (lacks_tls(db) && tls_of_login->required()) return CR_ERROR;
-  // The server answers an empty password by switching to the account's own plugin.
-  if (wire->write_packet(wire, nullptr, 0) != 0) return CR_ERROR;
-  db->options.use_ssl = lacks_tls(db) ? 0 : 1;
-  mysql_options(db, MARIADB_OPT_RESTRICTED_AUTH, or_default(tls_of_login->allowed_plugins()));
-  return CR_OK;
-}
-
-bool start_connector() {
-  // Debian's client_plugin.h, which has this type and these numbers, does not compile.
-  static struct {
-    st_mysql_client_plugin header{};
-    decltype(&guard_tls) authenticate = guard_tls;
-    void* hash_password = nullptr;
-  } plugin;
-  plugin.header.type = 2;  // authentication
-  plugin.header.interface_version = 0x0101;
-  plugin.header.name = MysqlTls::guard_plugin;
-  MYSQL errors{};
-  return mysql_library_init(0, nullptr, nullptr) == 0 &&
-         mysql_client_register_plugin(&errors, &plugin.header) != nullptr;
-}
-
 /// Splits "mysql://user@a:1,b:2/db" into one URL for each host. Throws ConfigError.
 std::vector<detail::Url> url_of_each_host(std::string_view location) {
   const std::size_t authority = location.find("//") + 2;
@@ -149,11 +106,6 @@ std::vector<detail::Url> url_of_each_host(std::string_view location) {
     urls.push_back(
         detail::parse_url(one.append(detail::cut(hosts, ',')).append(location.substr(end))));
   } while (!hosts.empty());
-  for (const auto& [name, value] : urls.front().query) {
-    detail::require_option(name == "socket" || MysqlTls::is_url_option(name),
-                           "a MySQL URL takes only socket, ssl-mode, ssl-ca, ssl-cert and ssl-key; "
-                           "put other options in ~/.my.cnf");
-  }
   return urls;
 }
 
@@ -163,42 +115,33 @@ std::vector<detail::Url> url_of_each_host(std::string_view location) {
 class Mysql final : public Connection {
  public:
   Mysql(const Database& database, const detail::Url& url) : Connection(database) {
-    [[maybe_unused]] static const bool started = start_connector();
-    db_.reset(mysql_init(nullptr));
-    if (!db_) throw std::bad_alloc();
     const unsigned lock_wait = whole_seconds(database.lock_timeout());
     const unsigned wait = std::max(whole_seconds(database.io_timeout()), lock_wait + 1);
-    for (const auto option :
-         {MYSQL_OPT_CONNECT_TIMEOUT, MYSQL_OPT_READ_TIMEOUT, MYSQL_OPT_WRITE_TIMEOUT}) {
-      mysql_options(db(), option, &wait);
-    }
-    const unsigned off = 0;
-    mysql_options(db(), MYSQL_OPT_LOCAL_INFILE, &off);
-    mysql_options(db(), MYSQL_SET_CHARSET_NAME, "utf8mb4");
-    log_in(url);
-    // An option file may have turned reconnecting on, which would carry on outside our transaction.
-    mysql_options(db(), MYSQL_OPT_RECONNECT, &off);
-
-    // Escaping is safe only if client and server agree on the character set, and an option file may
-    // have chosen another.
-    if (mysql_character_set_name(db()) != std::string_view("utf8mb4") &&
-        mysql_set_character_set(db(), "utf8mb4") != 0) {
-      fail(false);
-    }
+    db_ = log_in(url, database.io_timeout(), wait);
+    // Escaping is safe only if client and server agree on the character set, and an option file or
+    // the server's own settings may have chosen another.
+    if (mysql_set_character_set(db(), "utf8mb4") != 0) fail({});
 
     // MySQL cannot time out a silent transaction, only a silent connection.
     const std::string idle = mariadb_connection(db()) ? "idle_transaction_timeout" : "wait_timeout";
     const std::vector<Statement> setup{
+        {"SELECT @@max_allowed_packet"},
         {"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"},
-        {"SET NAMES utf8mb4, autocommit = 1, "
-         "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
+        {"SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
          "innodb_lock_wait_timeout = " +
          std::to_string(lock_wait) + ", " + idle + " = " + std::to_string(wait)},
         {list_role_settings}};
-    learn_role(execute(setup).back().rows);
+    const std::vector<Result> server = execute(setup);
+    // A packet also holds the command's own byte, and must stay below the limit.
+    max_query_bytes_ = static_cast<std::size_t>(server[0].rows.at(0).number(0).value_or(0)) - 2;
+    role_check_ = role_check(server.back().rows);
+    try {
+      execute({&role_check_, 1});
+    } catch (const Error& error) {
+      if (error.fault != Fault::read_only) throw;
+      read_only_ = true;
+    }
   }
-
-  [[nodiscard]] bool read_only() const override { return read_only_; }
 
   void rollback() override { run({"ROLLBACK"}); }
 
@@ -209,107 +152,36 @@ class Mysql final : public Connection {
  private:
   [[nodiscard]] MYSQL* db() const { return db_.get(); }
 
-  void log_in(const detail::Url& url) {
-    const auto found = url.query.find("socket");
-    const std::string socket = found != url.query.end() ? found->second : "";
-    // Otherwise "localhost" would mean the Unix socket, whatever the port.
-    const unsigned tcp = MYSQL_PROTOCOL_TCP;
-    if (url.port && socket.empty()) mysql_options(db(), MYSQL_OPT_PROTOCOL, &tcp);
-    const MysqlTls tls(url.query, connector_can_verify_ca());
-    mysql_options(db(), MYSQL_READ_DEFAULT_GROUP, "stockcas");
-    if (tls.specified()) mysql_options(db(), MYSQL_READ_DEFAULT_FILE, tls.option_file().c_str());
-
-    const unsigned port = url.port.value_or(0);
-    HandshakeTurn turn(
-        url.user + "@" + url.host + ":" + std::to_string(port) + socket + "?" + tls.fingerprint(),
-        database().io_timeout());
-    tls_of_login = &tls;
-    const bool logged_in =
-        mysql_real_connect(db(), or_default(url.host), or_default(url.user),
-                           url.password ? url.password->c_str() : nullptr, or_default(url.path),
-                           port, or_default(socket),
-                           CLIENT_FOUND_ROWS | CLIENT_MULTI_STATEMENTS) != nullptr;
-    tls_of_login = nullptr;
-    if (logged_in) return;
-
-    const bool greeted = db()->server_capabilities != 0;
-    const Error error = greeted && tls.required() && lacks_tls(db())
-                            ? Error(Fault::misconfigured,
-                                    "MySQL: TLS was asked for, but the server does not offer it")
-                            : Error(Fault::unavailable, std::string("MySQL: ") + mysql_error(db()));
-    // Trouble with TLS lasts until somebody mends it. A lost connection may be over at any moment,
-    // and a refusal of the server's own, such as that of a wrong password, does not lead to a ban.
-    const bool over_tls =
-        error.fault == Fault::misconfigured || mysql_errno(db()) == CR_SSL_CONNECTION_ERROR;
-    if (greeted && over_tls) turn.failed(error);
-    throw Error(error);
-  }
-
-  /// `settings` are the rows of `list_role_settings`.
-  void learn_role(const std::vector<Row>& settings) {
-    std::string read_only(database_is_read_only);
-    std::string standby = "0";
-    for (const Row& setting : settings) {
-      // Newer MariaDB servers give `read_only` as a word.
-      (setting.text(0).starts_with("rpl") ? standby : read_only) +=
-          " OR CONCAT(@@GLOBAL." + setting.text(0) + ") NOT IN ('0', 'OFF')";
-    }
-    const std::string set_standby =
-        "SET @stockcas_standby = ((" + standby + ") AND NOT (" + read_only + "))";
-    role_check_ = set_standby +
-                  ", @stockcas_primary = (SELECT 1 UNION ALL SELECT 2 FROM DUAL WHERE " +
-                  read_only + ");";
-    const std::vector<Statement> first{{set_standby},
-                                       {"SELECT @@max_allowed_packet, " + read_only}};
-    const Row server = execute(first).back().rows.at(0);
-    // A packet also holds the command's own byte and perhaps the role check, and must stay below
-    // the limit.
-    max_query_bytes_ =
-        static_cast<std::size_t>(server.number(0).value_or(0)) - 2 - role_check_.size();
-    read_only_ = server.number(1) != 0;
-  }
-
-  /// `commits` is that of the statement that failed.
-  [[noreturn]] void fail(bool commits) {
+  [[noreturn]] void fail(const Statement& statement) {
     const unsigned code = mysql_errno(db());
     const std::string_view state = mysql_sqlstate(db());
-    // A plugin whose setting the role check reads may have been removed. A new login would see
-    // that.
+    if (&statement == &role_check_ && code == ER_SUBQUERY_NO_1_ROW) refuse_as_read_only();
+    // A plugin whose setting the role check reads may have been removed. A new login sees that.
     broken_ = connection_is_gone(code, state) || code == ER_UNKNOWN_SYSTEM_VARIABLE;
-    throw Error(broken_ ? if_broken_ : classify(code, state, commits),
+    throw Error(broken_ ? Fault::lost : classify(code, state, statement.commits),
                 std::string("MySQL: ") + mysql_error(db()));
   }
 
+  [[noreturn]] static void refuse_as_read_only() {
+    throw Error(Fault::read_only, "MySQL: the server is read-only");
+  }
+
   /// REQUIRES: the connection's character set is utf8mb4 on both sides, as the constructor left it.
-  void append_literal(std::string& query, const Value& value) const {
-    if (const auto* text = std::get_if<std::string>(&value)) {
-      assert(mysql_character_set_name(db()) == std::string_view("utf8mb4"));
-      std::string escaped(2 * text->size() + 1, '\0');
-      escaped.resize(mysql_real_escape_string(db(), escaped.data(), text->data(), text->size()));
-      query.append("'").append(escaped).append("'");
-    } else if (const auto* number = std::get_if<std::int64_t>(&value)) {
-      query += std::to_string(*number);
-    } else {
-      query += "NULL";
-    }
+  [[nodiscard]] std::string literal(const Value& value) const {
+    if (const auto* number = std::get_if<std::int64_t>(&value)) return std::to_string(*number);
+    const auto* text = std::get_if<std::string>(&value);
+    if (text == nullptr) return "NULL";
+    assert(mysql_character_set_name(db()) == std::string_view("utf8mb4"));
+    std::string escaped(2 * text->size() + 1, '\0');
+    escaped.resize(mysql_real_escape_string(db(), escaped.data(), text->data(), text->size()));
+    return "'" + escaped + "'";
   }
 
-  [[nodiscard]] std::string render(const Statement& statement) const {
-    std::string query = fill_placeholders(statement.text, [&](std::string& out, std::size_t index) {
-      append_literal(out, statement.values.at(index));
-    });
-    // The server would hang up on it, which would look like a lost connection.
-    if (query.size() > max_query_bytes_) {
-      throw Error(Fault::rejected, "MySQL: a statement of " + std::to_string(query.size()) +
-                                       " bytes does not fit the server's max_allowed_packet");
-    }
-    return query;
-  }
-
-  Result read_result(bool commits) {
+  Result read_result(const Statement& statement) {
     if (mysql_field_count(db()) == 0) return {{}, mysql_affected_rows(db())};
-    const ResultSet set(mysql_store_result(db()), mysql_free_result);
-    if (!set) fail(commits);
+    const std::unique_ptr<MYSQL_RES, decltype(&mysql_free_result)> set(mysql_store_result(db()),
+                                                                       mysql_free_result);
+    if (!set) fail(statement);
     Result result;
     while (MYSQL_ROW values = mysql_fetch_row(set.get())) {
       const unsigned long* lengths = mysql_fetch_lengths(set.get());
@@ -322,56 +194,46 @@ class Mysql final : public Connection {
     return result;
   }
 
-  /// One round trip. `script` is the text of `statements`.
-  void exchange(std::string script, std::span<const Statement> statements,
-                std::vector<Result>& results) {
-    if (std::ranges::any_of(statements, &Statement::commits)) {
-      // The server itself would let a user with SUPER write, and no primary would ever see it.
-      if (read_only_) throw Error(Fault::read_only, "MySQL: the server is read-only");
-      if_broken_ = Fault::unknown;
-    }
-    // The check goes first and stops the script, because a user with SUPER could write regardless.
-    const bool check_role = results.empty() && role_check_due();
-    if (check_role) script.insert(0, role_check_);
-    int status = mysql_real_query(db(), script.data(), script.size());
-    if (check_role) {
-      if (status != 0 && mysql_errno(db()) == ER_SUBQUERY_NO_1_ROW) {
-        throw Error(Fault::read_only, "MySQL: the server is read-only");
-      }
-      if (status == 0) status = mysql_next_result(db());
-    }
-    for (const Statement& statement : statements) {
-      if (status != 0) fail(statement.commits);
-      results.push_back(read_result(statement.commits));
-      status = mysql_next_result(db());
-    }
-    assert(status == -1 && "a Statement holds one statement");
-  }
-
   std::vector<Result> execute(std::span<const Statement> statements) override {
-    if_broken_ = Fault::lost;
-    const std::size_t limit = std::min(max_script_bytes, max_query_bytes_);
+    // The server would let a user with SUPER write, and no primary would ever see it. For the same
+    // reason the role check goes first, where it stops the script.
+    if (read_only_ && std::ranges::any_of(statements, &Statement::commits)) refuse_as_read_only();
+    const bool check_role = role_check_due();
+    std::vector<const Statement*> all;
+    if (check_role) all.push_back(&role_check_);
+    for (const Statement& statement : statements) all.push_back(&statement);
+
     std::vector<Result> results;
     std::string script;
-    std::size_t first = 0;
-    for (std::size_t i = 0; i < statements.size(); ++i) {
-      const std::string query = render(statements[i]);
-      if (i > first && script.size() + 1 + query.size() > limit) {
-        exchange(std::exchange(script, {}), statements.subspan(first, i - first), results);
-        first = i;
+    const auto send_up_to = [&](std::size_t end) {
+      int status = mysql_real_query(db(), script.data(), script.size());
+      for (; results.size() < end; status = mysql_next_result(db())) {
+        if (status != 0) fail(*all[results.size()]);
+        results.push_back(read_result(*all[results.size()]));
       }
-      script.append(i > first ? ";" : "").append(query);
+      assert(status == -1 && "a Statement holds one statement");
+      script.clear();
+    };
+    const std::size_t limit = std::min(max_script_bytes, max_query_bytes_);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const std::string query =
+          all[i]->filled([&](auto n) { return literal(all[i]->values.at(n)); });
+      // The server would hang up on it, which would look like a lost connection.
+      if (query.size() > max_query_bytes_) {
+        throw Error(Fault::rejected, "MySQL: a statement of " + std::to_string(query.size()) +
+                                         " bytes does not fit the server's max_allowed_packet");
+      }
+      if (!script.empty() && script.size() + 1 + query.size() > limit) send_up_to(i);
+      script.append(script.empty() ? "" : ";").append(query);
     }
-    exchange(std::move(script), statements.subspan(first), results);
+    send_up_to(all.size());
+    if (check_role) results.erase(results.begin());
     return results;
   }
 
-  std::unique_ptr<MYSQL, decltype(&mysql_close)> db_{nullptr, mysql_close};
+  MysqlHandle db_{nullptr, mysql_close};
   std::size_t max_query_bytes_ = max_script_bytes;
-  std::string role_check_;
-  bool read_only_ = false;
-  bool broken_ = false;
-  Fault if_broken_ = Fault::lost;
+  Statement role_check_;
 };
 
 }  // namespace

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
-#include "core/task_runner.hpp"
-#include "sql/session.hpp"
+#include "core/dispatcher.hpp"
+#include "core/outcomes.hpp"
+#include "sql/connection.hpp"
 
 namespace stockcas::sql {
 
@@ -16,10 +18,15 @@ class Pool {
   /// told "not applied". A task may outlive its call, so it must own all that it uses.
   using Task = std::function<StockResult(Connection&, const std::function<void()>& before_write)>;
 
-  Pool(const Database& database, Access access, detail::DispatcherOptions options);
+  Pool(const Database& database, Access access, detail::DispatcherOptions options)
+      : tasks_(std::move(options),
+               [&database, access] { return std::make_unique<Worker>(database, access); }) {}
 
   /// Blocks.
-  StockResult run(Task task, detail::Deadline deadline);
+  StockResult run(Task task, detail::Deadline deadline) {
+    return detail::wait_for<StockResult>(
+        [&](auto done) { tasks_.submit(next_key_++, std::move(task), deadline, done); });
+  }
 
   /// The outcome of `query(Connection&)`, and what it returned: an empty value if it failed.
   template <class Query, class Value = std::invoke_result_t<Query, Connection&>>
@@ -44,9 +51,30 @@ class Pool {
   [[nodiscard]] Stats stats() const { return tasks_.stats(); }
 
  private:
-  using Runner = detail::TaskRunner<Session, StockResult>;
+  // Each task has a key of its own, so every batch is one task.
+  using Tasks = detail::Dispatcher<std::uint64_t, Task, StockResult>;
 
-  Runner tasks_;
+  struct Worker final : Tasks::Worker {
+    Worker(const Database& database, Access access) : session(database, access) {}
+
+    void serve(Tasks::Calls& batch) override {
+      const Task task = batch[0];  // a copy: sealing may drop the call
+      const auto before_write = [&batch] {
+        batch.seal();
+        if (batch.size() == 0) throw Error(Fault::race, "the call ran out of time");
+      };
+      StockResult result;
+      const auto error =
+          session.attempt([&](Connection& connection) { result = task(connection, before_write); });
+      if (error && error->transient()) return batch.retry(error->outcome());
+      if (batch.size() > 0) batch.answer(0, error ? StockResult(error->outcome()) : result);
+    }
+
+    Session session;
+  };
+
+  std::atomic<std::uint64_t> next_key_{0};
+  Tasks tasks_;
 };
 
 }  // namespace stockcas::sql

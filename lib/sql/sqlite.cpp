@@ -3,17 +3,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <list>
+#include <map>
 #include <mutex>
 #include <thread>
 
 #include "core/backoff.hpp"
 #include "core/clock.hpp"
 #include "core/require.hpp"
-#include "sql/driver.hpp"
+#include "sql/connection.hpp"
 
 namespace stockcas::sql {
 namespace {
@@ -22,10 +21,10 @@ using namespace std::chrono_literals;
 using SqliteDb = std::unique_ptr<sqlite3, decltype(&sqlite3_close)>;
 using SqliteHandle = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 
-Fault classify(int code, bool commits) {
-  if (code == SQLITE_CONSTRAINT_PRIMARYKEY || code == SQLITE_CONSTRAINT_UNIQUE) {
+Fault classify(int code, std::string_view message, bool commits) {
+  if (code == SQLITE_CONSTRAINT_PRIMARYKEY || code == SQLITE_CONSTRAINT_UNIQUE)
     return Fault::duplicate;
-  }
+  if (message.starts_with("duplicate column")) return Fault::duplicate;  // two upgrades raced
   switch (code & 0xff) {
     case SQLITE_BUSY:
     case SQLITE_LOCKED:
@@ -42,54 +41,34 @@ Fault classify(int code, bool commits) {
   }
 }
 
-/// Notes that this process has a file open, and refuses one that was open when it was forked.
+/// Refuses a file that was open when this process was forked. Keep the result while it is open.
 ///
 /// A child inherits SQLite's record of the locks on such a file, but not the locks. Even a new
 /// connection would go by that record, and another process would then delete the log under it.
-class OpenFile {
- public:
-  explicit OpenFile(const char* path) {
-    [[maybe_unused]] static const int once =
-        pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
-                       [] {
-                         for (Entry& entry : entries()) entry.inherited = true;
-                         mutex.unlock();
-                       });
-    struct stat file {};
-    stat(path, &file);
-    const std::lock_guard lock(mutex);
-    if (std::ranges::count(entries(), Entry{file.st_dev, file.st_ino, true}) > 0) {
-      throw Error(Fault::misconfigured,
-                  "database " + detail::in_quotes(path) +
-                      " was open when this process was forked, so SQLite would lose its writes; "
-                      "fork before the first call, or destroy the objects that use it first");
-    }
-    entry_ = entries().insert(entries().end(), {file.st_dev, file.st_ino, false});
-  }
-  ~OpenFile() {
-    const std::lock_guard lock(mutex);
-    entries().erase(entry_);
-  }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-
- private:
-  struct Entry {
-    dev_t device;
-    ino_t inode;
-    bool inherited;
-    bool operator==(const Entry&) const = default;
+std::shared_ptr<const int> claim(const std::string& path) {
+  static std::mutex mutex;
+  static int forks = 0;
+  // For each open file, `forks` as it was then. A user's global object may outlive our statics.
+  static auto& claims = *new std::map<std::pair<dev_t, ino_t>, std::weak_ptr<const int>>;
+  const auto in_child = [] {
+    ++forks;
+    mutex.unlock();
   };
+  [[maybe_unused]] static const int once =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, in_child);
 
-  /// Never destroyed, because a user's global object may close its connections last of all.
-  static std::list<Entry>& entries() {
-    static auto& list = *new std::list<Entry>;
-    return list;
-  }
-
-  static inline std::mutex mutex;
-  std::list<Entry>::iterator entry_;
-};
+  struct stat file {};
+  stat(path.c_str(), &file);
+  const std::lock_guard lock(mutex);
+  std::weak_ptr<const int>& known = claims[{file.st_dev, file.st_ino}];
+  std::shared_ptr<const int> claim = known.lock();
+  if (!claim) known = claim = std::make_shared<int>(forks);
+  if (*claim == forks) return claim;
+  throw Error(Fault::misconfigured,
+              "database " + detail::in_quotes(path) +
+                  " was open when this process was forked, so SQLite would lose its writes; "
+                  "fork before the first call, or destroy the objects that use it first");
+}
 
 /// When the file was last written, if it has no log or journal and so nobody is writing to it.
 std::optional<std::filesystem::file_time_type> at_rest_since(const std::string& path) {
@@ -102,11 +81,8 @@ std::optional<std::filesystem::file_time_type> at_rest_since(const std::string& 
 
 /// Makes SQLite read the file as it lies, with no locks and no log.
 std::string immutable_uri(std::string_view path) {
-  std::string uri = "file:";
-  for (const char c : path) {
-    uri += c == '%' ? "%25" : c == '?' ? "%3F" : c == '#' ? "%23" : std::string(1, c);
-  }
-  return uri + "?immutable=1";
+  return "file:" + replaced(replaced(replaced(path, '%', "%25"), '?', "%3F"), '#', "%23") +
+         "?immutable=1";
 }
 
 class Sqlite final : public Connection {
@@ -115,7 +91,7 @@ class Sqlite final : public Connection {
     open(database.location(),
          SQLITE_OPEN_READWRITE | (access == Access::create ? SQLITE_OPEN_CREATE : 0));
     path_ = sqlite3_db_filename(db_.get(), "main");
-    open_file_.emplace(path_.c_str());
+    claim_ = claim(path_);
     // Even a reader creates the log. One who may not write would either fail to, or leave behind a
     // log that the file's owner cannot write to.
     if (sqlite3_db_readonly(db_.get(), "main") == 1 ||
@@ -174,34 +150,35 @@ class Sqlite final : public Connection {
   // SQLite's own busy timeout backs off so far that one writer starves the rest.
   static int wait_while_busy(void* context, int tries) {
     Sqlite& self = *static_cast<Sqlite*>(context);
-    if (tries == 0) self.give_up_ = detail::Clock::now() + self.database().lock_timeout();
+    if (tries == 0) self.give_up_ = detail::Clock::now() + self.database_.lock_timeout();
     std::this_thread::sleep_for(detail::random_between(100us, 1ms));
     return detail::Clock::now() < self.give_up_ ? 1 : 0;
   }
 
   [[noreturn]] void fail(bool commits = false) {
     require_unchanged();
-    const Fault fault = classify(sqlite3_extended_errcode(db_.get()), commits);
+    const std::string message = sqlite3_errmsg(db_.get());
+    const Fault fault = classify(sqlite3_extended_errcode(db_.get()), message, commits);
     broken_ = fault == Fault::unknown;
-    throw Error(fault, "database " + detail::in_quotes(database().location()) + ": " +
-                           sqlite3_errmsg(db_.get()));
+    throw Error(fault, "database " + detail::in_quotes(database_.location()) + ": " + message);
   }
 
-  sqlite3_stmt* prepare(const Statement& statement) {
-    if (const auto found = prepared_.handles.find(statement.text);
-        found != prepared_.handles.end()) {
+  sqlite3_stmt* prepare(const std::string& text) {
+    if (const auto found = prepared_.find(text); found != prepared_.end())
       return found->second.get();
+    if (prepared_bytes_ > max_prepared_bytes) {
+      prepared_.clear();
+      prepared_bytes_ = 0;
     }
-    if (prepared_.full()) prepared_ = {};
     sqlite3_stmt* handle = nullptr;
-    if (sqlite3_prepare_v2(db_.get(), statement.text.c_str(), -1, &handle, nullptr) != SQLITE_OK) {
-      fail();
-    }
-    return prepared_.add(statement, SqliteHandle(handle, sqlite3_finalize)).get();
+    if (sqlite3_prepare_v2(db_.get(), text.c_str(), -1, &handle, nullptr) != SQLITE_OK) fail();
+    prepared_.emplace(text, SqliteHandle(handle, sqlite3_finalize));
+    prepared_bytes_ += text.size();
+    return handle;
   }
 
   Result execute_one(const Statement& statement) {
-    sqlite3_stmt* handle = prepare(statement);
+    sqlite3_stmt* handle = prepare(statement.text);
     const std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_reset)> reset(handle, sqlite3_reset);
     int index = 0;
     for (const Value& value : statement.values) {
@@ -239,13 +216,13 @@ class Sqlite final : public Connection {
     return results;
   }
 
-  std::string path_;                   // with links resolved
-  std::optional<OpenFile> open_file_;  // outlives `db_`
+  std::string path_;                  // with links resolved
+  std::shared_ptr<const int> claim_;  // outlives `db_`
   std::optional<std::filesystem::file_time_type> unlocked_since_;
   SqliteDb db_{nullptr, sqlite3_close};
-  Prepared<SqliteHandle> prepared_;
+  detail::StringMap<SqliteHandle> prepared_;
+  std::size_t prepared_bytes_ = 0;
   detail::Deadline give_up_;
-  bool broken_ = false;
 };
 
 }  // namespace

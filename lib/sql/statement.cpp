@@ -10,6 +10,32 @@
 
 namespace stockcas::sql {
 
+std::string Statement::filled(const std::function<std::string(std::size_t)>& spell) const {
+  std::string result;
+  char quote = 0;
+  std::size_t index = 0;
+  for (const char c : text) {
+    if (quote == 0 && c == '?') {
+      result += spell(index++);
+      continue;
+    }
+    if (c == quote) {
+      quote = 0;
+    } else if (quote == 0 && (c == '"' || c == '\'' || c == '`')) {
+      quote = c;
+    }
+    result += c;
+  }
+  return result;
+}
+
+std::string replaced(std::string_view text, char special, std::string_view spelling) {
+  std::string result;
+  while (text.find(special) != text.npos)
+    result.append(detail::cut(text, special)).append(spelling);
+  return result += text;
+}
+
 void insert(std::vector<Statement>& statements, std::string_view into,
             std::span<const std::vector<Value>> rows) {
   constexpr std::size_t rows_per_statement = 500;  // far inside every server's limit on values

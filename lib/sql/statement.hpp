@@ -3,6 +3,7 @@
 // What is sent to a database, and what comes back: a result or an error.
 
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <optional>
 #include <span>
@@ -59,7 +60,13 @@ struct Statement {
     }
     return append(separator == '(' ? "(NULL)" : ")");
   }
+
+  /// The text, with each `?` outside quotes replaced by what `spell` makes of its index.
+  [[nodiscard]] std::string filled(const std::function<std::string(std::size_t)>& spell) const;
 };
+
+/// `text` with `spelling` for each `special` in it.
+std::string replaced(std::string_view text, char special, std::string_view spelling);
 
 inline Statement commit() { return {.text = "COMMIT", .commits = true}; }
 

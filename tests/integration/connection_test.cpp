@@ -2,7 +2,6 @@
 
 #include "sql/connection.hpp"
 
-#include "sql/session.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
 

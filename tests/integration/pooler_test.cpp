@@ -2,7 +2,7 @@
 
 #include <stockcas/stock_table.hpp>
 
-#include "sql/session.hpp"
+#include "sql/connection.hpp"
 #include "support/shop.hpp"
 
 using namespace stockcas;

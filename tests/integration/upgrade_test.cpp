@@ -5,7 +5,7 @@
 #include <stockcas/stock_table.hpp>
 
 #include "compat/recorded.hpp"
-#include "sql/session.hpp"
+#include "sql/connection.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
 

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
@@ -103,6 +104,10 @@ std::int64_t await_tick(std::chrono::milliseconds period) {
   const std::int64_t next = tick(period) + 1;
   std::this_thread::sleep_until(Moment(next * period));
   return next;
+}
+
+void rest_after(Moment start) {
+  std::this_thread::sleep_for(std::min<Moment::duration>(3 * (now() - start), 2s));
 }
 
 std::vector<stockcas::Line> lines_of(const Cart& cart) {

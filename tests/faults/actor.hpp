@@ -94,6 +94,9 @@ bool attempt(const std::function<void()>& work);
 void in_threads(int count, const std::function<void(int)>& work);
 /// Sleeps until the next `tick`, as the other processes do, so that they then race. Returns it.
 std::int64_t await_tick(std::chrono::milliseconds period);
+/// Sleeps for a few times as long as has passed since `start`. So on a slow machine, work that is
+/// paced by the clock leaves time for the rest.
+void rest_after(Moment start);
 
 std::vector<stockcas::Line> lines_of(const Cart& cart);
 Answer answer_of(const stockcas::Outcome& outcome, bool replay = false,

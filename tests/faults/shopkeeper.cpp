@@ -110,8 +110,9 @@ void keep_shop(Actor& actor) {
   in_threads(clerk_count, [&](int number) {
     Clerk clerk(actor, gate, number);
     while (actor.on_sale()) {
-      await_tick(visit_period);
+      const std::int64_t round = await_tick(visit_period);
       clerk.visit();
+      rest_after(Moment(round * visit_period));
     }
     // Each SKU is left to one clerk, whose gate has to find a last delivery by itself.
     const int share = number * shopkeeper_count + actor.role.seat;

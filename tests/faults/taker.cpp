@@ -1,8 +1,6 @@
 // A process that uses a Counter on its own. A few times a second, all such processes rush for a new
 // SKU until it is sold out. So they race, and most cells live and end between two losses of keys.
 
-#include <algorithm>
-
 #include "faults/actor.hpp"
 #include "faults/dice.hpp"
 
@@ -95,9 +93,7 @@ void take_places(Actor& actor) {
     while (actor.on_sale()) {
       const std::int64_t round = await_tick(rush_period);
       rusher.rush(round);
-      // On a slow machine the rushes are fewer, so that they leave time for the other parts.
-      std::this_thread::sleep_for(
-          std::min<Moment::duration>(3 * (now() - Moment(round * rush_period)), 3s));
+      rest_after(Moment(round * rush_period));
     }
 
     // Each round since the run began is left to one thread.

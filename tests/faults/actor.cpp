@@ -60,11 +60,16 @@ void Actor::watch(const std::stop_token& done) {
     rlimit limit = usual;
     if (rlim_t size = 0; open(cue::disk_full) >> size) limit.rlim_cur = size;
     setrlimit(RLIMIT_FSIZE, &limit);
+    lull_ = open(cue::lull).is_open();
     clearing_ = open(cue::clear).is_open();
     stopping_ = open(cue::stop).is_open();
     std::this_thread::sleep_for(heartbeat);
     record(heartbeat_line(role.name, now()));
   }
+}
+
+void Actor::sit_out_lull() const {
+  while (lull_) std::this_thread::sleep_for(100ms);
 }
 
 void Actor::show_clearing_sign() const { std::ofstream(role.clearing_sign()).close(); }

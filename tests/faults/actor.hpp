@@ -28,6 +28,7 @@ inline constexpr int taker_count = 3;
 /// The run gives orders by creating files of these names in `Role::directory`.
 namespace cue {
 inline constexpr auto disk_full = "disk-full";  // holds the size that no file may pass
+inline constexpr auto lull = "lull";            // leave the inventory to the simple buyers
 inline constexpr auto clear = "clear";          // buy up what is left
 inline constexpr auto stop = "stop";
 }  // namespace cue
@@ -70,6 +71,8 @@ class Actor {
   /// Neither `cue::clear` nor `cue::stop` has been given.
   [[nodiscard]] bool on_sale() const { return !clearing_ && !stopping_; }
   [[nodiscard]] bool stopping() const { return stopping_; }
+  /// Returns once `cue::lull` is not in force.
+  void sit_out_lull() const;
   void show_clearing_sign() const;
 
   /// Records the request, and then the answer that `send` gets for it.
@@ -81,6 +84,7 @@ class Actor {
   void watch(const std::stop_token& done);
 
   std::atomic<std::uint64_t> calls_{0};
+  std::atomic<bool> lull_{false};
   std::atomic<bool> clearing_{false};
   std::atomic<bool> stopping_{false};
   std::jthread watcher_;

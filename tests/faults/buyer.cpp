@@ -71,7 +71,14 @@ class Buyer {
     for (int i = number; i < std::ssize(inherited_); i += customer_count_) {
       customer.take_over(inherited_[static_cast<std::size_t>(i)]);
     }
-    while (actor_.on_sale()) simple_ ? customer.visit_simply() : customer.visit();
+    while (actor_.on_sale()) {
+      if (simple_) {
+        customer.visit_simply();
+      } else {
+        customer.visit();
+        actor_.sit_out_lull();
+      }
+    }
     if (--visiting_ == 0) actor_.show_clearing_sign();
 
     // Each SKU is left to one buyer, so that every buyer has to have recovered.

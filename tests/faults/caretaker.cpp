@@ -74,6 +74,7 @@ void keep_setting_hours(Actor& actor) {
     // A change of rules fails every buyer's next one-trip commit, so a slow machine gets fewer.
     const auto slowness = std::min<Moment::duration>(30 * (now() - start), 10s);
     std::this_thread::sleep_for(dice.milliseconds(500, 2500) + slowness);
+    actor.sit_out_lull();
   }
 }
 

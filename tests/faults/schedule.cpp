@@ -88,13 +88,17 @@ Counts inflict(Stage& stage, std::uint64_t seed, const Goal& goal) {
   }
 
   // On a slow machine some kind of work may not have succeeded yet. If it never does, the checker
-  // says which.
+  // says which. One-trip commits suffer most, because they fail while they wait for others' locks.
   const auto all_succeeded = [&] {
     stage.require_alive();
     std::this_thread::sleep_for(500ms);  // reading the history is costly
-    return work_missing(parse_history(stage.recorder.text())).empty();
+    const std::vector<std::string> missing = work_missing(parse_history(stage.recorder.text()));
+    const bool needs_lull = std::ranges::count(missing, "inventory: optimistic commit") > 0;
+    needs_lull ? stage.give_cue(cue::lull) : stage.withdraw_cue(cue::lull);
+    return missing.empty();
   };
   support::eventually(all_succeeded, patience);
+  stage.withdraw_cue(cue::lull);
 
   // The last crashes come after the last repair, and leave their leaks for the library to find.
   stage.kill(stage.caretaker);

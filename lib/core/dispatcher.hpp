@@ -36,20 +36,13 @@ class Dispatcher {
  public:
   using Callback = std::function<void(Result)>;
   using Calls = Batch<Key, Request, Result>;
+  using Batches = std::span<Calls* const>;
 
-  /// Lives on one thread, and owns that thread's connection. If it throws, its calls are answered
-  /// `unavailable` (in doubt if sealed or doubted), and it is replaced.
-  class Worker {
-   public:
-    virtual ~Worker() = default;
-    /// Makes one attempt for one key.
-    virtual void serve(Calls& batch) = 0;
-    /// Makes one attempt for each of 2 to `max_keys` keys, so that they can share a round trip.
-    virtual void serve_many(std::span<Calls* const> batches) {
-      for (Calls* batch : batches) serve(*batch);
-    }
-  };
-  using MakeWorker = std::function<std::unique_ptr<Worker>()>;
+  /// Makes one attempt at each batch. It is given up to `max_keys`, so that they can share a round
+  /// trip. It lives on one thread, and owns that thread's connection. If it throws, its calls are
+  /// answered `unavailable` (in doubt if sealed or doubted), and it is replaced.
+  using Worker = std::function<void(Batches)>;
+  using MakeWorker = std::function<Worker()>;
 
   Dispatcher(DispatcherOptions options, MakeWorker make_worker)
       : options_(std::move(options)), make_worker_(std::move(make_worker)) {}
@@ -187,7 +180,7 @@ class Dispatcher {
   }
 
   void work() {
-    std::unique_ptr<Worker> worker;
+    Worker worker;
     std::vector<Calls*> batches;
     Lock lock(mutex_);
     while (!finished()) {
@@ -202,10 +195,10 @@ class Dispatcher {
         if (recruit()) work_arrived_.notify_one();
         lock.unlock();
         if (!worker) worker = make_worker_();
-        batches.size() == 1 ? worker->serve(*batches.front()) : worker->serve_many(batches);
+        worker(batches);
       } catch (...) {
         if (lock) lock.unlock();
-        worker.reset();
+        worker = nullptr;
         abort(batches, current_failure("a worker failed"));
         std::this_thread::sleep_for(std::chrono::milliseconds(5));  // memory may be short
       }
@@ -233,7 +226,7 @@ class Dispatcher {
   }
 
   /// Answers `failure`, which is in doubt for any call that may have been written. Needs no lock.
-  void abort(std::span<Calls* const> batches, const Outcome& failure) {
+  void abort(Batches batches, const Outcome& failure) {
     log(*log_, LogLevel::warning, failure.detail());
     for (Calls* batch : batches) {
       for (std::size_t i = 0; batch != nullptr && i < batch->size(); ++i) {
@@ -263,7 +256,7 @@ class Dispatcher {
   }
 
   /// Ends the attempts, and delivers their answers.
-  void conclude(std::span<Calls* const> batches, Lock& lock) {
+  void conclude(Batches batches, Lock& lock) {
     const std::size_t lanes = lanes_.size();
     const Deadline served = Clock::now();
     for (Calls* batch : batches) settle(*batch, served);
@@ -306,7 +299,7 @@ class Dispatcher {
 
   /// Blocked callers come first, and users' callbacks last. Returns how many answers there were.
   /// Runs with no lock.
-  [[nodiscard]] std::size_t deliver_answers(std::span<Calls* const> batches) const {
+  [[nodiscard]] std::size_t deliver_answers(Batches batches) const {
     const Log& sink = *log_;  // read once: it shares a cache line with the crowded mutex
     std::size_t delivered = 0;
     const auto deliver_to = [&](bool users) {

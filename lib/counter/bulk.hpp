@@ -25,11 +25,12 @@ struct BulkResult : Outcome {
 using BulkDispatcher = Dispatcher<int, BulkRequest, BulkResult>;
 
 /// REQUIRES: each batch is one call.
-class BulkWorker final : public BulkDispatcher::Worker {
+class BulkWorker {
  public:
   explicit BulkWorker(Server& server) : link_(server) {}
 
-  void serve(BulkDispatcher::Calls& call) override {
+  void operator()(BulkDispatcher::Batches batches) {
+    BulkDispatcher::Calls& call = *batches.front();
     const BulkRequest request = std::move(call[0]);
     const bool writes = request.op == BulkOp::load || request.op == BulkOp::erase;
     if (writes) call.seal();

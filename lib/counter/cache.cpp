@@ -4,24 +4,7 @@
 #include "counter/cas_loop.hpp"
 
 namespace stockcas::detail {
-namespace {
-
 constexpr std::size_t max_skus_per_trip = 256;
-
-class CellWorker final : public CellDispatcher::Worker {
- public:
-  explicit CellWorker(Server& server) : link_(server) {}
-  /// An exception may have cut a write short, and that write must not be taken for a later one.
-  ~CellWorker() override { link_.server.retire_writer(); }
-
-  void serve(CellCalls& calls) override { CasLoop(calls, link_).run(); }
-  void serve_many(std::span<CellCalls* const> all) override { CasLoop::share_trip(all, link_); }
-
- private:
-  Link link_;
-};
-
-}  // namespace
 
 struct Cache::Node {
   Node(Address address, const CounterOptions& options)
@@ -31,9 +14,9 @@ struct Cache::Node {
                .backoff = options.backoff,
                .log = options.log,
                .max_keys = server.is_redis() ? 1 : max_skus_per_trip},
-              [this] { return std::make_unique<CellWorker>(server); }),
+              [this] { return std::bind_front(CasLoop::serve, Link(server)); }),
         bulk({.max_pending = options.max_pending, .max_batch = 1, .log = options.log},
-             [this] { return std::make_unique<BulkWorker>(server); }) {}
+             [this] { return BulkWorker(server); }) {}
 
   void start(BulkRequest request, Deadline deadline, std::function<void(BulkResult)> done) {
     if (request.keys.empty()) return done(BulkResult(applied()));

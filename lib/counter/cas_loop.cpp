@@ -7,14 +7,21 @@
 
 namespace stockcas::detail {
 
+void CasLoop::serve(Link& link, CellDispatcher::Batches batches) {
+  try {
+    if (batches.size() > 1) return share_trip(batches, link);
+    CasLoop loop(*batches.front(), link);
+    loop.run();
+    loop.discard_rolls();
+  } catch (...) {
+    link.server.retire_writer();  // a write that was cut short must not be taken for a later one
+    throw;
+  }
+}
+
 void CasLoop::run() {
   // A read from a moment ago can stand in for the first one, since the write checks it.
   has_read_ = may_post() || may_draw_unread();
-  cas_loop();
-  discard_rolls();
-}
-
-void CasLoop::cas_loop() {
   do {
     // 1. gets: read the cell, and its cas token.
     if (!gets()) return calls_.fail(link_.failure);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "counter/cell_change.hpp"
@@ -14,9 +13,8 @@ class CasLoop {
  public:
   CasLoop(CellCalls& calls, Link& link) : calls_(calls), link_(link) {}
 
-  void run();
-  /// One turn of the loop for each of many SKUs, all in one round trip.
-  static void share_trip(std::span<CellCalls* const> batches, Link& link);
+  /// The worker of a CellDispatcher.
+  static void serve(Link& link, CellDispatcher::Batches batches);
 
  private:
   using Loops = std::vector<CasLoop*>;
@@ -24,7 +22,7 @@ class CasLoop {
   enum class Next { decide, read_again, stop };
 
   // cas_loop.cpp
-  void cas_loop();
+  void run();
   bool gets();
   bool seal();
   Verdict cas();
@@ -45,6 +43,8 @@ class CasLoop {
   void discard_rolls();
 
   // no_reply.cpp: writes that get no reply, by design or by accident.
+  /// One turn of the loop for each of many SKUs, all in one round trip.
+  static void share_trip(CellDispatcher::Batches batches, Link& link);
   [[nodiscard]] bool may_post() const;
   static bool post_and_read(Link& link, Loops writers, const Loops& readers);
   Verdict judge_write();

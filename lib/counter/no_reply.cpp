@@ -77,7 +77,7 @@ Verdict CasLoop::find_out() {
   }
 }
 
-void CasLoop::share_trip(std::span<CellCalls* const> batches, Link& link) {
+void CasLoop::share_trip(CellDispatcher::Batches batches, Link& link) {
   std::deque<CasLoop> loops;
   Loops all;
   Loops writers;

@@ -74,9 +74,7 @@ class TakeAhead {
   using Lock = std::unique_lock<std::mutex>;
   /// Its calls are never served. Each is answered at its deadline, or at once if it cannot wait.
   using Alarms = Dispatcher<int, std::monostate, Outcome>;
-  struct Idle final : Alarms::Worker {
-    void serve(Alarms::Calls& calls) override { calls.postpone(limits::timeout); }
-  };
+  static void idle(Alarms::Batches batches) { batches.front()->postpone(limits::timeout); }
 
   /// How long a block is sold from.
   static constexpr std::chrono::milliseconds block_life{80};
@@ -153,7 +151,7 @@ class TakeAhead {
   mutable std::mutex mutex_;
   Stats stats_;
   StringMap<Block> blocks_;
-  Alarms alarms_{{}, [] { return std::make_unique<Idle>(); }};
+  Alarms alarms_{{}, [] { return &idle; }};
 };
 
 }  // namespace stockcas::detail

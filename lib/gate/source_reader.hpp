@@ -86,14 +86,10 @@ class SourceReader {
     Deadline read;
   };
   using Questions = Dispatcher<bool, Question, Reading>;
-  struct Worker final : Questions::Worker {
-    explicit Worker(SourceReader& reader) : reader(reader) {}
-    void serve(Questions::Calls& batch) override { reader.serve(batch); }
-    SourceReader& reader;
-  };
 
   /// Reads every key whose figure is too old for one of the questions, and answers them all.
-  void serve(Questions::Calls& batch) {
+  void serve(Questions::Batches batches) {
+    Questions::Calls& batch = *batches.front();
     if (batch[0].on_the_beat) {
       // A great crowd of waiters tries less often, so that it does not swamp the cache.
       batch.postpone(beat + std::ssize(batch) * std::chrono::microseconds(10));
@@ -165,7 +161,7 @@ class SourceReader {
   StringMap<Figure> figures_;
   // The gate limits its calls, and its own questions must not be refused because of them.
   Questions questions_{{.max_pending = SIZE_MAX, .max_batch = max_keys, .log = options_.log},
-                       [this] { return std::make_unique<Worker>(*this); }};
+                       [this] { return std::bind_front(&SourceReader::serve, this); }};
 };
 
 }  // namespace stockcas::detail

@@ -9,17 +9,11 @@ namespace stockcas::detail {
 namespace {
 
 /// One of a stage's threads, with its connection.
-struct StageWorker final : Stage::Worker {
-  StageWorker(StageContext& context, sql::Access access, void (*run)(const Round&))
-      : context(context), session(context.ledger.database(), access), run(run) {
-    context.maintenance.start();
-  }
-  void serve(Stage::Calls& batch) override { run({context, session, batch}); }
-
-  StageContext& context;
-  sql::Session session;
-  void (*run)(const Round&);
-};
+Stage::Worker stage_worker(StageContext& context, sql::Access access, void (*run)(const Round&)) {
+  context.maintenance.start();
+  const auto session = std::make_shared<sql::Session>(context.ledger.database(), access);
+  return [&context, session, run](Stage::Batches one) { run({context, *session, *one.front()}); };
+}
 
 DispatcherOptions stage_options(const TableOptions& options, std::size_t workers,
                                 std::size_t max_batch) {
@@ -85,12 +79,10 @@ Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& optio
                }),
       maintenance_(ledger, cells_, overdue_),
       context_{ledger, skus_, cells_, overdue_, maintenance_, options.log},
-      probes_(
-          stage_options(options, 2, 4 * max_commands),
-          [this] { return std::make_unique<StageWorker>(context_, sql::Access::read, run_probe); }),
-      commits_(stage_options(options, options.connections, max_commands), [this] {
-        return std::make_unique<StageWorker>(context_, sql::Access::write, run_commit);
-      }) {}
+      probes_(stage_options(options, 2, 4 * max_commands),
+              [this] { return stage_worker(context_, sql::Access::read, run_probe); }),
+      commits_(stage_options(options, options.connections, max_commands),
+               [this] { return stage_worker(context_, sql::Access::write, run_commit); }) {}
 
 Checkout::~Checkout() {
   {

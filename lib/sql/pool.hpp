@@ -19,8 +19,9 @@ class Pool {
   using Task = std::function<StockResult(Connection&, const std::function<void()>& before_write)>;
 
   Pool(const Database& database, Access access, detail::DispatcherOptions options)
-      : tasks_(std::move(options),
-               [&database, access] { return std::make_unique<Worker>(database, access); }) {}
+      : tasks_(std::move(options), [&database, access] {
+          return std::bind_front(serve, std::make_shared<Session>(database, access));
+        }) {}
 
   /// Blocks.
   StockResult run(Task task, detail::Deadline deadline) {
@@ -54,24 +55,19 @@ class Pool {
   // Each task has a key of its own, so every batch is one task.
   using Tasks = detail::Dispatcher<std::uint64_t, Task, StockResult>;
 
-  struct Worker final : Tasks::Worker {
-    Worker(const Database& database, Access access) : session(database, access) {}
-
-    void serve(Tasks::Calls& batch) override {
-      const Task task = batch[0];  // a copy: sealing may drop the call
-      const auto before_write = [&batch] {
-        batch.seal();
-        if (batch.size() == 0) throw Error(Fault::race, "the call ran out of time");
-      };
-      StockResult result;
-      const auto error =
-          session.attempt([&](Connection& connection) { result = task(connection, before_write); });
-      if (error && error->transient()) return batch.retry(error->outcome());
-      if (batch.size() > 0) batch.answer(0, error ? StockResult(error->outcome()) : result);
-    }
-
-    Session session;
-  };
+  static void serve(const std::shared_ptr<Session>& session, Tasks::Batches batches) {
+    Tasks::Calls& batch = *batches.front();
+    const Task task = batch[0];  // a copy: sealing may drop the call
+    const auto before_write = [&batch] {
+      batch.seal();
+      if (batch.size() == 0) throw Error(Fault::race, "the call ran out of time");
+    };
+    StockResult result;
+    const auto error =
+        session->attempt([&](Connection& connection) { result = task(connection, before_write); });
+    if (error && error->transient()) return batch.retry(error->outcome());
+    if (batch.size() > 0) batch.answer(0, error ? StockResult(error->outcome()) : result);
+  }
 
   std::atomic<std::uint64_t> next_key_{0};
   Tasks tasks_;

@@ -16,19 +16,15 @@ using Colours = Dispatcher<Colour, int, Outcome>;
 
 /// A dispatcher whose one worker lends each batch to the test, from `begin` until `end`.
 struct Stepped {
-  struct Lender : Colours::Worker {
-    explicit Lender(Stepped& test) : test(test) {}
-    void serve(Colours::Calls& calls) override {
-      if (test.over) return calls.postpone(10ms);
-      test.batch = &calls;
-      test.lent.release();
-      test.returned.acquire();
-    }
-    Stepped& test;
-  };
+  void lend(Colours::Batches batches) {
+    if (over) return batches.front()->postpone(10ms);
+    batch = batches.front();
+    lent.release();
+    returned.acquire();
+  }
 
   explicit Stepped(DispatcherOptions options = {})
-      : queue(std::move(options), [this] { return std::make_unique<Lender>(*this); }) {}
+      : queue(std::move(options), [this] { return std::bind_front(&Stepped::lend, this); }) {}
   ~Stepped() {
     over = true;
     end();

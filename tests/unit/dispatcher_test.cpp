@@ -20,14 +20,14 @@ using Calls = Batch<std::string, int, Outcome>;
 
 /// A dispatcher whose workers run `serve`.
 struct Queue : Dispatcher<std::string, int, Outcome> {
-  struct Scripted : Worker {
-    explicit Scripted(std::function<void(Calls&)> script) : script(std::move(script)) {}
-    void serve(Calls& batch) override { script(batch); }
-    std::function<void(Calls&)> script;
-  };
+  static Worker scripted(const std::function<void(Calls&)>& script) {
+    return [script](Batches batches) {
+      for (Calls* batch : batches) script(*batch);
+    };
+  }
 
   explicit Queue(const std::function<void(Calls&)>& serve, DispatcherOptions options = {})
-      : Dispatcher(std::move(options), [serve] { return std::make_unique<Scripted>(serve); }) {}
+      : Dispatcher(std::move(options), [serve] { return scripted(serve); }) {}
 
   std::future<Outcome> call(std::string_view key, int request = 0, Clock::duration timeout = 1min) {
     const auto promise = std::make_shared<std::promise<Outcome>>();
@@ -168,16 +168,13 @@ TEST_CASE("a worker is given every key that is due, up to max_keys") {
   static Latch entered;
   static Latch leave;
   static std::vector<std::size_t> rounds;
-  struct Many : Keys::Worker {
-    void serve(Keys::Calls& batch) override { serve_many(std::array{&batch}); }
-    void serve_many(std::span<Keys::Calls* const> batches) override {
-      entered.open();
-      leave.wait();
-      rounds.push_back(batches.size());
-      for (Keys::Calls* batch : batches) batch->answer(0, applied());
-    }
+  const auto serve = [](Keys::Batches batches) {
+    entered.open();
+    leave.wait();
+    rounds.push_back(batches.size());
+    for (Keys::Calls* batch : batches) batch->answer(0, applied());
   };
-  Keys keys({.max_keys = 3}, [] { return std::make_unique<Many>(); });
+  Keys keys({.max_keys = 3}, [serve] { return serve; });
   const auto answers = wait_for_all<Outcome>(6, [&](std::size_t i, auto done) {
     keys.submit(static_cast<int>(i), 0, Deadline::max(), done);
     entered.wait();
@@ -196,7 +193,7 @@ TEST_CASE("a worker that throws is replaced, and its calls are in doubt only if 
   };
   Dispatcher<std::string, int, Outcome> queue({}, [&] {
     if (++made == 1) throw std::runtime_error("no handle");
-    return std::make_unique<Queue::Scripted>(script);
+    return Queue::scripted(script);
   });
   const auto call = [&](const char* key) {
     return wait_for<Outcome>([&](auto done) { queue.submit(key, 0, Deadline::max(), done); });

@@ -57,7 +57,7 @@ class Dispatcher {
     const std::size_t lanes = lanes_.size();
     if (std::optional<Outcome> refusal = admit(key, call)) {
       lock.unlock();
-      return answer_inline(Result(std::move(*refusal)), std::move(call.done), recipient);
+      return deliver_inline(call.done, Result(std::move(*refusal)), options_.log, recipient);
     }
     watch(times.deadline);
     if (lanes_.size() > lanes && wide_deliveries_ == 0 && recruit()) {
@@ -70,12 +70,6 @@ class Dispatcher {
   void count(const Outcome& outcome, Clock::duration latency = {}) {
     const Lock lock = lock_briefly(mutex_);
     intake_.answered_at_once(outcome, latency);
-  }
-
-  /// Answers such a call, on this thread.
-  void answer_inline(Result&& result, Callback&& done, Recipient recipient = Recipient::library) {
-    run_inline([log = log_, result = std::move(result), done = std::move(done),
-                recipient]() mutable { deliver(done, std::move(result), *log, recipient); });
   }
 
   /// Refuses new calls, and gives the pending ones `shutdown_grace`.
@@ -227,7 +221,7 @@ class Dispatcher {
 
   /// Answers `failure`, which is in doubt for any call that may have been written. Needs no lock.
   void abort(Batches batches, const Outcome& failure) {
-    log(*log_, LogLevel::warning, failure.detail());
+    log(options_.log, LogLevel::warning, failure.detail());
     for (Calls* batch : batches) {
       for (std::size_t i = 0; batch != nullptr && i < batch->size(); ++i) {
         const bool doubt = batch->sealed() || batch->doubted(i);
@@ -300,7 +294,6 @@ class Dispatcher {
   /// Blocked callers come first, and users' callbacks last. Returns how many answers there were.
   /// Runs with no lock.
   [[nodiscard]] std::size_t deliver_answers(Batches batches) const {
-    const Log& sink = *log_;  // read once: it shares a cache line with the crowded mutex
     std::size_t delivered = 0;
     const auto deliver_to = [&](bool users) {
       for (Calls* batch : batches) {
@@ -309,7 +302,8 @@ class Dispatcher {
           if ((call.recipient == Recipient::user) != users || !answer) continue;
           // Both are taken out of the lane, so that their destructors run with no lock held.
           [[maybe_unused]] const Request request = std::move(call.request);
-          deliver(std::exchange(call.done, nullptr), std::move(*answer), sink, call.recipient);
+          deliver(std::exchange(call.done, nullptr), std::move(*answer), options_.log,
+                  call.recipient);
           answer.reset();
           ++delivered;
         }
@@ -359,7 +353,7 @@ class Dispatcher {
       lock.unlock();
       Callbacks held = holding_callbacks([&] {
         for (auto& [done, outcome, recipient] : late) {
-          deliver(done, Result(std::move(outcome)), *log_, recipient);
+          deliver(done, Result(std::move(outcome)), options_.log, recipient);
         }
         late.clear();
       });
@@ -404,8 +398,6 @@ class Dispatcher {
 
   const DispatcherOptions options_;
   const MakeWorker make_worker_;
-  // Shared, because a refusal inside a callback is delivered later, perhaps after destruction.
-  const std::shared_ptr<const Log> log_ = std::make_shared<Log>(options_.log);
 
   mutable std::mutex mutex_;
   Intake intake_{options_.max_pending};

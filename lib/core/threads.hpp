@@ -46,7 +46,7 @@ enum class Recipient : std::uint8_t {
 using Callbacks = std::list<std::function<void()>>;
 /// While it is set, `deliver` on this thread only adds users' callbacks to this list.
 inline thread_local Callbacks* held_callbacks = nullptr;
-/// While it is set, this thread is inside `run_inline`.
+/// While it is set, this thread is inside `deliver_inline`.
 inline thread_local Callbacks* deferred_callbacks = nullptr;
 
 /// Runs them in order, with any that are added meanwhile.
@@ -67,17 +67,25 @@ Callbacks holding_callbacks(AnswerCalls answer_calls) {
   return held;
 }
 
+/// Adds a delivery to `later`. False, with `result` intact, if there is no memory.
+template <class Callback, class Result>
+bool put_off(Callbacks& later, const Callback& done, Result& result, const Log& sink,
+             Recipient recipient) {
+  return try_to_allocate([&] {
+    const auto kept = std::make_shared<std::optional<Result>>();
+    // It has its own copy of `sink`, whose owner may be gone by then.
+    later.push_back([=] { deliver(done, std::move(**kept), sink, recipient); });
+    kept->emplace(std::move(result));
+  });
+}
+
 /// Gives `result` to a callback. If that throws, its neighbours in the batch still get their
 /// answers.
 template <class Callback, class Result>
 void deliver(const Callback& done, Result&& result, const Log& sink,
              Recipient recipient = Recipient::user) noexcept {
-  const auto hold = [&] {
-    const auto kept = std::make_shared<std::optional<std::decay_t<Result>>>();
-    held_callbacks->push_back([done, kept, sink] { deliver(done, std::move(**kept), sink); });
-    kept->emplace(std::forward<Result>(result));
-  };
-  if (recipient == Recipient::user && held_callbacks != nullptr && try_to_allocate(hold)) return;
+  const bool holds = recipient == Recipient::user && held_callbacks != nullptr;
+  if (holds && put_off(*held_callbacks, done, result, sink, recipient)) return;
   try {
     done(std::forward<Result>(result));
   } catch (...) {
@@ -85,19 +93,19 @@ void deliver(const Callback& done, Result&& result, const Log& sink,
   }
 }
 
-/// Runs a callback on the caller's own thread. One started from inside another runs after it, so
-/// a callback that answers a refusal by calling again loops instead of overflowing the stack.
-/// REQUIRES: `callback` does not throw.
-template <class Callback>
-void run_inline(Callback callback) {
+/// The same, on what may be the caller's own thread. A callback started from inside another runs
+/// after it, so one that answers a refusal by calling again loops instead of overflowing the stack.
+template <class Callback, class Result>
+void deliver_inline(const Callback& done, Result result, const Log& sink,
+                    Recipient recipient = Recipient::user) noexcept {
   if (deferred_callbacks == nullptr) {
     Callbacks deferred;
     deferred_callbacks = &deferred;
-    callback();
+    deliver(done, std::move(result), sink, recipient);
     run_all(deferred);
     deferred_callbacks = nullptr;
-  } else if (!try_to_allocate([&] { deferred_callbacks->emplace_back(std::move(callback)); })) {
-    callback();
+  } else if (!put_off(*deferred_callbacks, done, result, sink, recipient)) {
+    deliver(done, std::move(result), sink, recipient);
   }
 }
 

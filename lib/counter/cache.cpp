@@ -77,7 +77,7 @@ void Cache::submit(std::string_view sku, const CellRequest& request, CallTimes t
 void Cache::answer_now(TakeResult&& result, std::function<void(TakeResult)>&& done,
                        Recipient recipient) {
   nodes_.front()->cells.count(result);
-  nodes_.front()->cells.answer_inline(std::move(result), std::move(done), recipient);
+  deliver_inline(done, std::move(result), options_.log, recipient);
 }
 
 std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view> skus,

@@ -34,10 +34,7 @@ class TakeAhead {
       count(stats_, result);
       lock.unlock();
       if (recipient == Recipient::library) return done(std::move(result));
-      return run_inline(
-          [sink = log_, result = std::move(result), done = std::move(done)]() mutable {
-            deliver(done, std::move(result), *sink);
-          });
+      return deliver_inline(done, std::move(result), cache_.options().log);
     }
     if (block.fetching) {
       lock.unlock();
@@ -146,8 +143,6 @@ class TakeAhead {
   }
 
   Cache& cache_;
-  // Shared, because a callback that is called in another is run later, perhaps after destruction.
-  const std::shared_ptr<const Log> log_ = std::make_shared<Log>(cache_.options().log);
   mutable std::mutex mutex_;
   Stats stats_;
   StringMap<Block> blocks_;

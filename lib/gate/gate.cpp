@@ -357,12 +357,9 @@ void Gate::async_admit(std::vector<Line> cart, std::string_view order_id, CallOp
   require_callback(done);
   const auto call = std::make_shared<AdmitCall>(usable(impl_), std::move(cart), order_id, options);
   // The callback may be put off behind other work. It keeps the call, so that closing waits for it.
-  const auto user = [call, done = std::make_shared<decltype(done)>(std::move(done))](
-                        Admission admission) { (*done)(std::move(admission)); };
-  call->start([user, gate = impl_.get()](Admission admission) {
-    run_inline([user, gate, kept = std::make_shared<Admission>(std::move(admission))] {
-      deliver(user, std::move(*kept), gate->options.cache.log);
-    });
+  auto user = [call, done = std::move(done)](Admission admission) { done(std::move(admission)); };
+  call->start([user = std::move(user), &sink = impl_->options.cache.log](Admission admission) {
+    deliver_inline(user, std::move(admission), sink);
   });
 }
 

@@ -36,13 +36,6 @@ StockResult stock_in(const Decision& peeked) {
   return StockResult(applied(), std::max<Quantity>(peeked.available.value_or(0), 0));
 }
 
-/// Inside a callback, the answer is delivered later, perhaps after the checkout is gone.
-void answer_inline(Log log, Answer answer, Checkout::Callback done) {
-  run_inline([log = std::move(log), answer = std::move(answer), done = std::move(done)]() mutable {
-    deliver(done, std::move(answer), log);
-  });
-}
-
 }  // namespace
 
 /// Only one step of a call runs at a time.
@@ -127,7 +120,7 @@ void Checkout::admit(const SharedCall& call, Callback&& done) {
   std::unique_lock lock(mutex_);
   const std::optional<Reason> refusal = intake_.admit();
   lock.unlock();
-  if (refusal) return answer_inline(options_.log, Answer(refused(*refusal)), std::move(done));
+  if (refusal) return deliver_inline(done, Answer(refused(*refusal)), options_.log);
   call->done = std::move(done);
   try_to_allocate([&] { start(call); });  // if that fails, the call's destructor answers it
 }
@@ -139,7 +132,7 @@ void Checkout::start(const SharedCall& call) {
     Log log = options_.log;  // once the call is counted, the destructor no longer waits for it
     Answer answer(std::move(*refusal));
     count(*call, answer);
-    return answer_inline(std::move(log), std::move(answer), std::exchange(call->done, nullptr));
+    return deliver_inline(std::exchange(call->done, nullptr), std::move(answer), log);
   }
   switch (first_step(command, states, cache_ != nullptr, call->times.made)) {
     case Step::commit: return commit(call);

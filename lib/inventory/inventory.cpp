@@ -270,8 +270,8 @@ void Inventory::async_peek_many(const std::vector<std::string>& skus, CallOption
   const std::shared_ptr<Results> results(
       new Results(skus.size(), StockResult(detail::refused(Reason::unavailable))),
       [done = std::move(done), log = impl.options.log](Results* all) {
-        const std::shared_ptr<Results> owner(all);
-        detail::run_inline([=] { detail::deliver(done, std::move(*owner), log); });
+        const std::unique_ptr<Results> owner(all);
+        detail::deliver_inline(done, std::move(*all), log);
       });
   for (std::size_t i = 0; i < skus.size(); ++i) {
     impl.checkout.peek(skus[i], deadline,

@@ -56,6 +56,7 @@ class Dispatcher {
     Lock lock = lock_briefly(mutex_);
     const std::size_t lanes = lanes_.size();
     if (std::optional<Outcome> refusal = admit(key, call)) {
+      if (!Calls::is_chore(call)) detail::count(stats_, *refusal);
       lock.unlock();
       return deliver_inline(call.done, Result(std::move(*refusal)), options_.log, recipient);
     }
@@ -69,14 +70,14 @@ class Dispatcher {
   /// Counts a call that was never queued.
   void count(const Outcome& outcome, Clock::duration latency = {}) {
     const Lock lock = lock_briefly(mutex_);
-    intake_.answered_at_once(outcome, latency);
+    detail::count(stats_, outcome, latency);
   }
 
   /// Refuses new calls, and gives the pending ones `shutdown_grace`.
   void close() {
     require_may_destroy(this);
     const std::lock_guard lock(mutex_);
-    intake_.close();
+    closed_ = true;
     cutoff_ = std::min(cutoff_, Clock::now() + shutdown_grace);
     watch(cutoff_);
     wake_all();
@@ -92,7 +93,7 @@ class Dispatcher {
 
   [[nodiscard]] Stats stats() const {
     const std::lock_guard lock(mutex_);
-    return intake_.stats();
+    return stats_;
   }
 
  private:
@@ -106,16 +107,15 @@ class Dispatcher {
   template <class KeyLike>
   std::optional<Outcome> admit(const KeyLike& key, Call& call) {
     // A chore may follow from an answer, so it is let in for as long as there is a worker for it.
-    if (Calls::is_chore(call) && finished()) return refused(Reason::shutting_down);
-    if (const auto reason = Calls::is_chore(call) ? std::nullopt : intake_.admit()) {
-      return refused(*reason);
-    }
+    const bool chore = Calls::is_chore(call);
+    if (chore ? finished() : closed_) return refused(Reason::shutting_down);
+    if (!chore && stats_.pending >= options_.max_pending) return refused(Reason::overloaded);
+    if (call.deadline <= call.made) return refused(Reason::timed_out);
     // A call may wait only if there is a worker to serve it and a timer to keep its deadline.
-    std::optional<Outcome> refusal = threads_.size() <= timers ? start_worker() : std::nullopt;
-    if (call.deadline <= call.made) refusal = refused(Reason::timed_out);
-    if (!refusal && !enqueue(key, call, call.made)) refusal = out_of_memory();
-    if (refusal) finish(call, *refusal, call.made);
-    return refusal;
+    if (auto failure = threads_.size() <= timers ? start_worker() : std::nullopt) return failure;
+    if (!enqueue(key, call, call.made)) return out_of_memory();
+    stats_.pending += !chore;
+    return std::nullopt;
   }
 
   /// False, with `call` intact, if there is no memory.
@@ -135,10 +135,12 @@ class Dispatcher {
   void finish(Call& call, const Outcome& outcome, Deadline now) {
     assert(!call.finished);
     call.finished = true;
-    if (!Calls::is_chore(call)) intake_.answered(outcome, now - call.made);
+    if (Calls::is_chore(call)) return;
+    --stats_.pending;
+    detail::count(stats_, outcome, now - call.made);
   }
 
-  [[nodiscard]] bool finished() const { return intake_.closed() && lanes_.empty(); }
+  [[nodiscard]] bool finished() const { return closed_ && lanes_.empty(); }
   [[nodiscard]] Deadline next_turn() const {
     return schedule_.empty() ? Deadline::max() : schedule_.begin()->first;
   }
@@ -169,7 +171,7 @@ class Dispatcher {
     if (schedule_.empty()) return false;
     if (idle_ > 0) return true;
     // If no thread can be started, the workers that exist will come round to the lane.
-    if (!intake_.closed() && threads_.size() - timers < options_.workers) start_worker();
+    if (!closed_ && threads_.size() - timers < options_.workers) start_worker();
     return false;
   }
 
@@ -240,7 +242,10 @@ class Dispatcher {
   }
 
   void count_try(const Calls& batch, bool lost_race) {
-    intake_.attempted(batch.size(), lost_race);
+    ++stats_.attempts;
+    stats_.conflicts += lost_race;
+    stats_.batched += batch.size();
+    stats_.largest_batch = std::max<std::uint64_t>(stats_.largest_batch, batch.size());
     loss_rate_ += (static_cast<double>(lost_race) - loss_rate_) / 8;
     // At exit, a whole fleet may be racing to finish its chores. Every race that we lose is one
     // that somebody has won, so the grace is counted from the last race.
@@ -400,7 +405,8 @@ class Dispatcher {
   const MakeWorker make_worker_;
 
   mutable std::mutex mutex_;
-  Intake intake_{options_.max_pending};
+  bool closed_ = false;
+  Stats stats_;
   std::map<Key, Calls, std::less<>> lanes_;
   typename Calls::Schedule schedule_;  // the lanes that have no attempt, by when they want one
   double loss_rate_ = 0;               // a moving average over recent attempts

@@ -135,7 +135,6 @@ struct GateImpl {
   Deadline next_round{};                        // the beat's own
   std::atomic<std::uint64_t> cache_answers{0};  // to takes; it rises while the cache is alive
   std::atomic<std::uint64_t> replays{0}, uncached{0};
-  std::mutex mutex{};  // for `intake`
   Intake intake{options.cache.max_pending};
   ForkGuard fork{};
   std::shared_ptr<GateImpl> self{};  // the Gate's share
@@ -183,10 +182,7 @@ class AdmitCall {
   }
 
   void start(std::function<void(Admission)> done) {
-    std::unique_lock lock = lock_briefly(gate_->mutex);
-    const std::optional<Reason> refusal = gate_->intake.admit();
-    lock.unlock();
-    if (refusal) return done(Admission(refused(*refusal)));
+    if (const auto refusal = gate_->intake.admit()) return done(Admission(refused(*refusal)));
     done_ = std::move(done);
     has(CartItem::empty) ? after_takes() : take();
   }
@@ -291,10 +287,7 @@ class AdmitCall {
     }
     cart_.reset();
     if (admission.replay()) ++gate_->replays;
-    const Clock::duration latency = Clock::now() - times_.made;
-    std::unique_lock lock = lock_briefly(gate_->mutex);
-    gate_->intake.answered(admission, latency);
-    lock.unlock();
+    gate_->intake.answered(admission, Clock::now() - times_.made);
     std::exchange(done_, nullptr)(std::move(admission));
   }
 
@@ -332,9 +325,7 @@ Gate::Gate(GateOptions options) {
 void Gate::Close::operator()(GateImpl* gate) const {
   if (gate->fork.inherited()) return;
   outside_callbacks([gate] {
-    std::unique_lock lock(gate->mutex);
     gate->intake.close();
-    lock.unlock();
     // Each call under way has a share. It may have units to put back, so the cache stops last.
     const Deadline cutoff = Clock::now() + shutdown_grace;
     while (gate->self.use_count() > 1 && Clock::now() < cutoff) {
@@ -433,14 +424,15 @@ Outcome Gate::ping(CallOptions options) {
 
 GateStats Gate::stats() const {
   GateImpl& gate = readable(impl_);
-  GateStats stats{
-      {}, gate.cache.stats(), gate.replays, gate.uncached, gate.stock.reads, gate.orders.reads};
-  stats.failed_reads = gate.stock.failed_reads + gate.orders.failed_reads;
-  stats.cells_loaded = gate.healer.cells_loaded();
-  stats.cells_corrected = gate.healer.cells_corrected();
-  const std::lock_guard lock(gate.mutex);
-  stats.calls = gate.intake.stats();
-  return stats;
+  return {.calls = gate.intake.stats(),
+          .cache = gate.cache.stats(),
+          .replays = gate.replays,
+          .uncached = gate.uncached,
+          .stock_reads = gate.stock.reads,
+          .order_reads = gate.orders.reads,
+          .failed_reads = gate.stock.failed_reads + gate.orders.failed_reads,
+          .cells_loaded = gate.healer.cells_loaded(),
+          .cells_corrected = gate.healer.cells_corrected()};
 }
 
 }  // namespace stockcas

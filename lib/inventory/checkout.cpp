@@ -78,10 +78,7 @@ Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& optio
                [this] { return stage_worker(context_, sql::Access::write, run_commit); }) {}
 
 Checkout::~Checkout() {
-  {
-    const std::lock_guard lock(mutex_);
-    intake_.close();
-  }
+  intake_.close();
   // Calls pass from stage to stage, so let them finish before any stage stops.
   wait_for_pending_calls(Clock::now() + shutdown_grace);
   // Each stage may be waiting for a server that hangs. All are closed before any is joined, so that
@@ -117,9 +114,7 @@ void Checkout::submit(Command&& command, CallTimes times, Callback&& done) {
 }
 
 void Checkout::admit(const SharedCall& call, Callback&& done) {
-  std::unique_lock lock(mutex_);
   const std::optional<Reason> refusal = intake_.admit();
-  lock.unlock();
   if (refusal) return deliver_inline(done, Answer(refused(*refusal)), options_.log);
   call->done = std::move(done);
   try_to_allocate([&] { start(call); });  // if that fails, the call's destructor answers it
@@ -240,10 +235,8 @@ void Checkout::put_back(Call& call) {
 }
 
 void Checkout::count(const Call& call, const Answer& answer) {
-  const Clock::duration latency = Clock::now() - call.times.made;
-  const std::lock_guard lock(mutex_);
-  intake_.answered(answer, latency);
-  replays_ += answer.replay();
+  if (answer.replay()) ++replays_;
+  intake_.answered(answer, Clock::now() - call.times.made);
 }
 
 void Checkout::finish(Call& call, Answer&& answer) {
@@ -308,11 +301,9 @@ Outcome Checkout::ping(Deadline deadline) {
 }
 
 InventoryStats Checkout::stats() const {
-  std::unique_lock lock(mutex_);
   InventoryStats stats;
   stats.calls = intake_.stats();
   stats.replays = replays_;
-  lock.unlock();
   if (cache_ != nullptr) stats.cache = cache_->stats();
   stats.probes = probes_.stats();
   stats.commits = commits_.stats();

@@ -68,9 +68,8 @@ class Checkout {
   Cache* const cache_;
   const TableOptions& options_;
 
-  mutable std::mutex mutex_;
   Intake intake_;
-  std::uint64_t replays_ = 0;
+  std::atomic<std::uint64_t> replays_{0};
 
   SkuStates skus_;
   Cells cells_;

@@ -80,8 +80,8 @@ void Cache::answer_now(TakeResult&& result, std::function<void(TakeResult)>&& do
   deliver_inline(done, std::move(result), options_.log, recipient);
 }
 
-std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string_view> skus,
-                                    std::span<const Quantity> quantities, Deadline deadline) {
+std::vector<StockResult> Cache::run(BulkOp op, std::span<const std::string> skus, Deadline deadline,
+                                    std::span<const Quantity> quantities) {
   const Deadline began = Clock::now();
   std::vector<BulkRequest> requests(nodes_.size(), {.op = op});
   std::vector<std::pair<std::size_t, std::size_t>> places;  // each SKU's node, and its index there

@@ -23,6 +23,9 @@ class Cache {
   ~Cache();
 
   [[nodiscard]] const CounterOptions& options() const { return options_; }
+  [[nodiscard]] CallTimes times(const CallOptions& call = {}) const {
+    return {call, options_.timeout};
+  }
 
   /// Requests for one SKU are decided in the order they are submitted.
   void submit(std::string_view sku, const CellRequest& request, CallTimes times,
@@ -31,8 +34,8 @@ class Cache {
   void answer_now(TakeResult&& result, std::function<void(TakeResult)>&& done, Recipient recipient);
 
   /// Blocks. One result for each SKU, which counts as one call; `quantities` is for a load.
-  std::vector<StockResult> run(BulkOp op, std::span<const std::string_view> skus,
-                               std::span<const Quantity> quantities, Deadline deadline);
+  std::vector<StockResult> run(BulkOp op, std::span<const std::string> skus, Deadline deadline,
+                               std::span<const Quantity> quantities = {});
   Outcome ping(Deadline deadline);
 
   /// Refuses new calls, and gives the pending ones `shutdown_grace`. Does not wait for them.

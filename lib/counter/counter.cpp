@@ -29,13 +29,9 @@ const Receipt& TakeResult::receipt() const {
 struct Counter::Impl {
   explicit Impl(CounterOptions options) : cache(std::move(options)) {}
 
-  [[nodiscard]] detail::Deadline deadline(const CallOptions& call) const {
-    return detail::deadline_for(call, cache.options().timeout);
-  }
-
   void submit(std::string_view sku, const CellRequest& request, const CallOptions& call,
               std::function<void(TakeResult)>&& done, Recipient recipient) {
-    const detail::CallTimes times(call, cache.options().timeout);
+    const detail::CallTimes times = cache.times(call);
     if (ahead && request.op == Op::take) {
       return ahead->take(sku, request.quantity, times, std::move(done), recipient);
     }
@@ -126,19 +122,20 @@ Outcome Counter::erase(std::string_view sku, CallOptions call) {
   require_id("SKU", sku);
   Impl& impl = usable(impl_);
   if (impl.ahead) impl.ahead->give_back(sku);
-  return impl.cache.run(BulkOp::erase, {&sku, 1}, {}, impl.deadline(call)).front();
+  return impl.cache
+      .run(BulkOp::erase, std::vector{std::string(sku)}, impl.cache.times(call).deadline)
+      .front();
 }
 
 std::vector<StockResult> Counter::peek_many(const std::vector<std::string>& skus,
                                             CallOptions call) {
-  const std::vector<std::string_view> views(skus.begin(), skus.end());
-  for (const std::string_view sku : views) require_id("SKU", sku);
+  for (const std::string& sku : skus) require_id("SKU", sku);
   Impl& impl = usable(impl_);
-  return impl.cache.run(BulkOp::peek, views, {}, impl.deadline(call));
+  return impl.cache.run(BulkOp::peek, skus, impl.cache.times(call).deadline);
 }
 
 std::vector<StockResult> Counter::load_many(const std::vector<Line>& stock, CallOptions call) {
-  std::vector<std::string_view> skus;
+  std::vector<std::string> skus;
   std::vector<Quantity> quantities;
   for (const auto& [sku, quantity] : stock) {
     require_quantity(sku, quantity, 0);
@@ -146,12 +143,12 @@ std::vector<StockResult> Counter::load_many(const std::vector<Line>& stock, Call
     quantities.push_back(quantity);
   }
   Impl& impl = usable(impl_);
-  return impl.cache.run(BulkOp::load, skus, quantities, impl.deadline(call));
+  return impl.cache.run(BulkOp::load, skus, impl.cache.times(call).deadline, quantities);
 }
 
 Outcome Counter::ping(CallOptions call) {
   Impl& impl = usable(impl_);
-  return impl.cache.ping(impl.deadline(call));
+  return impl.cache.ping(impl.cache.times(call).deadline);
 }
 
 Stats Counter::stats() const {

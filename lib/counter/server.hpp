@@ -171,7 +171,9 @@ class Link {
       server.mark_up();
       return true;
     } catch (const StoreError& error) {
-      close(error);
+      store_.reset();
+      ++server.epoch;
+      failure = refused(error.reason, server.describe(error.what()));
       return false;
     }
   }
@@ -180,14 +182,12 @@ class Link {
   /// `failure` says why. REQUIRES: the connection is open, and any token is good on it.
   template <class Send>
   Write write(Send send) {
-    try {
-      const Write result = send(*store_);
-      if (result == Write::unknown || result == Write::refused) close(StoreError(no_room_message));
-      return result;
-    } catch (const StoreError& error) {
-      close(error);
-      return Write::refused;
-    }
+    Write result = Write::refused;  // if it throws, nothing was stored
+    run_once([&](CasStore& store) {
+      result = send(store);
+      if (result == Write::unknown || result == Write::refused) throw StoreError(no_room_message);
+    });
+    return result;
   }
 
   Server& server;
@@ -195,12 +195,6 @@ class Link {
   std::vector<std::uint64_t> dead_rolls;  // to be deleted when there is a connection
 
  private:
-  void close(const StoreError& error) {
-    store_.reset();
-    ++server.epoch;
-    failure = refused(error.reason, server.describe(error.what()));
-  }
-
   std::shared_ptr<CasStore> store_;
 };
 

@@ -80,13 +80,9 @@ struct CartItem : Line {
 
 /// The inside of a Gate. Its calls share it, and its admissions know it by a weak pointer.
 struct GateImpl {
-  [[nodiscard]] CallTimes times(const CallOptions& call = {}) const {
-    return {call, cache.options().timeout};
-  }
-
   /// If the write fails, the healer makes up for it once the SKU is next sold or read.
   void send(const std::string& sku, const CellRequest& request) {
-    cache.submit(sku, request, times(), [](const TakeResult&) {});
+    cache.submit(sku, request, cache.times(), [](const TakeResult&) {});
   }
 
   /// The shop's transaction has found too few for this item. That is no news for a cell that has
@@ -98,7 +94,7 @@ struct GateImpl {
       send(item.sku, {Op::lower_to, item.quantity - 1, item.generation});
     }
     healer.watch(item.sku);
-    stock.ask({{item.sku}, Clock::now()}, times().deadline, [this, item](const Reading& sql) {
+    stock.ask({{item.sku}, Clock::now()}, cache.times().deadline, [this, item](const Reading& sql) {
       if (!sql.applied()) return;
       send(item.sku, {Op::lower_to, sql.figures[0].value_or(0), item.generation});
     });
@@ -114,9 +110,10 @@ struct GateImpl {
       if (Clock::now() < next_round) return;
       const Healer::Round round = healer.next_round();
       next_round = round.began + Healer::interval;
-      stock.ask({round.skus, round.began}, times().deadline, [this, round](const Reading& sql) {
-        sql.applied() ? healer.compare(round, sql.figures) : healer.forget_unread();
-      });
+      stock.ask({round.skus, round.began}, cache.times().deadline,
+                [this, round](const Reading& sql) {
+                  sql.applied() ? healer.compare(round, sql.figures) : healer.forget_unread();
+                });
     });
   }
 
@@ -168,7 +165,7 @@ struct Cart {
 class AdmitCall {
  public:
   AdmitCall(GateImpl& gate, std::vector<Line> cart, std::string_view id, const CallOptions& call)
-      : gate_(gate.self), times_(gate.times(call)), order_id_(id) {
+      : gate_(gate.self), times_(gate.cache.times(call)), order_id_(id) {
     if (!id.empty()) require_id("order id", id);
     cart_->gate = gate_;
     for (Line& line : merged(std::move(cart))) {
@@ -371,9 +368,8 @@ void Admission::sold_out(std::string_view sku) {
 std::vector<StockResult> Gate::peek_many(const std::vector<std::string>& skus, CallOptions call) {
   for (const std::string& sku : skus) require_id("SKU", sku);
   GateImpl& gate = usable(impl_);
-  const auto [now, deadline] = gate.times(call);
-  const std::vector<std::string_view> views(skus.begin(), skus.end());
-  std::vector<StockResult> cells = gate.cache.run(BulkOp::peek, views, {}, halfway(now, deadline));
+  const auto [now, deadline] = gate.cache.times(call);
+  std::vector<StockResult> cells = gate.cache.run(BulkOp::peek, skus, halfway(now, deadline));
 
   std::vector<std::string> uncached;
   for (std::size_t i = 0; i < skus.size(); ++i) {
@@ -395,7 +391,7 @@ std::vector<StockResult> Gate::peek_many(const std::vector<std::string>& skus, C
 StockResult Gate::refresh(std::string_view sku, CallOptions options) {
   require_id("SKU", sku);
   GateImpl& gate = usable(impl_);
-  const CallTimes call = gate.times(options);
+  const CallTimes call = gate.cache.times(options);
   const auto run = [&](const CellRequest& request) {
     return wait_for<TakeResult>([&](auto done) { gate.cache.submit(sku, request, call, done); });
   };
@@ -415,7 +411,7 @@ StockResult Gate::refresh(std::string_view sku, CallOptions options) {
 
 Outcome Gate::ping(CallOptions options) {
   GateImpl& gate = usable(impl_);
-  const CallTimes call = gate.times(options);
+  const CallTimes call = gate.cache.times(options);
   if (Outcome cache = gate.cache.ping(call.deadline); !cache.applied()) return cache;
   const Reading stock = gate.ask_now(gate.stock, {{"0"}, call.made}, call.deadline);
   if (!stock.applied() || !gate.options.source.orders) return source_failure(stock);

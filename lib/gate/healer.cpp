@@ -41,10 +41,9 @@ Healer::Round Healer::next_round() {
 }
 
 void Healer::compare(const Round& round, std::span<const std::optional<Quantity>> stock) {
-  const Deadline deadline = Clock::now() + cache_.options().timeout;
   for (std::size_t i = 0; i < round.skus.size(); ++i) {
     ++peeks_out_;
-    cache_.submit(round.skus[i], {Op::peek}, deadline,
+    cache_.submit(round.skus[i], {Op::peek}, cache_.times(),
                   std::bind_front(&Healer::sampled, this, round.skus[i], round.began, stock[i]));
   }
 }
@@ -55,8 +54,7 @@ void Healer::forget_unread() {
 }
 
 void Healer::load(const std::string& sku, Quantity in_sql) {
-  cache_.submit(sku, {Op::load, std::max<Quantity>(in_sql, 0)},
-                Clock::now() + cache_.options().timeout,
+  cache_.submit(sku, {Op::load, std::max<Quantity>(in_sql, 0)}, cache_.times(),
                 [this](const TakeResult& result) { cells_loaded_ += result.applied(); });
 }
 
@@ -88,7 +86,7 @@ void Healer::sampled(const std::string& sku, Deadline began, std::optional<Quant
 
   // Every process may have found the same drift. The first to write changes the generation, which
   // stops the others, and voids the receipts of the units that the correction has made up for.
-  cache_.submit(sku, {Op::renew, units, generation}, Clock::now() + cache_.options().timeout,
+  cache_.submit(sku, {Op::renew, units, generation}, cache_.times(),
                 [this, sku, units](const TakeResult& result) {
                   if (!result.applied()) return;
                   ++cells_corrected_;

@@ -175,12 +175,13 @@ class Batch {
   // The rest runs under the owner's lock.
 
   void take_waiting_calls() {
-    answers_.resize(std::min(owner_.options_.max_batch, calls_.size() + waiting_.size()));
-    if (calls_.empty() && waiting_.size() <= owner_.options_.max_batch && !attempt_.sealed) {
+    // `insert` can take a batch past `max_batch`.
+    const std::size_t room = std::max(owner_.options_.max_batch, size()) - size();
+    const std::size_t count = std::min(room, waiting_.size());
+    answers_.resize(size() + count);
+    if (calls_.empty() && count == waiting_.size() && !attempt_.sealed)
       return calls_.swap(waiting_);
-    }
-    const auto end =
-        waiting_.begin() + std::min(owner_.options_.max_batch - calls_.size(), waiting_.size());
+    const auto end = waiting_.begin() + count;
     auto added =
         calls_.insert(calls_.end(), std::move_iterator(waiting_.begin()), std::move_iterator(end));
     for (; added != calls_.end(); ++added) added->in_doubt |= attempt_.sealed;

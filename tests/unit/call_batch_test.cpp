@@ -210,6 +210,20 @@ TEST_CASE("a chore outlasts failures and the attempt limit, and is neither limit
   CHECK(f.queue.stats().applied == 0);
 }
 
+TEST_CASE("a chore may overfill a batch, which then takes in no more calls") {
+  Stepped f({.max_batch = 1});
+  auto call = f.push(Colour::red, 1);
+  f.begin();
+  f.push(Colour::red, 2);
+  f.batch->insert(0, 0, Deadline::max());
+  f.batch->gather();
+  REQUIRE(f.requests() == std::vector{0, 1});
+  REQUIRE(f.next() == std::vector{0, 1});
+  for (std::size_t i = 0; i < 2; ++i) f.batch->answer(i, applied());
+  CHECK(f.next() == std::vector{2});
+  CHECK(call.get().applied());
+}
+
 TEST_CASE("lanes that empty while the worker hangs are removed") {
   Stepped f;
   f.push(Colour::red, 1);

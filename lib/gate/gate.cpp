@@ -66,6 +66,7 @@ struct CartItem : Line {
       case Reason::overloaded: return empty;
       case Reason::not_seeded:
       case Reason::corrupt: return loaded ? uncached : missing;
+      case Reason::misconfigured:
       case Reason::unavailable: return uncached;
       // A call that waits is bound to run short of time, which says nothing against the cache. Nor
       // does a backlog, and to admit on the source's word then would let the whole crowd through.

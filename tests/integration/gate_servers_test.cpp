@@ -345,6 +345,17 @@ TEST_CASE_FIXTURE(ShopOnServer, "with the cache down, a gate admits on the sourc
   CHECK_FALSE(gate.ping().applied());
 }
 
+TEST_CASE_FIXTURE(ShopOnServer, "a cache that is set up wrongly costs no sale, and is logged") {
+  const Server memcached("memcached", {"-C"});
+  cache.servers = {memcached.address()};
+  set("A", 10);
+  Gate gate = open();
+  REQUIRE(gate.admit({{"A", 1}}, {.timeout = 5s}).applied());
+  CHECK(sell(gate, "A", 10) == 10);
+  CHECK(log.count("without -C") > 0);
+  CHECK(gate.ping().reason() == Reason::misconfigured);
+}
+
 TEST_CASE_FIXTURE(ShopOnServer,
                   "a cache that hangs for longer than a call may wait costs no sale") {
   Server memcached("memcached");

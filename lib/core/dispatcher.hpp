@@ -55,7 +55,7 @@ class Dispatcher {
     Call call(std::move(request), std::move(done), times, recipient);
     Lock lock = lock_briefly(mutex_);
     const std::size_t lanes = lanes_.size();
-    if (std::optional<Outcome> refusal = admit(key, call)) {
+    if (std::optional<Outcome> refusal = accept(key, call)) {
       if (!Calls::is_chore(call)) detail::count(stats_, *refusal);
       lock.unlock();
       return deliver_inline(call.done, Result(std::move(*refusal)), options_.log, recipient);
@@ -105,7 +105,7 @@ class Dispatcher {
 
   /// Queues `call`, or leaves it as it is and returns its refusal.
   template <class KeyLike>
-  std::optional<Outcome> admit(const KeyLike& key, Call& call) {
+  std::optional<Outcome> accept(const KeyLike& key, Call& call) {
     // A chore may follow from an answer, so it is let in for as long as there is a worker for it.
     const bool chore = Calls::is_chore(call);
     if (chore ? finished() : closed_) return refused(Reason::shutting_down);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cassert>
+#include <mutex>
 #include <optional>
 
 #include <stockcas/stats.hpp>

@@ -5,6 +5,10 @@
 //               |            |  |  '---------- the cache has failed -> admitted
 //               |<-- load <--'  |              the cell is missing
 //               '--- wait <-----'              the units are with other buyers
+//
+// A take goes through Cache::submit to its SKU's lane in a Dispatcher, whose worker runs the loop
+// in counter/cas_loop.cpp and then calls back. The source is read through a SourceReader. So the
+// first step runs on the caller's thread, and each later one on the thread that brought its answer.
 
 #include <stockcas/gate.hpp>
 
@@ -101,10 +105,12 @@ struct GateImpl {
     });
   }
 
-  /// Keeps the beat going, and gives the healer its rounds.
+  /// The gate's clock: a question with no keys, which is asked again on each of the reader's beats.
+  /// That keeps the beat going for the calls that wait, and every few beats it starts a round of
+  /// healing.
   void keep_healing() {
     if (healing || healing.exchange(true)) return;
-    stock.ask({{}, {}, true}, Clock::now() + limits::timeout, [this](const Reading& beat) {
+    stock.ask({.on_the_beat = true}, Clock::now() + limits::timeout, [this](const Reading& beat) {
       healing = false;
       if (!beat.applied()) return;  // with no thread to be had, the next call tries again
       keep_healing();
@@ -226,7 +232,7 @@ class AdmitCall {
     Deadline since = has(CartItem::missing) ? times_.made : times_.made - freshness;
     if (waited_) since = std::max(since, now - waiting_freshness);
 
-    Question question{{}, since, waited_};
+    Question question{.since = since, .on_the_beat = waited_};
     for (const CartItem& item : cart_->items) {
       if (item.in_question()) question.keys.push_back(item.sku);
     }

@@ -17,8 +17,8 @@ namespace stockcas::detail {
 using Figures = std::vector<std::optional<Quantity>>;
 
 struct Question {
-  std::vector<std::string> keys;
-  Deadline since;  ///< A figure whose read began before this is too old.
+  std::vector<std::string> keys{};
+  Deadline since{};  ///< A figure whose read began before this is too old.
   /// For a caller who asks again and again. All such are answered together, on a beat, which lasts
   /// while one of them asks again from its callback.
   bool on_the_beat = false;

@@ -56,7 +56,7 @@ class MysqlCluster final : public Cluster {
     if (oracle_) {
       run(*standby_, "SET GLOBAL rpl_semi_sync_replica_enabled = 1");
       run(*standby_, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = " +
-                         port + ", SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1");
+                         port + ", SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 0");
     } else {
       run(*standby_,
           "SET GLOBAL rpl_semi_sync_slave_enabled = 1, gtid_slave_pos = @@gtid_binlog_pos");

@@ -95,7 +95,7 @@ void add_gauges(Gauges& gauges, const StockLevel& level) {
   if (!level.sql) return;
   const std::string sku = label("sku", level.sku);
   const auto [held, sold] = held_and_sold(level);
-  const auto open = knows_rules(level) ? std::optional<int>(level.open) : std::nullopt;
+  const auto open = knows_rules(level) ? std::optional<std::int64_t>(level.open) : std::nullopt;
   const auto& [per_buyer, opens, closes] = level.rules;
   gauges.add("stockcas_stock_available", "Units on sale, in SQL.", level.sql, sku);
   gauges.add("stockcas_stock_cached", "Units on sale, in the cache.", level.cache.available(), sku);

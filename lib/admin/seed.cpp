@@ -11,6 +11,7 @@
 
 #include "core/outcomes.hpp"
 #include "core/require.hpp"
+#include "ledger/ledger.hpp"
 #include "ledger/survey.hpp"
 
 namespace stockcas {
@@ -51,7 +52,10 @@ class Seeder {
       }
     }
     std::ranges::sort(held);
-    options_.dry_run || !held.empty() ? db_.rollback() : void(db_.run(sql::commit()));
+    const bool commits = !options_.dry_run && held.empty();
+    if (commits && options_.overwrite && layout_.version > 0)
+      db_.run(count_revival(db_.dialect(), tables_));
+    commits ? void(db_.run(sql::commit())) : db_.rollback();
     return held;
   }
 

@@ -125,8 +125,8 @@ void finish(const Round& round, std::span<const std::string> skus, Plan plan, De
   }
   update_cells(round, plan);
   for (const std::string& sku : plan.changes.new_skus) context.cells.create(sku);
+  context.maintenance.saw(plan.changes, plan.after);
   remember_holds(context, plan.after);
-  context.maintenance.saw(plan.changes);
 
   auto decision = plan.decisions.begin();
   for (const std::size_t i : round.members()) {

@@ -58,7 +58,7 @@ void Maintenance::check(const std::string& sku, Deadline now) {
   cells_.healer()->check(sku, std::chrono::seconds(10), now);
 }
 
-void Maintenance::saw(const Changes& committed) {
+void Maintenance::saw(const Changes& committed, const Snapshot& after) {
   const std::lock_guard lock(mutex_);
   // Now and then, a SKU's new movements are added to its stored totals, so that `show` never has
   // many to add up. One in so many is picked at random, however short each process's life is.
@@ -66,7 +66,7 @@ void Maintenance::saw(const Changes& committed) {
   for (auto i = random_bits() % one_in; i < committed.movements.size(); i += one_in) {
     due_totals_.insert(committed.movements[i].sku);
   }
-  for (const OrderRecord& order : committed.new_orders) {
+  for (const auto& [id, order] : after.orders) {
     if (order.expires_at > holds_live_until_.load()) holds_live_until_ = *order.expires_at;
   }
 }

@@ -62,7 +62,7 @@ class Maintenance {
   void stop();
 
   /// Notes the work that a transaction leaves for later.
-  void saw(const Changes& committed);
+  void saw(const Changes& committed, const Snapshot& after);
   /// The SKU is being read, so its cell is to be compared with SQL now and then.
   void check(const std::string& sku, Deadline now);
 

@@ -14,8 +14,10 @@ constexpr std::string_view hold_kinds = "'hold', 'amend', 'cancel', 'expire'";
 constexpr std::string_view count_seeds = "COUNT(CASE WHEN m.kind = 'seed' THEN 1 END)";
 
 /// Takes in the movements since the moment. Undoing what holds have done gives the units that were
-/// held then. The first movement with a balance shows the stock that it found.
-void read_since(sql::Connection& connection, const OrderTables& tables, Skus skus, Books& books) {
+/// held then. The first movement with a balance shows the stock that it found. `before` has an id
+/// for each SKU that comes before them all.
+void read_since(sql::Connection& connection, const OrderTables& tables, Skus skus,
+                const StringMap<std::int64_t>& before, Books& books) {
   const sql::Value moment = stored(books.moment);
   // A confirm has no delta of its own, and may have been written long after its time.
   const std::string confirmed = "(SELECT -SUM(h.delta) FROM " + tables.movements + " h" +
@@ -31,7 +33,8 @@ void read_since(sql::Connection& connection, const OrderTables& tables, Skus sku
   query.append(committed_by).append(" > ? THEN " + confirmed, {moment});
   query.append(" END) AS doubtful, ").append(count_seeds).append(" AS seeds,");
   query.append(" MIN" + balanced + " AS first_id, MAX" + balanced + " AS last_id");
-  query.add(movements_of(connection.dialect(), tables, skus, books.reached));
+  query.add(movements_of(connection.dialect(), tables, skus, before));
+  query.append(" AND (m.kind = 'confirm' OR m.created_at > ?)", {moment});
 
   for (const sql::Row& row : connection.run(query.append(" GROUP BY m.sku) s")).rows) {
     Books::Sku& book = books.skus[row.text(0)];
@@ -58,14 +61,23 @@ Books Ledger::read_books(sql::Connection& connection, Skus skus, Time moment,
 
   // This walks back from each SKU's newest movement to the moment, and reads none of the older.
   // Where one SKU has most of the movements, PostgreSQL would find "sku = ?" by reading them all.
-  const std::string last_before =
-      "SELECT id, balance, created_at FROM " + tables_.movements + tables_.by_sku +
-      " WHERE sku BETWEEN ? AND ? AND created_at <= ? AND balance IS NOT NULL" +
-      newest_first(dialect()) + " LIMIT 1";
+  const auto last_before = [&](const std::string& sku, std::int64_t id, sql::Value time) {
+    return sql::Statement{
+        "SELECT id, balance, created_at FROM " + tables_.movements + tables_.by_sku +
+            " WHERE sku BETWEEN ? AND ? AND id < ? AND created_at <= ? AND balance IS NOT NULL" +
+            newest_first(dialect()) + " LIMIT 1",
+        {sku, sku, id, std::move(time)}};
+  };
+  // A confirm takes no stock row's lock, so it can overtake a transaction that was open at the
+  // moment, and get a lower id. Confirms are therefore read from the transaction before that one.
+  sql::Script one_further;
+  StringMap<std::int64_t> before;
   for (const std::string& sku : skus) {
     Books::Sku& book = books.skus[sku];
-    script.add({last_before, {sku, sku, stored(moment)}}, [&](const sql::Row& row) {
+    script.add(last_before(sku, INT64_MAX, stored(moment)), [&](const sql::Row& row) {
       books.reached[sku] = row.number(0).value_or(0);
+      one_further.add(last_before(sku, books.reached[sku], row.number(2).value_or(0) - 1),
+                      [&](const sql::Row& older) { before[sku] = older.number(0).value_or(0); });
       if (time_at(row, 2) < pruned_before) return;  // the movements that followed it may be gone
       book.earlier_stock = row.number(1);
       book.on_record = book.earlier_stock == book.stock;
@@ -81,11 +93,12 @@ Books Ledger::read_books(sql::Connection& connection, Skus skus, Time moment,
     (time_at(row, 1) > moment ? book.off_stock : book.doubtful) += row.number(2).value_or(0);
   });
   script.run(connection);
+  one_further.run(connection);
 
   for (const auto& [sku, holds] : read_holds(connection, tables_, skus, CheckOrders::no)) {
     books.skus[sku].off_stock += holds.held;
   }
-  read_since(connection, tables_, skus, books);
+  read_since(connection, tables_, skus, before, books);
   connection.rollback();
   return books;
 }

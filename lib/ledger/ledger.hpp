@@ -29,6 +29,8 @@ struct Insert {
 
 /// The orders, movements and events in `changes`. Tables that get no rows are left out.
 std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes);
+/// Adds one to the revivals (see optimistic.cpp). All SKUs share that row, so write it last.
+sql::Statement count_revival(const sql::Dialect& dialect, const OrderTables& tables);
 
 /// The most commands in one transaction or probe, and the most overdue holds read at once.
 inline constexpr std::size_t max_commands = 256;

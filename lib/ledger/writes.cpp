@@ -58,6 +58,14 @@ std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes) {
   return all;
 }
 
+sql::Statement count_revival(const sql::Dialect& dialect, const OrderTables& tables) {
+  const std::string first = " (sku, as_of) VALUES ('', 1) ON ";
+  return {"INSERT INTO " + tables.counts +
+          (&dialect == &sql::mysql_dialect
+               ? first + "DUPLICATE KEY UPDATE as_of = as_of + 1"
+               : " AS c" + first + "CONFLICT (sku) DO UPDATE SET as_of = c.as_of + 1")};
+}
+
 std::vector<sql::Statement> Ledger::order_updates(const Changes& changes) const {
   std::vector<sql::Statement> statements;
   std::map<OrderUpdate, std::vector<std::string>> ids_by_update;
@@ -125,12 +133,7 @@ void Ledger::rehearse(sql::Connection& connection, const Changes& changes) const
 
 void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
   std::vector<sql::Statement> writes = statements_for(changes);
-  // This row is shared by all SKUs, so it is locked last.
-  if (changes.revivals == 1) {
-    writes.push_back({"INSERT INTO " + tables_.counts + " (sku, as_of) VALUES ('', 1)"});
-  } else if (changes.revivals) {
-    writes.push_back({"UPDATE " + tables_.counts + " SET as_of = as_of + 1 WHERE sku = ''"});
-  }
+  if (changes.revivals) writes.push_back(count_revival(dialect(), tables_));
   if (writes.empty()) {
     // A row that comes and goes changes nothing, but the commit must then wait for the standby. No
     // SKU has a control character, and a key of its own waits for no other commit.

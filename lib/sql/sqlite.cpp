@@ -24,6 +24,7 @@ using SqliteHandle = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 Fault classify(int code, std::string_view message, bool commits) {
   if (code == SQLITE_CONSTRAINT_PRIMARYKEY || code == SQLITE_CONSTRAINT_UNIQUE)
     return Fault::duplicate;
+  if (code == SQLITE_READONLY) return Fault::denied;
   if (message.starts_with("duplicate column")) return Fault::duplicate;  // two upgrades raced
   switch (code & 0xff) {
     case SQLITE_BUSY:

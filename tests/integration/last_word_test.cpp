@@ -97,6 +97,13 @@ TEST_CASE_FIXTURE(Sale, "a request from a dead process does not undo the refusal
       CHECK(heir.refund("rival").applied());
     };
   }
+  SUBCASE("sold out, and seeded afresh") {
+    meanwhile = [&] {
+      CHECK(heir.sell({"rival", {{"A", 998}}, "rival"}).applied());
+      repeat(Reason::insufficient);
+      seed({{"A", 1000}}, {.overwrite = true});
+    };
+  }
   SUBCASE("closed") {
     meanwhile = [&] {
       CHECK(heir.set_rules("A", {.closes = Time()}).applied());

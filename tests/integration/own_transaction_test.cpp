@@ -243,6 +243,14 @@ TEST_CASE_FIXTURE(OwnTransaction, "a count knows when the shop's transaction shi
   CHECK(expected() == 9);
 }
 
+TEST_CASE_FIXTURE(OwnTransaction, "a process that has extended a hold completes its confirm") {
+  REQUIRE(open({{"A", 10}}).hold({"1", {{"A", 1}}}, 1h).applied());  // and that process ends
+  Inventory shop = inventory();
+  REQUIRE(shop.extend("1", 2h).applied());
+  REQUIRE(OwnConnection(db, shop).confirm_and_commit("1"));
+  CHECK(eventually([&] { return db.number("SELECT COUNT(*) FROM stockcas_movements") == 2; }));
+}
+
 TEST_CASE_FIXTURE(OwnTransaction, "a count does not put on sale what was being confirmed") {
   Inventory shop = open({{"A", 10}});
   OwnConnection own(db, shop);
@@ -457,6 +465,23 @@ TEST_CASE_FIXTURE(OwnTransaction, "the shop's confirm takes in a change that it 
   }
   check_books("A", 0, 3);
   check_books("B", 0, 6);
+}
+
+TEST_CASE_FIXTURE(Sale, "a count sees a later confirm that has overtaken an earlier transaction") {
+  Inventory shop = open({{"A", 1000}});
+  REQUIRE(shop.hold({"1", {{"A", 2}}}, 1h).applied());
+  Proxy proxy(db.location());
+  Inventory slow = inventory_through(proxy);
+  std::promise<Time> counted;
+  proxy.once("INSERT", [&] {
+    counted.set_value(moment());
+    CHECK(shop.confirm("1").applied());
+    return Fate::pass;
+  });
+  REQUIRE(slow.restock("delivery", {{"A", 1}}).applied());
+  const CountResult count = shop.count("c", {{"A", 1001}}, counted.get_future().get());
+  CHECK(count.lines().at(0) == CountLine{"A", 1001, 1001});
+  CHECK(in_sql("A") == 999);
 }
 
 TEST_CASE_FIXTURE(Sale, "a confirm does not wait for the stock row") {

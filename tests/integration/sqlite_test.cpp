@@ -170,6 +170,18 @@ TEST_CASE_FIXTURE(SqliteFile, "show and audit need only the right to read a SQLi
   CHECK(reader_sees() == 9);
 }
 
+TEST_CASE_FIXTURE(SqliteFile, "one who may only read a SQLite file gets past a shop's confirm") {
+  REQUIRE(Inventory({.sql = sql}).hold({"1", {{"A", 1}}}, std::chrono::hours(1)).applied());
+  const std::string confirm = Inventory({.sql = sql}).confirm_sql().at(0);
+  const stockcas::sql::Database file(sql.database, sql.timeout);
+  REQUIRE(connect(file, stockcas::sql::Access::write)->run({confirm, {"1"}}).changed == 1);
+  allow(0555, 0444);
+  Process reader([&] {
+    return give_up_root() ? static_cast<int>(Inventory({.sql = sql}).history("A").size()) : 100;
+  });
+  CHECK(reader.wait() == 1);
+}
+
 TEST_CASE_FIXTURE(SqliteFile, "one who may only read a SQLite file sees a sale that starts later") {
   const TempDir signals;
   std::filesystem::permissions(signals / "", std::filesystem::perms::all);

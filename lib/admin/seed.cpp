@@ -208,17 +208,10 @@ SeedReport seed_rows(const TableOptions& table, Counter& counter, std::span<cons
   if (!layout && options.dry_run) return {};
   if (!layout) init(table);
 
-  // A duplicate key is a race with another seed, unless it comes back every time.
-  int duplicates = 0;
   const auto run = [&](const SeedOptions& how) {
     sql::Session session(database, how.dry_run ? sql::Access::read : sql::Access::write);
     return session.run_with_retries(table.timeout, [&](sql::Connection& db) {
-      try {
-        return Seeder(db, layout ? *layout : read_layout(db, table), how).run(stock, changes);
-      } catch (const sql::Error& error) {
-        if (error.fault != sql::Fault::duplicate || ++duplicates < 3) throw;
-        refuse(std::string("the table takes two of the SKUs for the same one: ") + error.what());
-      }
+      return Seeder(db, layout ? *layout : read_layout(db, table), how).run(stock, changes);
     });
   };
   if (sqlite && layout && !layout->options.table.empty() && !options.dry_run) {

@@ -103,7 +103,7 @@ void Round::send_to(std::size_t i, Lane lane) const {
 void Round::recover(const sql::Error& error) const {
   using enum sql::Fault;
   const std::vector<std::size_t> calls = members();
-  Outcome failure = error.outcome();
+  const Outcome failure = error.outcome();
   bool is_final = !error.transient();
   if (error.fault == unknown) {
     // The rerun waits for the row lock, and so for the lost commit, and finds what it wrote.
@@ -120,9 +120,10 @@ void Round::recover(const sql::Error& error) const {
     if (calls.size() != 1) return halve(*this, calls);
     // Another process may have inserted the same id, and the next attempt will see it. A duplicate
     // key that comes back every time is in some other table, where a trigger has written.
-    is_final = error.fault != duplicate || ++batch[calls.front()].duplicate_keys >= 3;
-    if (is_final && error.fault == duplicate) failure = refused(Reason::rejected, error.what());
-    if (is_final) suspect(context.skus, scope().skus);
+    if (error.fault == duplicate && ++batch[calls.front()].duplicate_keys < 3) {
+      return batch.retry(refused(Reason::contended, error.what()));
+    }
+    suspect(context.skus, scope().skus);
   }
   for (const std::size_t i : calls) {
     if (is_final && !batch.doubted(i)) batch.answer(i, failure);

@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <set>
 #include <thread>
@@ -30,13 +29,6 @@ const Dialect& dialect_for(std::string_view location) {
   return sqlite_dialect;
 }
 
-/// Whether another transaction can make this statement fail on a unique key.
-bool creates_keys(const Statement& statement) {
-  return std::ranges::any_of(std::array{"INSERT", "CREATE", "ALTER"}, [&](const char* word) {
-    return statement.text.find(word) != std::string::npos;
-  });
-}
-
 }  // namespace
 
 Database::Database(std::string location, std::chrono::milliseconds io_timeout, Log log)
@@ -49,7 +41,6 @@ Database::Database(std::string location, std::chrono::milliseconds io_timeout, L
 
 std::vector<Result> Connection::run(std::span<const Statement> statements) {
   database_.statements_ += statements.size();
-  const std::span all = statements;
   std::vector<Result> results;
   while (!statements.empty()) {
     const auto checked = std::ranges::find_if(
@@ -61,10 +52,6 @@ std::vector<Result> Connection::run(std::span<const Statement> statements) {
     } catch (Error& error) {
       if (error.fault == Fault::lost && std::ranges::any_of(part, &Statement::commits)) {
         error.fault = Fault::unknown;
-      }
-      // We never update a key. So if we added none, a trigger made the duplicate, and would again.
-      if (error.fault == Fault::duplicate && std::ranges::none_of(all, creates_keys)) {
-        error.fault = Fault::rejected;
       }
       throw;
     }
@@ -108,8 +95,9 @@ void Session::repeat(std::chrono::milliseconds patience,
     // The loser of a race sees the winner's row on its next try, so a key that keeps clashing is a
     // trigger's. Twice is too few: PostgreSQL does not name the key to a user who may not read it.
     if (error->fault == Fault::duplicate) duplicates.insert(error->what());
-    if (duplicates.count(error->what()) >= 4) error->fault = Fault::rejected;
-    if (!error->transient() || detail::Clock::now() >= deadline)
+    const bool may_be_race =
+        error->fault == Fault::duplicate && duplicates.count(error->what()) < 4;
+    if (!(error->transient() || may_be_race) || detail::Clock::now() >= deadline)
       detail::throw_error(error->outcome());
     std::this_thread::sleep_for(detail::pause(Backoff{}, 1));
   }

@@ -73,8 +73,8 @@ Error::Error(Fault fault, std::string_view message)
     : runtime_error(printable(detail::cut(message, '\n'))), fault(fault) {}
 
 bool Error::transient() const {
-  return fault == Fault::lost || fault == Fault::race || fault == Fault::duplicate ||
-         fault == Fault::busy || fault == Fault::read_only;
+  return fault == Fault::lost || fault == Fault::race || fault == Fault::busy ||
+         fault == Fault::read_only;
 }
 
 Outcome Error::outcome() const {
@@ -85,9 +85,9 @@ Outcome Error::outcome() const {
     case Fault::read_only:
     case Fault::lost: return refused(Reason::unavailable, what());
     case Fault::race:
-    case Fault::duplicate:
     case Fault::busy: return refused(Reason::contended, what());
     case Fault::overflow: return refused(Reason::overflow, what());
+    case Fault::duplicate:
     case Fault::rejected: return refused(Reason::rejected, what());
     case Fault::denied:
     case Fault::misconfigured: break;

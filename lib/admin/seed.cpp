@@ -45,7 +45,7 @@ class Seeder {
     // read once for the whole seed.
     std::vector<std::string> held;
     if (layout_.version > 0) {
-      for (const sql::Row& row : db_.run({select_held_units(db_.dialect(), tables_)}).rows) {
+      for (const sql::Row& row : db_.run({select_held_units(tables_)}).rows) {
         const auto line = std::ranges::lower_bound(stock, row.text(0), {}, &Line::sku);
         if (row.number(1) <= 0 || line == stock.end() || line->sku != row.text(0)) continue;
         if (changes[line - stock.begin()].action != kept) held.push_back(line->sku);
@@ -53,35 +53,29 @@ class Seeder {
     }
     std::ranges::sort(held);
     const bool commits = !options_.dry_run && held.empty();
-    if (commits && options_.overwrite && layout_.version > 0)
-      db_.run(count_revival(db_.dialect(), tables_));
+    if (commits && options_.overwrite && layout_.version > 0) db_.run(count_revival(tables_));
     commits ? void(db_.run(sql::commit())) : db_.rollback();
     return held;
   }
 
  private:
-  using Rows = StringMap<std::optional<Quantity>>;
-
   /// The page's rows. Refuses one that the database matches to a SKU but we do not.
-  Rows read(std::span<const Line> page, Lock lock) {
-    Rows found;
-    for (const sql::Row& stored : db_.run(rows_.select(skus_of(page), lock)).rows) {
-      const StockRow row = StockRows::parse(stored);
-      if (!std::ranges::binary_search(page, row.sku, {}, &Line::sku)) {
-        refuse(name_ + " cannot tell a SKU in the input from its row " + in_quotes(row.sku) +
-               "; spell it as the table does");
-      }
-      found.emplace(row.sku, row.quantity);
+  StringMap<StockRow> read(std::span<const Line> page, Lock lock) {
+    StringMap<StockRow> found = rows_.read(db_, skus_of(page), lock);
+    for (const auto& [sku, row] : found) {
+      if (std::ranges::binary_search(page, sku, {}, &Line::sku)) continue;
+      refuse(name_ + " cannot tell a SKU in the input from its row " + in_quotes(sku) +
+             "; spell it as the table does");
     }
     return found;
   }
 
   void seed(std::span<const Line> page, std::span<Change> changes) {
-    const Rows existing = read(page, Lock(options_.overwrite && !options_.dry_run));
+    const auto existing = read(page, Lock(options_.overwrite && !options_.dry_run));
     std::vector<Line> added, replaced;
     for (std::size_t i = 0; i < page.size(); ++i) {
       if (const auto row = existing.find(page[i].sku); row != existing.end()) {
-        changes[i] = {options_.overwrite ? overwritten : kept, row->second};
+        changes[i] = {options_.overwrite ? overwritten : kept, row->second.quantity};
         if (options_.overwrite) replaced.push_back(page[i]);
       } else {
         require_creatable(page[i].sku);
@@ -110,18 +104,18 @@ class Seeder {
 
   /// Adds a `seed` movement for each line. REQUIRES: their stock rows are locked.
   void record(std::vector<sql::Statement>& writes, std::span<const Line> lines,
-              const Rows& before) {
-    const sql::Result clock = db_.run({"SELECT " + std::string(db_.dialect().clock)});
-    const sql::Value now = sql::or_null(clock.rows.front().number(0));
-    std::vector<std::vector<sql::Value>> movements;
+              const StringMap<StockRow>& before) {
+    const Time now = read_clock(db_);
+    Changes changes;
     for (const auto& [sku, quantity] : lines) {
       Quantity delta = 0;
-      if (__builtin_sub_overflow(quantity, before.at(sku).value_or(0), &delta)) {
+      if (__builtin_sub_overflow(quantity, before.at(sku).quantity.value_or(0), &delta)) {
         refuse("the change to the quantity of " + in_quotes(sku) + " is too large to record");
       }
-      movements.push_back({sku, "seed", sql::Null(), sql::Null(), delta, quantity, now});
+      changes.movements.push_back({0, sku, MovementKind::seed, "", "", delta, quantity, now});
     }
-    sql::insert(writes, tables_.movements + std::string(OrderTables::movement_columns), movements);
+    for (const Insert& insert : inserts(tables_, changes))
+      sql::insert(writes, insert.into(), insert.rows);
   }
 
   sql::Connection& db_;
@@ -129,7 +123,7 @@ class Seeder {
   const SeedOptions& options_;
   const StockRows rows_{db_, layout_.options};
   const OrderTables tables_{db_.dialect(), layout_.options.table_prefix};
-  const std::string name_ = "table " + in_quotes(rows_.name());
+  const std::string name_ = "table " + in_quotes(stock_table_name(layout_.options));
   const bool own_table_ = !layout_.options.table.empty();
 };
 

@@ -3,6 +3,7 @@
 #include <limits>
 #include <thread>
 
+#include "core/require.hpp"
 #include "counter/receipts.hpp"
 
 namespace stockcas::detail {
@@ -17,7 +18,7 @@ Stage::Worker stage_worker(StageContext& context, sql::Access access, void (*run
 
 DispatcherOptions stage_options(const TableOptions& options, std::size_t workers,
                                 std::size_t max_batch) {
-  // `admit` bounds the orders. The room on top of that is for peeks and releases.
+  // `accept` bounds the orders. The room on top of that is for peeks and releases.
   const std::size_t most = std::numeric_limits<std::size_t>::max() - limits::pending_calls;
   return {.workers = workers,
           .max_pending = std::min(options.max_pending, most) + limits::pending_calls,
@@ -40,8 +41,10 @@ StockResult stock_in(const Decision& peeked) {
 
 /// Only one step of a call runs at a time.
 struct Checkout::Call {
-  Call(Checkout& checkout, Command&& command, CallTimes times)
-      : checkout(checkout), command(std::make_shared<Command>(std::move(command))), times(times) {}
+  Call(Checkout& checkout, Command&& command, const CallOptions& options)
+      : checkout(checkout),
+        command(std::make_shared<Command>(std::move(command))),
+        times(options, checkout.options_.timeout) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -101,19 +104,20 @@ void Checkout::wait_for_pending_calls(Deadline cutoff) const {
   }
 }
 
-Answer Checkout::run(Command&& command, CallTimes times) {
+Answer Checkout::run(Command&& command, const CallOptions& options) {
   return wait_for<Answer>([&](auto done) {
-    const auto call = std::make_shared<Call>(*this, std::move(command), times);
+    const auto call = std::make_shared<Call>(*this, std::move(command), options);
     call->caller_waits = true;
-    admit(call, done);
+    accept(call, done);
   });
 }
 
-void Checkout::submit(Command&& command, CallTimes times, Callback&& done) {
-  admit(std::make_shared<Call>(*this, std::move(command), times), std::move(done));
+void Checkout::submit(Command&& command, const CallOptions& options, Callback&& done) {
+  require_callback(done);
+  accept(std::make_shared<Call>(*this, std::move(command), options), std::move(done));
 }
 
-void Checkout::admit(const SharedCall& call, Callback&& done) {
+void Checkout::accept(const SharedCall& call, Callback&& done) {
   const std::optional<Reason> refusal = intake_.admit();
   if (refusal) return deliver_inline(done, Answer(refused(*refusal)), options_.log);
   call->done = std::move(done);

@@ -33,8 +33,8 @@ class Checkout {
   ~Checkout();
 
   /// Blocks until the answer.
-  Answer run(Command&& command, CallTimes times);
-  void submit(Command&& command, CallTimes times, Callback&& done);
+  Answer run(Command&& command, const CallOptions& options);
+  void submit(Command&& command, const CallOptions& options, Callback&& done);
   /// Expires a hold if it is overdue. This is never `overloaded`, because the orders that fill the
   /// queue may be waiting for that hold's units.
   void expire(const std::string& order_id, Deadline deadline, Callback done);
@@ -48,7 +48,7 @@ class Checkout {
   struct Call;
   using SharedCall = std::shared_ptr<Call>;
 
-  void admit(const SharedCall& call, Callback&& done);
+  void accept(const SharedCall& call, Callback&& done);
   void start(const SharedCall& call);
   void take_next_line(const SharedCall& call);
   void on_take(const SharedCall& call, const TakeResult& result);
@@ -76,8 +76,8 @@ class Checkout {
   OverdueHolds overdue_;
   Maintenance maintenance_;
   StageContext context_;
-  Stage probes_;
-  Stage commits_;
+  Stage probes_;   // whose workers call `run_probe`
+  Stage commits_;  // and `run_commit`
 };
 
 }  // namespace stockcas::detail

@@ -108,27 +108,6 @@ void add_to_scope(Scope& scope, const Command& command, const StoredOrder* order
 /// Sorts the scope's lists, and drops what is in them twice.
 void sort_scope(Scope& scope);
 
-// From the arguments of Inventory's calls to commands. Each throws std::invalid_argument.
-
-Command sell_command(Order order);
-Command hold_command(Order order, std::chrono::milliseconds ttl);
-/// For the calls that take nothing but the order's id.
-Command order_command(Action action, std::string_view order_id);
-Command amend_command(std::string_view order_id, std::string_view amend_id,
-                      std::vector<Line> lines);
-Command extend_command(std::string_view order_id, std::chrono::milliseconds ttl);
-Command refund_command(std::string_view order_id, Restock restock);
-Command refund_command(std::string_view order_id, std::string_view refund_id,
-                       std::vector<Line> lines, Restock restock);
-Command adjust_command(std::string_view id, std::vector<Line> changes, std::string_view note,
-                       Create create);
-Command restock_command(std::string_view id, std::vector<Line> lines, std::size_t max_lines);
-Command count_command(std::string_view id, std::vector<Line> on_hand, std::optional<Time> as_of,
-                      DryRun dry_run);
-Command rules_command(std::string_view sku, const Rules& rules);
-
-std::string checked_id(std::string_view what, std::string_view id);
-
 /// Applies a restock or count of any length, in parts of one transaction each, so that no lock is
 /// held for long. `run` carries out one command, and blocks. The parts are the same in every run,
 /// so a repeat skips those that are done.

@@ -2,7 +2,7 @@
 #include <cassert>
 #include <thread>
 
-#include "inventory/decider.hpp"
+#include "inventory/decide.hpp"
 #include "inventory/stages.hpp"
 
 namespace stockcas::detail {
@@ -260,7 +260,8 @@ void commit_under_lock(const Round& round, sql::Connection& connection) {
   }
   if (first.command->rehearsal) {
     Plan plan = decide(std::move(snapshot), round.commands());
-    ledger.rehearse(connection, plan.changes);
+    connection.run(ledger.statements_for(plan.changes));
+    connection.rollback();
     round.batch.answer(0, std::move(plan.decisions.front()));
     return;
   }

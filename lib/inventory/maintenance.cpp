@@ -33,22 +33,13 @@ void Maintenance::tick(sql::Session& session, unsigned number) {
 void Maintenance::heal(sql::Session& session, Healer& healer) {
   const Healer::Round round = healer.next_round();
   if (round.skus.empty()) return;
-  StringMap<Quantity> rows;
-  const auto read = [&](std::span<const std::string> skus) {
-    return session.attempt([&](sql::Connection& db) { rows.merge(ledger_.stock(db, skus)); });
-  };
-  if (const auto error = read(round.skus)) {
-    // The key column may be unable to hold one of the SKUs, which then has no row.
-    if (error->fault != sql::Fault::rejected) return;
-    for (const std::string& sku : round.skus) {
-      const auto again = read({&sku, 1});
-      if (again && again->fault != sql::Fault::rejected) return;
-    }
-  }
+  StringMap<StockRow> rows;
+  const auto read = [&](auto& db, Skus some) { rows.merge(ledger_.rows().read(db, some)); };
+  if (read_or_halve(session, round.skus, read)) return;
   std::vector<std::optional<Quantity>> stock;
   for (const std::string& sku : round.skus) {
     cells_.flush(sku);
-    stock.push_back(rows.contains(sku) ? std::optional(rows.at(sku)) : std::nullopt);
+    stock.push_back(rows[sku].quantity);
   }
   healer.compare(round, stock);
 }

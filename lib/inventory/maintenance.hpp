@@ -10,7 +10,6 @@
 
 #include "inventory/cells.hpp"
 #include "ledger/ledger.hpp"
-#include "sql/session.hpp"
 
 namespace stockcas::detail {
 

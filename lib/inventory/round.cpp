@@ -31,11 +31,10 @@ void suspect(SkuStates& states, std::vector<std::string> skus) {
   }
 }
 
-/// The stock of those rows that somebody else has locked.
-StringMap<Quantity> locked_rows(const Ledger& ledger, sql::Connection& connection,
-                                std::span<const std::string> skus) {
-  StringMap<Quantity> rows = ledger.stock(connection, skus);
-  for (const auto& row : ledger.stock(connection, skus, Lock::if_free)) rows.erase(row.first);
+/// Those of the rows that somebody else has locked.
+StringMap<StockRow> locked_rows(const Ledger& ledger, sql::Connection& connection, Skus skus) {
+  StringMap<StockRow> rows = ledger.rows().read(connection, skus);
+  for (const auto& row : ledger.rows().read(connection, skus, Lock::if_free)) rows.erase(row.first);
   return rows;
 }
 
@@ -44,7 +43,8 @@ void mark_locked_rows(const Round& round) {
   std::string names;
   round.session.attempt([&](sql::Connection& connection) {
     for (const auto& row : locked_rows(round.context.ledger, connection, round.scope().skus)) {
-      round.context.skus.update(row.first, [&](SkuState& state) { state.locked_at = row.second; });
+      round.context.skus.update(row.first,
+                                [&](SkuState& state) { state.locked_at = row.second.quantity; });
       if (names.size() < 200) names += (names.empty() ? "" : ", ") + in_quotes(row.first);
     }
   });
@@ -59,8 +59,7 @@ bool is_stuck(StageContext& context, sql::Connection& connection, const std::str
   const std::optional<Quantity> locked_at = context.skus.get(sku).locked_at;
   if (!locked_at) return false;
   // A row that a fleet keeps busy may never be seen free, but its quantity moves.
-  const StringMap<Quantity> locked = locked_rows(context.ledger, connection, {&sku, 1});
-  if (locked.contains(sku) && locked.at(sku) == locked_at) return true;
+  if (locked_rows(context.ledger, connection, {&sku, 1})[sku].quantity == locked_at) return true;
   context.skus.update(sku, [](SkuState& state) { state.locked_at.reset(); });
   log(context.log, LogLevel::info, "the row of " + in_quotes(sku) + " is free again");
   return false;

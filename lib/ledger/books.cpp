@@ -33,7 +33,7 @@ void read_since(sql::Connection& connection, const OrderTables& tables, Skus sku
   query.append(committed_by).append(" > ? THEN " + confirmed, {moment});
   query.append(" END) AS doubtful, ").append(count_seeds).append(" AS seeds,");
   query.append(" MIN" + balanced + " AS first_id, MAX" + balanced + " AS last_id");
-  query.add(movements_of(connection.dialect(), tables, skus, before));
+  query.add(movements_of(tables, skus, before));
   query.append(" AND (m.kind = 'confirm' OR m.created_at > ?)", {moment});
 
   for (const sql::Row& row : connection.run(query.append(" GROUP BY m.sku) s")).rows) {
@@ -86,7 +86,7 @@ Books Ledger::read_books(sql::Connection& connection, Skus skus, Time moment,
 
   // The confirms that have no movements yet (see confirm.cpp).
   sql::Statement stubs{"SELECT m.sku, -o.expires_at, -m.delta FROM " + tables_.orders + " o" +
-                       tables_.with_movements(dialect()) + " WHERE o.expires_at < 0"};
+                       tables_.with_movements() + " WHERE o.expires_at < 0"};
   stubs.append(" AND SUBSTR(m.sku, 1)").add(sql::in(dialect(), skus));
   script.add(std::move(stubs), [&](const sql::Row& row) {
     Books::Sku& book = books.skus[row.text(0)];
@@ -113,7 +113,7 @@ void Ledger::update_books(sql::Connection& connection, Skus skus, Books& books) 
   sql::Statement newest{
       "SELECT m.sku, SUM(CASE WHEN m.kind = 'count' OR m.created_at <= ? THEN m.delta END), ",
       {stored(books.moment)}};
-  newest.append(count_seeds).add(movements_of(dialect(), tables_, skus, books.reached));
+  newest.append(count_seeds).add(movements_of(tables_, skus, books.reached));
   newest.append(" AND m.kind NOT IN (").append(hold_kinds).append(") GROUP BY m.sku");
   script.add(std::move(newest), [&](const sql::Row& row) {
     books.skus[row.text(0)].off_stock += row.number(1).value_or(0);

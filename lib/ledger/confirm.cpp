@@ -40,9 +40,7 @@ bool Ledger::complete_confirms(sql::Connection& connection) const {
   const Scope scope{.order_ids = texts_in(stubs)};
 
   // This waits for another process that is completing them, so that our caller finds them done.
-  sql::Statement lock{"SELECT id FROM " + tables_.orders + tables_.by_id + " WHERE id"};
-  lock.add(sql::in(dialect(), scope.order_ids)).append(" ORDER BY id").append(dialect().for_update);
-  connection.run(std::vector{connection.begin(), lock});
+  connection.run(std::vector{connection.begin(), tables_.lock_orders(scope.order_ids, Lock::yes)});
   const Snapshot found = read(connection, scope);
 
   const std::string seen_at = std::to_string(std::get<std::int64_t>(stored(found.now)));

@@ -51,7 +51,8 @@ StockRows inspect_stock(const sql::Database& database, const TableOptions& optio
 }
 
 OrderTables::OrderTables(const sql::Dialect& dialect, const std::string& prefix)
-    : orders(dialect.qualified(prefix + "orders")),
+    : dialect(dialect),
+      orders(dialect.qualified(prefix + "orders")),
       movements(dialect.qualified(prefix + "movements")),
       adjustments(dialect.qualified(prefix + "adjustments")),
       rules(dialect.qualified(prefix + "rules")),
@@ -69,11 +70,19 @@ OrderTables::OrderTables(const sql::Dialect& dialect, const std::string& prefix)
   by_order = " FORCE INDEX (" + index("movements_order") + ")";
 }
 
-std::string OrderTables::with_movements(const sql::Dialect& dialect, const std::string& condition,
-                                        bool keep_unmatched) const {
+std::string OrderTables::with_movements(const std::string& condition, bool keep_unmatched) const {
   return sql::join_by_index(dialect, movements, "m" + by_order,
                             "m.order_id = o.id" + (condition.empty() ? "" : " AND " + condition),
                             keep_unmatched);
+}
+
+sql::Statement OrderTables::lock_orders(std::span<const std::string> ids, Lock lock,
+                                        std::string_view condition) const {
+  sql::Statement query{"SELECT id FROM " + orders + by_id + " WHERE id"};
+  query.add(sql::in(dialect, ids))
+      .append(condition)
+      .append(lock == Lock::yes ? " ORDER BY id" : "");
+  return query.append(lock_clause(dialect, lock));
 }
 
 Layout read_layout(sql::Connection& connection, const TableOptions& options, OtherTable other) {
@@ -103,8 +112,9 @@ Layout read_layout(sql::Connection& connection, const TableOptions& options, Oth
 
 Layout read_layout_with_orders(sql::Connection& connection, const TableOptions& options) {
   Layout layout = read_layout(connection, options);
-  if (layout.version == 0) refuse_layout(needs_init);
-  return layout;
+  if (layout.version > 0) return layout;
+  const StockRows must_exist(connection, layout.options);  // a missing table is the better clue
+  refuse_layout("the database has no tables for orders; run `stockctl init`");
 }
 
 Layout read_layout_if_allowed(sql::Connection& connection, const TableOptions& options) {

@@ -18,9 +18,6 @@ namespace stockcas::detail {
 /// The schema that `init` creates and `upgrade` migrates to. Schema 1 is that of release 1.0.
 inline constexpr int latest_schema = 2;
 
-inline constexpr std::string_view needs_init =
-    "the database has no tables for orders; run `stockctl init`";
-
 /// The options that the database records, in the order of their columns in the settings table.
 inline constexpr std::array recorded_names{&TableOptions::table, &TableOptions::sku_column,
                                            &TableOptions::quantity_column,
@@ -68,13 +65,14 @@ struct OrderTables {
   OrderTables(const sql::Dialect& dialect, const std::string& prefix);
 
   /// Joins each order `o` to its movements `m`, or to those that meet `condition`.
-  [[nodiscard]] std::string with_movements(const sql::Dialect& dialect,
-                                           const std::string& condition = {},
+  [[nodiscard]] std::string with_movements(const std::string& condition = {},
                                            bool keep_unmatched = false) const;
+  /// Locks the orders that meet `condition`, and gives their ids. A shop may keep one locked for
+  /// seconds, so whoever has locked stock must take them only `if_free`.
+  [[nodiscard]] sql::Statement lock_orders(std::span<const std::string> ids, Lock lock,
+                                           std::string_view condition = {}) const;
 
-  static constexpr std::string_view movement_columns =
-      " (sku, kind, order_id, adjustment_id, delta, balance, created_at)";
-
+  const sql::Dialect& dialect;
   std::string orders, movements, adjustments, rules, schema, settings, events, counts, totals;
   /// Follows `movements` and any alias, and makes the planner use the index on SKU and id. Empty on
   /// PostgreSQL, which takes no hints.

@@ -1,22 +1,98 @@
+// The ledger's reads.
+//
+// These queries compare SUBSTR(m.sku, 1), never m.sku. That hides the column from its index, so the
+// planner cannot start from the SKU and walk through all of its sales.
+
 #include "ledger/ledger.hpp"
 
 #include <algorithm>
-
-#include "core/require.hpp"
-#include "sql/session.hpp"
+#include <array>
 
 namespace stockcas::detail {
 namespace {
 
-Layout layout_with_orders(const TableOptions& options) {
-  const sql::Database database = database_for(options);
-  Layout layout = sql::Session(database, sql::Access::read)
-                      .run_with_retries(options.timeout, [&](sql::Connection& connection) {
-                        return read_layout(connection, options);
-                      });
-  if (layout.version == 0) inspect_stock(database, options);  // a missing table is the better clue
-  require_option(layout.version > 0, needs_init);
-  return layout;
+constexpr std::string_view select_order_movements =
+    "SELECT o.id, o.state, o.buyer, o.created_at, o.expires_at, m.sku, m.kind, m.delta, m.balance"
+    " FROM ";
+
+sql::Script::ReadRow order_reader(StringMap<StoredOrder>& orders) {
+  return [&orders](const sql::Row& row) {
+    StoredOrder& order = orders[row.text(0)];
+    order.id = row.text(0);
+    order.state = named<OrderState>(row.text(1));
+    order.buyer = row.text(2);
+    order.created_at = time_at(row, 3).value_or(Time());
+    order.expires_at = time_at(row, 4);
+    if (order.expires_at && order.expires_at < Time()) {
+      order.stub = Time(-order.expires_at->time_since_epoch());
+      order.expires_at.reset();
+    }
+    if (row.text(5).empty()) return;
+    order.apply(named<MovementKind>(row.text(6)), row.text(5), row.number(7).value_or(0),
+                row.number(8).has_value());
+  };
+}
+
+sql::Script::ReadRow stock_reader(StringMap<Quantity>& stock) {
+  return [&stock](const sql::Row& stored_row) {
+    const StockRow row = StockRows::parse(stored_row);
+    if (row.quantity) stock.emplace(row.sku, *row.quantity);
+  };
+}
+
+void add_rules(sql::Script& script, const OrderTables& tables, Skus skus, StringMap<Rules>& rules) {
+  sql::Statement query{"SELECT sku, per_buyer, opens, closes FROM " + tables.rules + " WHERE sku"};
+  script.add(query.add(sql::in(tables.dialect, skus)), [&rules](const sql::Row& row) {
+    rules[row.text(0)] = {row.number(1), time_at(row, 2), time_at(row, 3)};
+  });
+}
+
+void add_orders(sql::Script& script, const OrderTables& tables, std::span<const std::string> ids,
+                StringMap<StoredOrder>& orders) {
+  if (ids.empty()) return;
+  sql::Statement query{std::string(select_order_movements) + tables.orders + " o"};
+  query.append(tables.with_movements({}, true))
+      .append(" WHERE o.id")
+      .add(sql::in(tables.dialect, ids));
+  script.add(std::move(query), order_reader(orders));
+}
+
+// Only the buyers of limited SKUs are looked up, so a long history costs nothing elsewhere.
+void add_earlier_orders(sql::Script& script, const OrderTables& tables,
+                        std::span<const Purchase> purchases, StringMap<StoredOrder>& orders) {
+  constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"buyer"}}};
+  in_pages(purchases, [&](std::span<const Purchase> some) {
+    sql::Rows wanted;
+    for (const auto& [sku, buyer] : some) wanted.push_back({sku, buyer});
+    sql::Statement query{std::string(select_order_movements)};
+    query.add(sql::inline_table(tables.dialect, "p", fields, wanted));
+    query.append(sql::join_by_index(tables.dialect, tables.rules, "r",
+                                    "r.sku = p.sku AND r.per_buyer IS NOT NULL"));
+    query.append(sql::join_by_index(tables.dialect, tables.orders, "o" + tables.by_buyer,
+                                    "o.buyer = p.buyer AND o.created_at >= COALESCE(r.opens, 0)"
+                                    " AND o.state IN ('held', 'sold')"));
+    query.append(tables.with_movements("SUBSTR(m.sku, 1) = p.sku"));
+    script.add(std::move(query), order_reader(orders));
+  });
+}
+
+void add_overdue(sql::Script& script, const OrderTables& tables, Time since,
+                 std::span<const std::string> except, Skus skus, std::vector<OrderSku>& overdue) {
+  sql::Statement query{"SELECT o.id, m.sku FROM (SELECT h.id FROM " + tables.orders + " h"};
+  query.append(" WHERE h.state = 'held' AND h.expires_at >= ?", {stored(since)});
+  if (!except.empty())
+    query.append(" AND NOT (h.id").add(sql::in(tables.dialect, except)).append(")");
+  query.append(" AND h.expires_at <= ").append(tables.dialect.clock);
+  if (!skus.empty()) {
+    query.append(" AND (SELECT COUNT(*) FROM " + tables.movements + " m" + tables.by_order);
+    query.append(" WHERE m.order_id = h.id AND SUBSTR(m.sku, 1)");
+    query.add(sql::in(tables.dialect, skus)).append(") > 0");
+  }
+  query.append(" ORDER BY h.expires_at LIMIT " + std::to_string(max_commands) + ") o");
+  query.append(tables.with_movements());
+  script.add(std::move(query), [&overdue](const sql::Row& row) {
+    overdue.push_back({row.text(0), row.text(1)});
+  });
 }
 
 sql::Value row_limit(std::size_t limit) {
@@ -25,7 +101,10 @@ sql::Value row_limit(std::size_t limit) {
 
 }  // namespace
 
-Ledger::Ledger(const TableOptions& options) : Ledger(options, layout_with_orders(options)) {}
+Ledger::Ledger(const TableOptions& options)
+    : Ledger(options, with_connection(options, sql::Access::read, [&](auto& db) {
+               return read_layout_with_orders(db, options);
+             })) {}
 
 Ledger::Ledger(const TableOptions& options, const Layout& layout)
     : database_(database_for(options)),
@@ -59,32 +138,139 @@ void Ledger::add_notices(sql::Script& script) const {
              [this](const sql::Row&) { backlog_noticed_ = true; });
 }
 
-// Reads that no write depends on.
+// The reads that a decision rests on.
 
-StringMap<Quantity> Ledger::stock(sql::Connection& connection, std::span<const std::string> skus,
-                                  Lock lock) const {
-  StringMap<Quantity> stock;
-  sql::Script script;
-  add_stock(script, skus, lock, stock);
-  script.run(connection);
-  return stock;
+void Ledger::add_lock_wait(sql::Script& script, Skus skus) const {
+  if (&dialect() != &sql::postgres_dialect) return;
+  // When a row changes, PostgreSQL wakes every transaction that waits for it, and all but one go
+  // back to sleep in no particular order. For a hot SKU, they first queue for an advisory lock,
+  // which is handed to one at a time, in order. The row lock is still what guards the stock.
+  sql::Statement queue{"SELECT "};
+  if (skus.size() == 1) {
+    queue.append("pg_advisory_xact_lock(hashtext(?), hashtext(?)), ",
+                 {tables_.orders, skus.front()});
+  }
+  // Past that queue, a long wait means that somebody else is sitting on a row. Giving up soon lets
+  // the orders for other SKUs go on.
+  const auto row_wait = std::min(database_.lock_timeout(), std::chrono::milliseconds(200));
+  script.add(
+      queue.append("set_config('lock_timeout', ?, true)", {std::to_string(row_wait.count())}));
 }
+
+std::string Ledger::schema_is_ours() const {
+  return "(SELECT MAX(version) FROM " + tables_.schema + ") = " + std::to_string(latest_schema);
+}
+
+// The count is kept in a row of the counts table that has no SKU.
+std::string Ledger::select_revivals() const {
+  return "COALESCE((SELECT as_of FROM " + tables_.counts + " WHERE sku = ''), 0)";
+}
+
+void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const Scope& scope,
+                       Snapshot& snapshot) const {
+  sql::Statement settings{"SELECT "};
+  settings.append(dialect().clock).append(", ").append(dialect().has_standby);
+  settings.append(", events, " + select_revivals() + ", pruned_before FROM " + tables_.settings);
+  script.add(settings.append(" WHERE id = 1 AND " + schema_is_ours()), [&](const sql::Row& row) {
+    snapshot.now = time_at(row, 0).value_or(Time());
+    snapshot.has_standby = row.number(1) > 0;
+    snapshot.settings = {row.number(2) > 0, row.number(3).value_or(0)};
+    snapshot.pruned_before = time_at(row, 4);
+  });
+  add_rules(script, tables_, scope.skus, snapshot.rules);
+  add_earlier_orders(script, tables_, scope.purchases, snapshot.earlier_orders);
+  // The named orders are read last. Without a lock, a retry could otherwise miss its own order, and
+  // yet see the stock or the allowance that this order has used up.
+  add_orders(script, tables_, scope.order_ids, snapshot.orders);
+  const std::string content = "SELECT content FROM " + tables_.adjustments;
+  for (const AdjustmentKey& key : scope.adjustments) {
+    script.add({content + " WHERE kind = ? AND id = ?", {key.kind, key.id}},
+               [&](const sql::Row& row) { snapshot.adjustments[key] = {row.text(0)}; });
+  }
+  script.run(connection);
+
+  if (snapshot.now == Time()) {
+    throw sql::Error(sql::Fault::misconfigured,
+                     "the order tables were changed by a later release of stockcas, or by hand");
+  }
+  events_ = snapshot.settings.events;
+  revivals_ = snapshot.settings.revivals;
+  saw_clock(snapshot.now);
+}
+
+Snapshot Ledger::read(sql::Connection& connection, const Scope& scope) const {
+  Snapshot snapshot;
+  sql::Script script;
+  add_notices(script);
+  // Overdue holds are read before the stock. Otherwise a hold that is released between the two
+  // reads is in neither, and we wrongly answer "sold out".
+  if (scope.overdue_since) {
+    add_overdue(script, tables_, *scope.overdue_since, scope.overdue_except, {}, snapshot.overdue);
+  }
+  script.add(rows_.select(scope.skus, Lock::no), stock_reader(snapshot.stock));
+  read_rest(connection, script, scope, snapshot);
+  return snapshot;
+}
+
+Snapshot Ledger::lock_and_read(sql::Connection& connection, const Scope& scope) const {
+  Snapshot snapshot;
+  sql::Script script;
+  script.add(connection.begin());
+  add_notices(script);
+  add_lock_wait(script, scope.skus);
+  script.add(rows_.select(scope.skus, Lock::yes), stock_reader(snapshot.stock));
+  // A confirm takes no stock row's lock, so an order's state is guarded by its own row.
+  std::set<std::string>& busy = snapshot.busy_orders;
+  busy.insert(scope.order_ids.begin(), scope.order_ids.end());
+  const auto note_lock = [&](const sql::Row& row) { busy.erase(row.text(0)); };
+  if (!busy.empty()) script.add(tables_.lock_orders(scope.order_ids, Lock::if_free), note_lock);
+  read_rest(connection, script, scope, snapshot);
+  std::erase_if(busy, [&](const std::string& id) { return !snapshot.orders.contains(id); });
+
+  // An overdue hold no longer counts towards its buyer's limit, unless it is being confirmed.
+  for (const auto& [id, order] : snapshot.earlier_orders) {
+    if (order.expires_at.value_or(Time::max()) > snapshot.now || snapshot.orders.contains(id))
+      continue;
+    busy.insert(id);
+    script.add(tables_.lock_orders({&id, 1}, Lock::if_free, " AND state = 'held'"), note_lock);
+  }
+  script.run(connection);
+  return snapshot;
+}
+
+std::set<std::string> Ledger::busy_orders(sql::Connection& connection,
+                                          std::span<const std::string> ids) const {
+  sql::Statement query{"SELECT id FROM " + tables_.orders + " WHERE id NOT IN (SELECT id FROM ("};
+  query.add(tables_.lock_orders(ids, Lock::if_free))
+      .append(") free) AND id")
+      .add(sql::in(dialect(), ids));
+  const std::vector<std::string> busy = texts_in(connection.run(query));
+  return {busy.begin(), busy.end()};
+}
+
+// Reads that no write depends on.
 
 StringMap<StoredOrder> Ledger::orders(sql::Connection& connection,
                                       std::span<const std::string> ids) const {
   StringMap<StoredOrder> orders;
   sql::Script script;
-  in_pages(ids, [&](std::span<const std::string> some) { add_orders(script, some, orders); });
+  in_pages(ids,
+           [&](std::span<const std::string> some) { add_orders(script, tables_, some, orders); });
   script.run(connection);
   return orders;
 }
 
-Rules Ledger::rules(sql::Connection& connection, const std::string& sku) const {
+StringMap<Rules> read_rules(sql::Connection& connection, const OrderTables& tables, Skus skus) {
   StringMap<Rules> rules;
   sql::Script script;
-  add_rules(script, {&sku, 1}, rules);
+  add_rules(script, tables, skus, rules);
   script.run(connection);
-  return rules[sku];
+  return rules;
+}
+
+Time read_clock(sql::Connection& connection) {
+  const sql::Result result = connection.run({"SELECT " + std::string(connection.dialect().clock)});
+  return time_at(result.rows.front(), 0).value_or(Time());
 }
 
 std::vector<OrderRecord> Ledger::list_orders(sql::Connection& connection,
@@ -181,7 +367,7 @@ std::vector<OrderSku> Ledger::overdue(sql::Connection& connection,
                                       std::span<const std::string> skus) const {
   std::vector<OrderSku> overdue;
   sql::Script script;
-  add_overdue(script, Time(), except, skus, overdue);
+  add_overdue(script, tables_, Time(), except, skus, overdue);
   script.run(connection);
   return overdue;
 }
@@ -189,8 +375,7 @@ std::vector<OrderSku> Ledger::overdue(sql::Connection& connection,
 std::vector<std::string> Ledger::overdue_skus(sql::Connection& connection, Time from,
                                               Time to) const {
   const sql::Statement query{"SELECT DISTINCT m.sku FROM " + tables_.orders + " o" +
-                                 tables_.with_movements(dialect()) +
-                                 " WHERE o.expires_at BETWEEN ? AND ?",
+                                 tables_.with_movements() + " WHERE o.expires_at BETWEEN ? AND ?",
                              {stored(from), stored(to)}};
   return texts_in(connection.run(query));
 }

@@ -30,7 +30,10 @@ struct Insert {
 /// The orders, movements and events in `changes`. Tables that get no rows are left out.
 std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes);
 /// Adds one to the revivals (see optimistic.cpp). All SKUs share that row, so write it last.
-sql::Statement count_revival(const sql::Dialect& dialect, const OrderTables& tables);
+sql::Statement count_revival(const OrderTables& tables);
+
+StringMap<Rules> read_rules(sql::Connection& connection, const OrderTables& tables, Skus skus);
+Time read_clock(sql::Connection& connection);
 
 /// The most commands in one transaction or probe, and the most overdue holds read at once.
 inline constexpr std::size_t max_commands = 256;
@@ -42,6 +45,7 @@ class Ledger {
   explicit Ledger(const TableOptions& options);
 
   [[nodiscard]] const sql::Database& database() const { return database_; }
+  [[nodiscard]] const StockRows& rows() const { return rows_; }
   [[nodiscard]] const OrderTables& tables() const { return tables_; }
 
   // What the latest reads have shown.
@@ -53,7 +57,7 @@ class Ledger {
   /// True, once, after a read has noticed that `max_commands` holds or more are overdue.
   bool take_backlog_notice() const { return backlog_noticed_.exchange(false); }
 
-  // Reads for a decision (reads.cpp).
+  // Reads for a decision (ledger.cpp).
 
   /// Reads without locking, in one round trip.
   Snapshot read(sql::Connection& connection, const Scope& scope) const;
@@ -78,8 +82,8 @@ class Ledger {
   /// REQUIRES: `changes` were decided on what `lock_and_read` returned on this connection.
   /// With no changes, it still waits until a synchronous standby has all that was read.
   void commit(sql::Connection& connection, const Changes& changes) const;
-  /// Writes the same, and rolls it back, to find out whether the database would take it.
-  void rehearse(sql::Connection& connection, const Changes& changes) const;
+  /// The same writes, with no COMMIT.
+  [[nodiscard]] std::vector<sql::Statement> statements_for(const Changes& changes) const;
 
   /// False for SQLite, which has no round trips to save.
   [[nodiscard]] bool can_commit_optimistically() const {
@@ -103,13 +107,10 @@ class Ledger {
 
   // Look-ups (ledger.cpp).
 
-  StringMap<Quantity> stock(sql::Connection& connection, std::span<const std::string> skus,
-                            Lock lock = Lock::no) const;
   StringMap<StoredOrder> orders(sql::Connection& connection,
                                 std::span<const std::string> ids) const;
   std::vector<OrderRecord> list_orders(sql::Connection& connection,
                                        const OrderFilter& filter) const;
-  Rules rules(sql::Connection& connection, const std::string& sku) const;
   std::vector<Movement> history(sql::Connection& connection, const std::string& sku,
                                 std::int64_t after, std::size_t limit) const;
   std::vector<Event> events(sql::Connection& connection, std::size_t limit) const;
@@ -127,21 +128,6 @@ class Ledger {
 
   /// Goes before the statement that locks the rows of `skus`.
   void add_lock_wait(sql::Script& script, std::span<const std::string> skus) const;
-  /// Locks the orders that meet `condition`, and gives their ids. It leaves out those that are
-  /// locked already, because a shop may keep one so for seconds.
-  [[nodiscard]] sql::Statement lock_orders(std::span<const std::string> ids,
-                                           std::string_view condition = {}) const;
-
-  // Each of these adds one read to a script.
-  void add_stock(sql::Script& script, std::span<const std::string> skus, Lock lock,
-                 StringMap<Quantity>& stock) const;
-  void add_rules(sql::Script& script, Skus skus, StringMap<Rules>& rules) const;
-  void add_orders(sql::Script& script, std::span<const std::string> ids,
-                  StringMap<StoredOrder>& orders) const;
-  void add_earlier_orders(sql::Script& script, std::span<const Purchase> purchases,
-                          StringMap<StoredOrder>& orders) const;
-  void add_overdue(sql::Script& script, Time since, std::span<const std::string> except,
-                   std::span<const std::string> skus, std::vector<OrderSku>& overdue) const;
   void add_notices(sql::Script& script) const;
 
   /// Runs `script`, and with it the reads of everything in `scope` but the stock.
@@ -161,7 +147,6 @@ class Ledger {
   void add_mysql_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
                         sql::Statement ready, Quantity least, Snapshot& found) const;
   [[nodiscard]] std::vector<sql::Statement> order_updates(const Changes& changes) const;
-  [[nodiscard]] std::vector<sql::Statement> statements_for(const Changes& changes) const;
 
   sql::Database database_;
   StockRows rows_;

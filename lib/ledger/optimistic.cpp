@@ -68,8 +68,8 @@ sql::Statement Ledger::orders_are_free(const Changes& changes, Time latest) cons
   free.add(sql::in(dialect(), ids)).append(")");
   if (changes.changed_orders.empty()) return free;
   free.append(" AND (SELECT COUNT(*) FROM (");
-  free.add(
-      lock_orders(keys_of(changes.changed_orders), " AND state = 'held' AND expires_at + 0 > ?"));
+  free.add(tables_.lock_orders(keys_of(changes.changed_orders), Lock::if_free,
+                               " AND state = 'held' AND expires_at + 0 > ?"));
   return free.append(") o) = ?", {stored(latest), std::ssize(changes.changed_orders)});
 }
 
@@ -121,7 +121,7 @@ sql::Statement Ledger::guess_holds(const Changes& changes, const Snapshot& after
   all.append(" AND NOT EXISTS (SELECT 1 FROM ")
       .add(sql::inline_table(dialect(), "p", fields, purchases));
   all.append(" WHERE (SELECT r.per_buyer >= (SELECT -SUM(m.delta) FROM " + tables_.orders + " o" +
-             tables_.by_buyer + tables_.with_movements(dialect()) +
+             tables_.by_buyer + tables_.with_movements() +
              " WHERE o.buyer = p.buyer AND o.created_at >= COALESCE(r.opens, 0)"
              " AND SUBSTR(m.sku, 1) = r.sku AND m.delta < 0) FROM " +
              tables_.rules + " r WHERE r.sku = p.sku AND ");

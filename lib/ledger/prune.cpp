@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ledger/ledger.hpp"
 #include "ledger/survey.hpp"
 
 namespace stockcas {
@@ -14,12 +15,12 @@ constexpr std::string_view one_page = " ORDER BY id LIMIT 250";
 /// Its methods throw sql::Error, and may be repeated.
 class Pruner {
  public:
-  Pruner(sql::Connection& connection, const TableOptions& sql, Time before, PruneOptions options)
-      : dialect_(&connection.dialect()), tables_(*dialect_, sql.table_prefix), options_(options) {
-    read_layout_with_orders(connection, sql);
+  Pruner(OrderTables tables, PruneOptions options)
+      : tables_(std::move(tables)), options_(options) {}
+
+  void begin(sql::Connection& connection, Time before) {
     // A time in the future means all that has happened so far.
-    const sql::Result clock = connection.run({"SELECT " + std::string(dialect_->clock) + " + 1"});
-    before_ = std::min(stored(before), stored(time_at(clock.rows.front(), 0)));
+    before_ = stored(std::min(before, read_clock(connection) + std::chrono::milliseconds(1)));
     if (options_.dry_run) return;
     // This is written first, so that a stock count never trusts a history that has gaps.
     sql::Statement note{.text = "UPDATE " + tables_.settings, .commits = true};
@@ -81,9 +82,10 @@ class Pruner {
   /// movements `m`. A stub stays until it has been completed (see confirm.cpp).
   [[nodiscard]] sql::Statement old_orders(std::span<const std::string> ids) const {
     sql::Statement from{" FROM " + tables_.orders + " o" + tables_.by_id};
-    from.append(tables_.with_movements(*dialect_, {}, options_.forget_ids));
+    from.append(tables_.with_movements({}, options_.forget_ids));
     from.append(" WHERE o.state <> 'held' AND COALESCE(o.expires_at, 0) >= 0");
-    return from.append(" AND o.created_at < ? AND o.id", {before_}).add(sql::in(*dialect_, ids));
+    return from.append(" AND o.created_at < ? AND o.id", {before_})
+        .add(sql::in(tables_.dialect, ids));
   }
 
   /// Moves the checkpoints past the old orders among `ids`, begins a transaction, and returns those
@@ -95,9 +97,7 @@ class Pruner {
       return texts_in(connection.run(query.append(" AND " + column + " IS NOT NULL")));
     };
     roll_totals(connection, tables_, distinct("m.sku"));
-    sql::Statement query{"SELECT id FROM " + tables_.orders + tables_.by_id + " WHERE id"};
-    query.add(sql::in(*dialect_, distinct("o.id"))).append(dialect_->for_update);
-    if (!dialect_->for_update.empty()) query.append(" SKIP LOCKED");
+    const sql::Statement query = tables_.lock_orders(distinct("o.id"), Lock::if_free);
     return texts_in(connection.run(std::vector{connection.begin(), query}).back());
   }
 
@@ -133,7 +133,7 @@ class Pruner {
     };
     // SQLite gives a new row the highest id in the table plus one, so deleting the latest movement
     // would have its id used again. That row is blanked instead, and goes once another follows it.
-    if (dialect_ == &sql::sqlite_dialect) {
+    if (&tables_.dialect == &sql::sqlite_dialect) {
       const std::string latest = "(SELECT MAX(id) FROM " + tables_.movements + ")";
       writes.push_back({"DELETE FROM " + tables_.movements + " WHERE sku = '' AND id < " + latest});
       for_ids("UPDATE " + tables_.movements + " SET sku = '', kind = 'seed', order_id = NULL," +
@@ -152,7 +152,6 @@ class Pruner {
     connection.run(writes);
   }
 
-  const sql::Dialect* dialect_;
   OrderTables tables_;
   PruneOptions options_;
   sql::Value before_;
@@ -165,8 +164,11 @@ PruneReport prune(const TableOptions& sql, std::chrono::system_clock::time_point
                   const PruneOptions& options) {
   const sql::Database database = detail::database_for(sql);
   sql::Session session(database, options.dry_run ? sql::Access::read : sql::Access::write);
-  detail::Pruner pruner = session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
-    return detail::Pruner(connection, sql, before, options);
+  detail::Pruner pruner({database.dialect(), sql.table_prefix}, options);
+  session.run_with_retries(sql.timeout, [&](sql::Connection& connection) {
+    detail::read_layout_with_orders(connection, sql);
+    pruner.begin(connection, before);
+    return true;
   });
   std::string after;
   const auto walk = [&](auto do_page) {

@@ -32,6 +32,13 @@ Enum named(std::string_view name) {
   throw sql::Error(sql::Fault::rejected, "the ledger has the unknown word " + in_quotes(name));
 }
 
+/// The value under `key`, or null.
+template <class Map, class Key>
+auto* find_in(Map& map, const Key& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? nullptr : &found->second;
+}
+
 /// Orders one SKU's movements by their index. PostgreSQL has to be given the SKU too, or it may use
 /// the primary key, while MariaDB would then sort them all.
 inline std::string newest_first(const sql::Dialect& dialect) {

@@ -27,9 +27,7 @@ class SqlSource {
 
   std::vector<std::optional<Quantity>> stock(Keys skus) {
     return read<std::optional<Quantity>>(skus, [&](auto& connection, Keys some, auto& found) {
-      for (const sql::Row& row : connection.run(rows_.select(some, detail::Lock::no)).rows) {
-        found[row.text(0)] = detail::StockRows::parse(row).quantity;
-      }
+      for (const auto& [sku, row] : rows_.read(connection, some)) found[sku] = row.quantity;
     });
   }
 
@@ -89,25 +87,12 @@ class SqlSource {
     fork.enter();
     const std::lock_guard lock(mutex_);
     detail::StringMap<Answer> found;
-    read_or_halve(keys, [&](Keys some) {
-      return session_.attempt([&](auto& connection) { query(connection, some, found); });
-    });
+    const auto error = detail::read_or_halve(
+        session_, keys, [&](auto& connection, Keys some) { query(connection, some, found); });
+    if (error) detail::throw_error(error->outcome());
     std::vector<Answer> answers;
     for (const std::string& key : keys) answers.push_back(found[key]);
     return answers;
-  }
-
-  /// A key that its column cannot hold fails the whole query, as "abc" does for a UUID. Halving
-  /// finds that key, which has no row, and saves its neighbours.
-  void read_or_halve(Keys keys, const std::function<std::optional<sql::Error>(Keys)>& attempt) {
-    std::optional<sql::Error> error = attempt(keys);
-    if (error && error->fault == sql::Fault::lost) error = attempt(keys);  // on a new connection
-    if (!error) return;
-    if (error->fault == sql::Fault::rejected) error = attempt({});  // is a key to blame?
-    if (error) detail::throw_error(error->outcome());
-    if (keys.size() <= 1) return;
-    read_or_halve(keys.first(keys.size() / 2), attempt);
-    read_or_halve(keys.subspan(keys.size() / 2), attempt);
   }
 
   const sql::Database database_;

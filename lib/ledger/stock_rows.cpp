@@ -21,13 +21,10 @@ const Column& find_column(const std::vector<Column>& columns, const std::string&
   return *found;
 }
 
-std::vector<Column> describe(sql::Connection& connection, std::string_view table) {
-  const std::size_t dot = table.find('.');
-  const sql::Value schema = dot == table.npos ? sql::Value() : std::string(table.substr(0, dot));
-  const std::string name(dot == table.npos ? table : table.substr(dot + 1));
+std::vector<Column> describe(sql::Connection& connection, const std::string& table) {
   sql::Statement query{std::string(connection.dialect().describe)};
   for (auto pairs = std::ranges::count(query.text, '?') / 2; pairs > 0; --pairs) {
-    query.append("", {schema, name});
+    query.append("", {schema_of(table), bare_prefix(table)});
   }
   std::vector<Column> columns;
   for (const sql::Row& row : connection.run(query).rows) {
@@ -42,13 +39,31 @@ std::vector<Column> describe(sql::Connection& connection, std::string_view table
   return columns;
 }
 
+std::string lock_clause(const sql::Dialect& dialect, Lock lock) {
+  if (lock == Lock::no || dialect.for_update.empty()) return {};
+  return std::string(dialect.for_update) + (lock == Lock::if_free ? " SKIP LOCKED" : "");
+}
+
+std::optional<sql::Error> read_or_halve(sql::Session& session, Skus keys,
+                                        const std::function<void(sql::Connection&, Skus)>& read) {
+  const auto attempt = [&](Skus some) {
+    return session.attempt([&](auto& db) { read(db, some); });
+  };
+  std::optional<sql::Error> error = attempt(keys);
+  if (error && error->fault == sql::Fault::lost) error = attempt(keys);  // on a new connection
+  if (!error || error->fault != sql::Fault::rejected) return error;
+  error = attempt({});  // is a key to blame?
+  if (error || keys.size() <= 1) return error;
+  error = read_or_halve(session, keys.first(keys.size() / 2), read);
+  return error ? error : read_or_halve(session, keys.subspan(keys.size() / 2), read);
+}
+
 StockRows::StockRows(sql::Connection& connection, const TableOptions& options)
     : dialect_(&connection.dialect()),
-      name_(stock_table_name(options)),
-      table_(dialect_->qualified(name_)),
+      table_(dialect_->qualified(stock_table_name(options))),
       own_table_(!options.table.empty()) {
-  const std::string table = "table " + in_quotes(name_);
-  const std::vector<Column> columns = describe(connection, name_);
+  const std::string table = "table " + in_quotes(stock_table_name(options));
+  const std::vector<Column> columns = describe(connection, stock_table_name(options));
   require_option(
       !columns.empty(),
       "there is no " + table + (options.table.empty() ? "; run `stockctl init` or `seed`" : ""));
@@ -104,9 +119,7 @@ sql::Statement StockRows::select(Skus skus, Lock lock) const {
   sql::Statement query = sql::Statement{select_}.add(key_in(skus));
   // All transactions take their locks in one order, so they cannot deadlock.
   if (lock != Lock::no && skus.size() > 1) query.append(" ORDER BY s." + sku_);
-  if (lock != Lock::no) query.append(dialect_->for_update);
-  if (lock == Lock::if_free && !dialect_->for_update.empty()) query.append(" SKIP LOCKED");
-  return query;
+  return query.append(lock_clause(*dialect_, lock));
 }
 
 sql::Statement StockRows::units_of(const std::string& sku) const {
@@ -125,9 +138,10 @@ StockRow StockRows::parse(const sql::Row& row) {
   return {row.text(0), row.number(1), row.number(2).value_or(0)};
 }
 
-StringMap<StockRow> StockRows::by_sku(const sql::Result& result) {
+StringMap<StockRow> StockRows::read(sql::Connection& connection, Skus skus, Lock lock) const {
   StringMap<StockRow> rows;
-  for (const sql::Row& row : result.rows) rows.emplace(row.text(0), parse(row));
+  for (const sql::Row& row : connection.run(select(skus, lock)).rows)
+    rows[row.text(0)] = parse(row);
   return rows;
 }
 

@@ -44,7 +44,7 @@ struct Column {
 };
 
 /// Empty if there is no such table.
-std::vector<Column> describe(sql::Connection& connection, std::string_view table);
+std::vector<Column> describe(sql::Connection& connection, const std::string& table);
 
 /// Prefers an exact match to one in another case. Throws ConfigError, whose message names `table`.
 const Column& find_column(const std::vector<Column>& columns, const std::string& name,
@@ -58,6 +58,13 @@ struct StockRow {
 
 /// `if_free` leaves out the rows that somebody else has locked, and waits for none.
 enum class Lock { no, yes, if_free };
+/// The end of a SELECT that takes that lock.
+std::string lock_clause(const sql::Dialect& dialect, Lock lock);
+
+/// Reads the rows of some keys. A key that its column cannot hold fails the whole query, as "abc"
+/// does for a UUID. Halving finds that key, which has no row, and saves its neighbours.
+std::optional<sql::Error> read_or_halve(sql::Session& session, Skus keys,
+                                        const std::function<void(sql::Connection&, Skus)>& read);
 
 /// Writes every statement on the stock table, whatever its names and types.
 ///
@@ -68,8 +75,6 @@ class StockRows {
   /// Inspects the table. Throws ConfigError if it will not do, or sql::Error.
   StockRows(sql::Connection& connection, const TableOptions& options);
 
-  /// The name as given, for messages.
-  [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] bool has_version() const { return !version_.empty(); }
   /// False for "A1" or "01" if the key is an integer.
   [[nodiscard]] bool can_hold(const std::string& sku) const { return key(sku) != sql::Value(); }
@@ -80,7 +85,8 @@ class StockRows {
   /// For MySQL: a subquery for the whole units of one SKU, which is NULL if it has no row.
   [[nodiscard]] sql::Statement units_of(const std::string& sku) const;
   [[nodiscard]] static StockRow parse(const sql::Row& row);
-  [[nodiscard]] static StringMap<StockRow> by_sku(const sql::Result& result);
+  /// Runs `select`.
+  StringMap<StockRow> read(sql::Connection& connection, Skus skus, Lock lock = Lock::no) const;
 
   // Writes. Each bumps the version.
   /// Commits by itself, if the SKU matches exactly, enough is left and any `version` is current.
@@ -106,7 +112,6 @@ class StockRows {
               const std::string& base) const;
 
   const sql::Dialect* dialect_;
-  std::string name_;
   std::string table_, sku_, quantity_, version_;  // quoted
   std::string sku_bytes_;                         // the key's exact bytes
   std::string key_placeholder_;

@@ -37,10 +37,14 @@ struct StockTable::Impl {
     if (delta < 0 && guard == Guard::state && take_if_current({})) return StockResult(applied());
 
     const bool lock = delta > 0 || (delta < 0 && guard == Guard::row_lock);
-    std::vector<sql::Statement> reads;
-    if (lock) reads.push_back(connection.begin());
-    reads.push_back(rows.select({&change.sku, 1}, lock ? Lock::yes : Lock::no));
-    const auto row = detail::StockRows::by_sku(connection.run(reads).back())[change.sku];
+    detail::StockRow row;
+    sql::Script script;
+    if (lock) script.add(connection.begin());
+    script.add(rows.select({&change.sku, 1}, lock ? Lock::yes : Lock::no),
+               [&](const sql::Row& found) {
+                 if (found.text(0) == change.sku) row = detail::StockRows::parse(found);
+               });
+    script.run(connection);
     const std::optional<Quantity> quantity = row.quantity;  // nothing, too, if there is no row
     if (const Reason reason = why_not(quantity, delta); reason != Reason::none) {
       if (lock) connection.rollback();
@@ -73,12 +77,7 @@ struct StockTable::Impl {
   const Guard guard;
   const sql::Database database = detail::database_for(options);
   const detail::StockRows rows = detail::inspect_stock(database, options);
-  sql::Pool pool{database,
-                 sql::Access::write,
-                 {.workers = options.connections,
-                  .max_pending = options.max_pending,
-                  .backoff = options.backoff,
-                  .log = options.log}};
+  sql::Pool pool{database, sql::Access::write, options};
 };
 
 void StockTable::Close::operator()(Impl* impl) const { detail::destroy(impl); }

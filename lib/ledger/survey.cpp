@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/require.hpp"
+#include "ledger/ledger.hpp"
 
 namespace stockcas::detail {
 namespace {
@@ -96,8 +97,8 @@ void begin_snapshot(sql::Connection& connection) {
   connection.run({dialect == &sql::postgres_dialect ? "BEGIN" + level : "BEGIN"});
 }
 
-sql::Statement movements_of(const sql::Dialect& dialect, const OrderTables& tables, Skus skus,
-                            StringMap<std::int64_t> reached) {
+sql::Statement movements_of(const OrderTables& tables, Skus skus, StringMap<std::int64_t> reached) {
+  const sql::Dialect& dialect = tables.dialect;
   if (&dialect == &sql::mysql_dialect) {
     // MySQL reads a range of an index only between constants. It tries each row against them in
     // turn, so the SKUs that need none are given as a list.
@@ -118,11 +119,10 @@ sql::Statement movements_of(const sql::Dialect& dialect, const OrderTables& tabl
   return from.append(sql::join_by_index(dialect, tables.movements, "m" + tables.by_sku, later));
 }
 
-std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables) {
+std::string select_held_units(const OrderTables& tables) {
   // Only holds have an expiry, so its index lists them. The join must start from there.
   return "SELECT m.sku, -SUM(m.delta) AS units FROM " + tables.orders + " o" +
-         tables.with_movements(dialect) +
-         " WHERE o.expires_at > 0 AND o.state = 'held' GROUP BY m.sku";
+         tables.with_movements() + " WHERE o.expires_at > 0 AND o.state = 'held' GROUP BY m.sku";
 }
 
 // No index lists one SKU's holds. They are found from these SKUs' orders or from all the live
@@ -130,11 +130,11 @@ std::string select_held_units(const sql::Dialect& dialect, const OrderTables& ta
 StringMap<LedgerTotals> read_holds(sql::Connection& connection, const OrderTables& tables,
                                    Skus skus, CheckOrders check) {
   const sql::Dialect& dialect = connection.dialect();
-  const sql::Statement movements = movements_of(dialect, tables, skus);
+  const sql::Statement movements = movements_of(tables, skus);
   sql::Statement query;
   if (check == CheckOrders::no &&
       holds_are_fewer(connection, tables, movements, 4 * std::ssize(skus))) {
-    query.append("SELECT h.sku, h.units, 0 FROM (" + select_held_units(dialect, tables) + ") h");
+    query.append("SELECT h.sku, h.units, 0 FROM (" + select_held_units(tables) + ") h");
     // SUBSTR hides the SKU from its index, or the planner could start there and walk all its sales.
     query.append(" WHERE SUBSTR(h.sku, 1)").add(sql::in(dialect, skus));
   } else {
@@ -214,7 +214,7 @@ void Survey::scan_rowless(const Visit& visit) {
 }
 
 Survey::Page Survey::read_sql(Skus skus) {
-  auto stock = StockRows::by_sku(run(rows_.select(skus, Lock::no)));
+  auto stock = query([&](sql::Connection& connection) { return rows_.read(connection, skus); });
   Page page;
   for (const std::string& sku : skus) page.push_back({sku, stock[sku].quantity});
   return page;
@@ -225,10 +225,10 @@ void Survey::read_totals(sql::Connection& connection, Page& page, CheckOrders ch
   StringMap<Totals> totals = read_checkpoints(connection, tables_, skus);
   StringMap<std::int64_t> reached;
   for (const auto& [sku, checkpoint] : totals) reached[sku] = checkpoint.through_id;
-  add_up(connection, tables_, movements_of(connection.dialect(), tables_, skus, reached), totals);
+  add_up(connection, tables_, movements_of(tables_, skus, reached), totals);
   if (totals.empty()) return;  // most pages of a large catalogue have no history at all
 
-  auto stock = StockRows::by_sku(connection.run(rows_.select(skus, Lock::no)));
+  auto stock = rows_.read(connection, skus);
   auto holds = read_holds(connection, tables_, skus, check);
   for (StockLevel& level : page) {
     if (!totals.contains(level.sku)) continue;
@@ -260,21 +260,13 @@ void Survey::read_ledger(Page& page, CheckOrders check) {
 
 void Survey::read_rules(Page& page) {
   if (layout_.version == 0) return;
-  const sql::Dialect& dialect = database_.dialect();
-  // The outer join gives a row for the clock, even if no SKU has rules.
-  sql::Statement rules{"SELECT sku, per_buyer, opens, closes, " + std::string(dialect.clock)};
-  rules.append(" FROM (SELECT 1 AS one) o LEFT JOIN " + tables_.rules + " ON sku");
-  rules.add(sql::in(dialect, skus_of(page)));
-  const auto result =
-      query([&](auto& db) { return if_allowed(db, [&] { return db.run(rules); }); });
-  if (!result) return;
-  const auto now = time_at(result->rows.front(), 4);
-  StringMap<Rules> found;
-  for (const sql::Row& row : result->rows) {
-    found[row.text(0)] = {row.number(1), time_at(row, 2), time_at(row, 3)};
-  }
+  auto rules = query([&](sql::Connection& db) {
+    return if_allowed(db, [&] { return detail::read_rules(db, tables_, skus_of(page)); });
+  });
+  if (!rules) return;
+  const Time now = query(read_clock);
   for (StockLevel& level : page) {
-    level.rules = found[level.sku];
+    level.rules = (*rules)[level.sku];
     level.open = level.rules.opens <= now && (!level.rules.closes || now < level.rules.closes);
     level.rules_read_at = now;
   }

@@ -50,11 +50,11 @@ void begin_snapshot(sql::Connection& connection);
 
 /// A FROM clause for the movements `m` of each SKU that follow its id in `reached`, if it has one.
 /// " AND ..." may be added. REQUIRES: from 1 to `page_size` SKUs.
-sql::Statement movements_of(const sql::Dialect& dialect, const OrderTables& tables, Skus skus,
+sql::Statement movements_of(const OrderTables& tables, Skus skus,
                             StringMap<std::int64_t> reached = {});
 
 /// A query for the `sku` and `units` of all live holds. It reads no other order.
-std::string select_held_units(const sql::Dialect& dialect, const OrderTables& tables);
+std::string select_held_units(const OrderTables& tables);
 
 /// Gives `held` and `unbalanced_orders`. It costs the SKUs' movements or all the live holds,
 /// whichever are fewer, unless the orders are to be checked.

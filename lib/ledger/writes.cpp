@@ -58,10 +58,10 @@ std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes) {
   return all;
 }
 
-sql::Statement count_revival(const sql::Dialect& dialect, const OrderTables& tables) {
+sql::Statement count_revival(const OrderTables& tables) {
   const std::string first = " (sku, as_of) VALUES ('', 1) ON ";
   return {"INSERT INTO " + tables.counts +
-          (&dialect == &sql::mysql_dialect
+          (&tables.dialect == &sql::mysql_dialect
                ? first + "DUPLICATE KEY UPDATE as_of = as_of + 1"
                : " AS c" + first + "CONFLICT (sku) DO UPDATE SET as_of = c.as_of + 1")};
 }
@@ -125,15 +125,9 @@ std::vector<sql::Statement> Ledger::statements_for(const Changes& changes) const
   return writes;
 }
 
-void Ledger::rehearse(sql::Connection& connection, const Changes& changes) const {
-  std::vector<sql::Statement> statements = statements_for(changes);
-  statements.push_back({"ROLLBACK"});
-  connection.run(statements);
-}
-
 void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
   std::vector<sql::Statement> writes = statements_for(changes);
-  if (changes.revivals) writes.push_back(count_revival(dialect(), tables_));
+  if (changes.revivals) writes.push_back(count_revival(tables_));
   if (writes.empty()) {
     // A row that comes and goes changes nothing, but the commit must then wait for the standby. No
     // SKU has a control character, and a key of its own waits for no other commit.

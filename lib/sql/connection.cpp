@@ -92,13 +92,15 @@ void Session::repeat(std::chrono::milliseconds patience,
   const detail::Deadline deadline = detail::Clock::now() + patience;
   std::multiset<std::string> duplicates;
   while (auto error = attempt(work)) {
-    // The loser of a race sees the winner's row on its next try, so a key that keeps clashing is a
-    // trigger's. Twice is too few: PostgreSQL does not name the key to a user who may not read it.
+    // The loser of a race sees the winner's row on its next try, so a key that keeps clashing is no
+    // race. Twice is too few: PostgreSQL does not name the key to a user who may not read it.
     if (error->fault == Fault::duplicate) duplicates.insert(error->what());
-    const bool may_be_race =
-        error->fault == Fault::duplicate && duplicates.count(error->what()) < 4;
-    if (!(error->transient() || may_be_race) || detail::Clock::now() >= deadline)
-      detail::throw_error(error->outcome());
+    if (duplicates.count(error->what()) >= 4) {
+      const std::string why = "two keys are the same to the table, or a trigger repeats one: ";
+      error = Error(Fault::rejected, why + error->what());
+    }
+    const bool may_pass = error->transient() || error->fault == Fault::duplicate;
+    if (!may_pass || detail::Clock::now() >= deadline) detail::throw_error(error->outcome());
     std::this_thread::sleep_for(detail::pause(Backoff{}, 1));
   }
 }

@@ -4,6 +4,8 @@
 #include <functional>
 #include <memory>
 
+#include <stockcas/table_options.hpp>
+
 #include "core/dispatcher.hpp"
 #include "core/outcomes.hpp"
 #include "sql/connection.hpp"
@@ -18,10 +20,14 @@ class Pool {
   /// told "not applied". A task may outlive its call, so it must own all that it uses.
   using Task = std::function<StockResult(Connection&, const std::function<void()>& before_write)>;
 
-  Pool(const Database& database, Access access, detail::DispatcherOptions options)
-      : tasks_(std::move(options), [&database, access] {
-          return std::bind_front(serve, std::make_shared<Session>(database, access));
-        }) {}
+  Pool(const Database& database, Access access, const TableOptions& options)
+      : tasks_({.workers = options.connections,
+                .max_pending = options.max_pending,
+                .backoff = options.backoff,
+                .log = options.log},
+               [&database, access] {
+                 return std::bind_front(serve, std::make_shared<Session>(database, access));
+               }) {}
 
   /// Blocks.
   StockResult run(Task task, detail::Deadline deadline) {
@@ -40,13 +46,6 @@ class Pool {
         },
         deadline);
     return {result, result.applied() ? std::move(*value) : Value()};
-  }
-
-  template <class Query>
-  auto read_or_throw(Query query, detail::Deadline deadline) {
-    auto [outcome, value] = read(std::move(query), deadline);
-    if (!outcome.applied()) detail::throw_error(outcome);
-    return std::move(value);
   }
 
   [[nodiscard]] Stats stats() const { return tasks_.stats(); }

@@ -7,7 +7,6 @@
 
 #include "inventory/decide.hpp"
 #include "ledger/ledger.hpp"
-#include "sql/session.hpp"
 #include "support/model.hpp"
 #include "support/own_connection.hpp"
 #include "support/shop.hpp"

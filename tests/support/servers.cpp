@@ -6,7 +6,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "sql/session.hpp"
+#include "sql/connection.hpp"
 #include "support/socket.hpp"
 
 namespace support {

@@ -113,8 +113,9 @@ sql::Statement movements_of(const OrderTables& tables, Skus skus, StringMap<std:
   for (const std::string& sku : skus) rows.push_back({sku, reached[sku]});
   constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"id", sql::Type::integer}}};
   // These mean the same, but the second leaves PostgreSQL no way to read all later movements by id.
+  // Without both bounds and with no statistics, it would walk the whole index on order and SKU.
   const char* later = "m.sku = p.sku AND m.id > p.id";
-  if (dialect.arrays) later = "(m.sku, m.id) > (p.sku, p.id) AND m.sku <= p.sku";
+  if (dialect.arrays) later = "(m.sku, m.id) > (p.sku, p.id) AND m.sku BETWEEN p.sku AND p.sku";
   sql::Statement from = sql::Statement{" FROM "}.add(sql::inline_table(dialect, "p", fields, rows));
   return from.append(sql::join_by_index(dialect, tables.movements, "m" + tables.by_sku, later));
 }

@@ -162,6 +162,30 @@ TEST_CASE_FIXTURE(AgedShop, "show reads no more for a page however many holds ot
   CHECK(units("A") == Units{3, 2, 0, 0});
 }
 
+// An index entry that PostgreSQL passes over is not counted as read, so this counts blocks.
+TEST_CASE_FIXTURE(AgedShop, "show walks no whole index while PostgreSQL has no statistics") {
+  if (db.kind() != "postgres") return;
+  REQUIRE(open({{"A", 5}}).sell({"1", {{"A", 1}}}).applied());
+  db.run("ALTER TABLE stockcas_movements SET (autovacuum_enabled = false)");
+  db.run(
+      "INSERT INTO stockcas_movements (sku, order_id, kind, delta, balance, created_at) "
+      "SELECT 'sku-' || n, 'order-' || n, 'sell', -1, 0, 0 FROM generate_series(1, 30000) n");
+  const detail::Survey survey(sql);
+  const auto own = connect(database, stockcas::sql::Access::write);
+  own->run(own->begin());
+  const auto blocks = [&] {
+    return own
+        ->run({"SELECT pg_stat_get_xact_blocks_fetched('stockcas_movements_order'::regclass)"})
+        .rows.at(0)
+        .number(0)
+        .value_or(0);
+  };
+  const std::int64_t before = blocks();
+  std::vector<StockLevel> page{{"A"}, {"new"}};
+  survey.read_totals(*own, page, detail::CheckOrders::no);
+  CHECK(blocks() - before < 50);
+}
+
 TEST_CASE_FIXTURE(AgedShop,
                   "the totals follow every kind of movement, wherever the checkpoint is") {
   Inventory shop = open({{"A", 100}, {"B", 100}});

@@ -257,7 +257,7 @@ void Checkout::expire(const std::string& order_id, Deadline deadline, Callback d
 }
 
 void Checkout::peek(const std::string& sku, Deadline deadline,
-                    std::function<void(StockResult)> done) {
+                    const std::function<void(StockResult)>& done) {
   if (cache_ == nullptr) return on_peek(sku, StockResult(), deadline, done);
   cells_.flush(sku);
   cache_->submit(sku, {Op::peek}, cache_share(deadline),

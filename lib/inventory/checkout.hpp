@@ -38,7 +38,8 @@ class Checkout {
   /// Expires a hold if it is overdue. This is never `overloaded`, because the orders that fill the
   /// queue may be waiting for that hold's units.
   void expire(const std::string& order_id, Deadline deadline, Callback done);
-  void peek(const std::string& sku, Deadline deadline, std::function<void(StockResult)> done);
+  void peek(const std::string& sku, Deadline deadline,
+            const std::function<void(StockResult)>& done);
   /// Has a probe and then a commit make an empty round trip. Blocks.
   Outcome ping(Deadline deadline);
 

@@ -25,7 +25,8 @@ void Maintenance::tick(sql::Session& session, unsigned number) {
     confirms_due_ = a_while_ago < holds_live_until_.load();
   }
   if (every(tick_length) && std::exchange(confirms_due_, false)) {
-    session.attempt([&](sql::Connection& db) { confirms_due_ = ledger_.complete_confirms(db); });
+    session.attempt(
+        [&](sql::Connection& db) { confirms_due_ = ledger_.complete_confirms(db, Lock::if_free); });
   }
   if (every(tick_length) && Clock::now() >= next_roll_) roll_due_totals();
 }

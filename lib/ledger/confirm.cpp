@@ -31,17 +31,15 @@ std::vector<std::string> Ledger::confirm_sql() const {
           "(SELECT id FROM locked WHERE expires_at > " + clock + ")"};
 }
 
-bool Ledger::complete_confirms(sql::Connection& connection) const {
+bool Ledger::complete_confirms(sql::Connection& connection, Lock lock) const {
   constexpr std::size_t page = 1000;
   const sql::Result stubs = connection.run(
       {"SELECT id FROM " + tables_.orders +
        " WHERE expires_at < 0 ORDER BY expires_at DESC LIMIT " + std::to_string(page)});
   if (stubs.rows.empty()) return false;
-  const Scope scope{.order_ids = texts_in(stubs)};
-
-  // This waits for another process that is completing them, so that our caller finds them done.
-  connection.run(std::vector{connection.begin(), tables_.lock_orders(scope.order_ids, Lock::yes)});
-  const Snapshot found = read(connection, scope);
+  const std::vector<sql::Statement> claim{connection.begin(),
+                                          tables_.lock_orders(texts_in(stubs), lock)};
+  const Snapshot found = read(connection, {.order_ids = texts_in(connection.run(claim).back())});
 
   const std::string seen_at = std::to_string(std::get<std::int64_t>(stored(found.now)));
   Changes changes;
@@ -58,7 +56,7 @@ bool Ledger::complete_confirms(sql::Connection& connection) const {
     if (!found.settings.events) continue;
     changes.events.push_back({0, id, OrderChange::confirm, order.state, order.buyer, *order.stub});
   }
-  commit(connection, changes);
+  changes.changed_orders.empty() ? connection.rollback() : commit(connection, changes);
   return stubs.rows.size() == page;
 }
 

@@ -102,8 +102,8 @@ class Ledger {
 
   [[nodiscard]] std::vector<std::string> confirm_sql() const;
   /// Writes what a page of them have left to us, in a transaction of its own. True if there may be
-  /// more.
-  bool complete_confirms(sql::Connection& connection) const;
+  /// more. Those that another process is completing are waited for or, `if_free`, left to it.
+  bool complete_confirms(sql::Connection& connection, Lock lock = Lock::yes) const;
 
   // Look-ups (ledger.cpp).
 

@@ -319,6 +319,7 @@ class AdmitCall {
 using namespace detail;
 
 Gate::Gate(GateOptions options) {
+  if (options.source.failure) std::rethrow_exception(options.source.failure);
   require_option(options.source.stock != nullptr, "the gate's source has no `stock`");
   require_timeout("patience", options.patience);
   const std::shared_ptr<GateImpl> gate(new GateImpl{std::move(options)});

@@ -106,11 +106,15 @@ class SqlSource {
 
 }  // namespace
 
-Source sql_source(const TableOptions& stock, const OrderTable& orders) {
+// This is mostly called inside the braces of GateOptions. An exception there makes a program built
+// with GCC 12 destroy the earlier members twice, so it is kept for the gate to throw.
+Source sql_source(const TableOptions& stock, const OrderTable& orders) try {
   const std::shared_ptr<SqlSource> tables(new SqlSource(stock, orders), detail::destroy<SqlSource>);
   Source source{.stock = [tables](Keys skus) { return tables->stock(skus); }};
   if (!orders.table.empty()) source.orders = [tables](Keys ids) { return tables->orders(ids); };
   return source;
+} catch (...) {
+  return {.failure = std::current_exception()};
 }
 
 }  // namespace stockcas

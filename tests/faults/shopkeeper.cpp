@@ -103,7 +103,11 @@ void keep_shop(Actor& actor) {
   stockcas::InventoryOptions options = actor.role.options(api::gate);
   options.sql.table = gate_books.stock;
   stockcas::Source source;
-  while (!attempt([&] { source = sql_source(options.sql, {.table = "shop_orders"}); })) continue;
+  const auto inspect = [&] {
+    source = sql_source(options.sql, {.table = "shop_orders"});
+    if (source.failure) std::rethrow_exception(source.failure);
+  };
+  while (!attempt(inspect)) continue;
   stockcas::Gate gate({options.cache, source, gate_patience});
 
   std::atomic<int> visiting{clerk_count};

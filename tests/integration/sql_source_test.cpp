@@ -20,6 +20,10 @@ struct OwnTables {
     db.run("CREATE TABLE sales (ref " + id_type + ")");
   }
   [[nodiscard]] Source source() const { return sql_source(goods, sales); }
+  /// As the README writes it. GCC 12 would crash here if `sql_source` itself threw.
+  [[nodiscard]] Gate open_gate(const std::string& cache) const {
+    return Gate({.cache = {.servers = {cache}}, .source = sql_source(goods, sales)});
+  }
 
   Database db{sql_kind()};
   TableOptions goods{.database = db.location(),
@@ -89,7 +93,7 @@ TEST_CASE_FIXTURE(OwnTables, "a source names the table or column that is missing
   SUBCASE("the stock") { goods.table = "typo"; }
   SUBCASE("the orders") { sales.table = "typo"; }
   SUBCASE("their id") { sales.id_column = "typo"; }
-  CHECK(contains(thrown<ConfigError>([&] { (void)source(); }), name));
+  CHECK(contains(thrown<ConfigError>([&] { (void)open_gate("memory:"); }), name));
 }
 
 TEST_CASE_FIXTURE(OwnTables, "a source whose table is gone throws, and does not say 'unknown'") {
@@ -117,7 +121,7 @@ TEST_CASE_FIXTURE(OwnTables, "a source needs only the right to read, and outlast
   goods.database.replace(user, goods.database.find('@') - user, db.name() + ":pw");
 
   db.run("GRANT SELECT ON goods TO " + users);
-  CHECK(contains(thrown<ConfigError>([&] { (void)source(); }), "sales"));
+  CHECK(contains(thrown<ConfigError>([&] { (void)open_gate("memory:"); }), "sales"));
   db.run("GRANT SELECT ON sales TO " + users);
   const Source tables = source();
   CHECK(tables.stock(Keys{"A"}) == Stock{2});

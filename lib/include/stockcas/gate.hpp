@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -31,6 +32,8 @@ struct Source {
   std::function<std::vector<std::optional<Quantity>>(std::span<const std::string> skus)> stock{};
   /// Whether each order exists. Without it, the gate ignores order ids.
   std::function<std::vector<bool>(std::span<const std::string> order_ids)> orders{};
+  /// Why `sql_source` could not make the two. The gate's constructor throws this.
+  std::exception_ptr failure{};
 };
 
 struct GateOptions {
@@ -100,7 +103,7 @@ struct GateStats {
 /// never writes to your database. Threads, fork, callbacks and bad arguments are as for Counter.
 class Gate {
  public:
-  /// Throws ConfigError. Contacts no server.
+  /// Throws ConfigError, or the source's `failure`. Contacts no server.
   explicit Gate(GateOptions options);
 
   /// Admits the whole cart, or none of it. The answer is never in doubt. A refusal is one of these:

@@ -23,7 +23,7 @@ struct OrderTable {
 /// A Gate's source: your stock table and, if you name one, your table of orders. It needs only the
 /// right to read them, and keeps one connection, which it opens at the first read.
 ///
-/// Inspects the tables, and throws as the constructor of StockTable does.
+/// Inspects the tables. If that fails, the gate's constructor throws as StockTable's would.
 [[nodiscard]] Source sql_source(const TableOptions& stock, const OrderTable& orders = {});
 
 /// How `take` keeps two buyers from getting the same unit.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds stockbench, and runs it against throwaway servers. With no options it runs every load,
-# which takes about fifteen minutes. Only the results go to standard output.
+# which takes about twelve minutes. Only the results go to standard output.
 #
 #   tools/stockbench/run.sh [STOCKBENCH OPTION...]
 #

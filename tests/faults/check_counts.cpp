@@ -26,6 +26,10 @@ class CountChecker {
       balance_times_.insert(row.created);
     }
     if (row.kind == "count") return check(row);
+    const auto& calls = evidence_.calls_of(row.adjustment);
+    if (row.kind == "adjust" && !calls.empty() && calls.front()->own_sql) {
+      outside_writes_.emplace(reported_at(row, evidence_), &row);
+    }
     // A confirm is written without the stock row's lock, so it may be out of the order of time.
     const std::int64_t before = std::prev(moved_.upper_bound(row.created))->second;
     const std::int64_t change = change_on_hand(row);
@@ -62,6 +66,14 @@ class CountChecker {
       if (confirm->created <= time.end && (confirm->seen || known >= count.start)) {
         most -= change_on_hand(*confirm);
       }
+    }
+    // It cannot see what other code had written to the row, but not yet committed, when it began.
+    // The row's lock allows only one such write, the last.
+    const Moment last_write = *std::prev(balance_times_.upper_bound(time.start));
+    for (auto entry = outside_writes_.lower_bound(count.start); entry != outside_writes_.end();
+         ++entry) {
+      const MovementRow& write = *entry->second;
+      if (write.created == last_write) (write.delta > 0 ? least : most) -= write.delta;
     }
     return {least, most};
   }
@@ -107,6 +119,7 @@ class CountChecker {
   Moment last_counted_ = Moment::min();
   std::set<Moment> balance_times_{Moment::min()};
   std::multimap<Moment, const MovementRow*> confirms_;  // by when each was known to have committed
+  std::multimap<Moment, const MovementRow*> outside_writes_;   // likewise
   std::set<std::pair<Moment, const MovementRow*>> unwritten_;  // by their times
 };
 

@@ -105,6 +105,7 @@ void yield_if_cheap() {
 Signal::Signal() : ticket_(next_ticket.fetch_add(1, std::memory_order_relaxed)) {}
 
 void Signal::wait() {
+  if (state_ == raised) return;  // this must not count as a turn below
   // In a crowd, the answer is often there once the other callers have had a turn. A lone caller
   // would only give its turn to other processes.
   const std::thread::id caller = std::this_thread::get_id();

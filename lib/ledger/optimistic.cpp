@@ -57,6 +57,30 @@ std::vector<Insert> relative_inserts(const OrderTables& tables, const Changes& c
   return all;
 }
 
+/// The rows come from arrays. A field that is the same in all of them, as most are, is sent once.
+sql::Statement postgres_insert(const Insert& insert) {
+  sql::Statement select{"INSERT INTO " + insert.into()};
+  sql::Statement arrays{" FROM found"};
+  std::string names;
+  for (std::size_t i = 0; i < insert.fields.size(); ++i) {
+    const auto& [name, type, unit] = insert.fields[i];
+    const sql::Value& first = insert.rows.front()[i];
+    select.append(i == 0 ? " SELECT " : ", ");
+    // The order's id gives the number of rows, and the SKU is needed to find each one's stock.
+    if (name != "id" && name != "order_id" && name != "sku" &&
+        std::ranges::all_of(insert.rows, [&](const auto& row) { return row[i] == first; })) {
+      select.append(type == sql::Type::text ? "CAST(? AS TEXT)" : "CAST(? AS BIGINT)", {first});
+    } else {
+      select.append(name);
+      arrays.append(names.empty() ? ", unnest(" : ", ").add(column_array(insert.rows, i, type));
+      names.append(names.empty() ? ") n(" : ", ").append(name);
+    }
+    if (unit == Unit::time) select.append(" + now");
+    if (unit == Unit::stock) select.append(" + CAST(stock -> sku AS BIGINT)");
+  }
+  return select.add(std::move(arrays)).append(names + ")");
+}
+
 }  // namespace
 
 /// The condition that the new ids are unused, and that the holds are live, which locks them. The
@@ -142,20 +166,13 @@ void Ledger::add_postgres_writes(sql::Script& script, const Changes& changes, co
   all.append(dialect().clock).append(" AS now, ").add(insist_on(dialect(), std::move(ready)));
   all.append(" FROM changed)");
 
-  int steps = 0;
+  auto add_step = [&all, steps = 0](sql::Statement write) mutable {
+    all.append(", step" + std::to_string(++steps) + " AS (").add(std::move(write)).append(")");
+  };
   for (const Insert& insert : relative_inserts(tables_, changes, after)) {
-    all.append(", step" + std::to_string(++steps) + " AS (INSERT INTO " + insert.into());
-    for (const sql::Field& field : insert.fields) {
-      all.append(&field == insert.fields.data() ? " SELECT " : ", ").append(field.name);
-      if (field.unit == Unit::time) all.append(" + now");
-      if (field.unit == Unit::stock) all.append(" + CAST(stock -> sku AS BIGINT)");
-    }
-    all.append(" FROM found, ");
-    all.add(sql::inline_table(dialect(), "n", insert.fields, insert.rows)).append(")");
+    add_step(postgres_insert(insert));
   }
-  for (sql::Statement& update : order_updates(changes)) {
-    all.append(", step" + std::to_string(++steps) + " AS (").add(std::move(update)).append(")");
-  }
+  for (sql::Statement& update : order_updates(changes)) add_step(std::move(update));
   all.append(" SELECT now, sku, units FROM found LEFT JOIN changed ON true");
   script.add(std::move(all), [&found](const sql::Row& row) {
     found.now = time_at(row, 0).value_or(Time());

@@ -21,17 +21,17 @@ template <class Call, class AsyncCall, class Pending>
 void check_callback_blocks_nobody(Call call, AsyncCall async_call, Pending pending) {
   Latch held;
   Latch release;
-  async_call(1min, [&] {
+  async_call(1min, [&held, released = release.opened()] {
     held.open();
-    release.wait();
+    released.wait();
   });
   held.wait();
 
   std::timed_mutex mutex;
-  std::promise<bool> got_mutex;
-  const auto lock_mutex = [&] {
-    got_mutex.set_value(
-        std::unique_lock(mutex, std::chrono::system_clock::now() + 10s).owns_lock());
+  const auto got_mutex = std::make_shared<std::promise<bool>>();
+  const auto lock_mutex = [&mutex, got_mutex] {
+    const bool got = std::unique_lock(mutex, std::chrono::system_clock::now() + 10s).owns_lock();
+    got_mutex->set_value(got);
   };
   std::unique_lock lock(mutex);
   SUBCASE("in the same batch") {
@@ -48,7 +48,7 @@ void check_callback_blocks_nobody(Call call, AsyncCall async_call, Pending pendi
     release.open();
   }
   lock.unlock();
-  CHECK(got_mutex.get_future().get());
+  CHECK(got_mutex->get_future().get());
 }
 
 }  // namespace

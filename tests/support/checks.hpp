@@ -71,7 +71,8 @@ class Latch {
   void open() {
     std::call_once(once_, [this] { promise_.set_value(); });
   }
-  void wait() const { opened_.wait(); }
+  /// The latch may be destroyed during the wait.
+  void wait() const { opened().wait(); }
   /// Stays valid after the latch is gone.
   [[nodiscard]] std::shared_future<void> opened() const { return opened_; }
 

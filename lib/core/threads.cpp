@@ -104,12 +104,13 @@ void yield_if_cheap() {
 
 Signal::Signal() : ticket_(next_ticket.fetch_add(1, std::memory_order_relaxed)) {}
 
-void Signal::wait() {
-  if (state_ == raised) return;  // this must not count as a turn below
+void Signal::wait(Yield yield) {
+  if (state_ == raised) return;  // or the next wait would look like a lone caller's
   // In a crowd, the answer is often there once the other callers have had a turn. A lone caller
   // would only give its turn to other processes.
   const std::thread::id caller = std::this_thread::get_id();
-  const bool in_crowd = last_caller.exchange(caller, std::memory_order_relaxed) != caller;
+  const bool in_crowd =
+      yield == Yield::first && last_caller.exchange(caller, std::memory_order_relaxed) != caller;
   for (int turns = 0; in_crowd && turns < 2 && state_ != raised; ++turns) yield_if_cheap();
   State expected = idle;
   if (!state_.compare_exchange_strong(expected, sleeping)) return;

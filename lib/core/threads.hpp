@@ -131,11 +131,14 @@ std::unique_lock<std::mutex> lock_briefly(std::mutex& mutex);
 /// a yield costs a whole time slice instead, so it is skipped for a while whenever it turns slow.
 void yield_if_cheap();
 
+/// Whether to yield before sleeping. That pays for a cache's answer, but a commit takes too long.
+enum class Yield : bool { no, first };
+
 /// Lets one thread sleep until another wakes it, once.
 class Signal {
  public:
   Signal();
-  void wait();
+  void wait(Yield yield = Yield::first);
   /// The waiter may destroy the signal before this returns.
   void raise();
 
@@ -148,7 +151,7 @@ class Signal {
 
 /// Turns an asynchronous call into a blocking one. `start` is given the callback.
 template <class Result, class Start>
-Result wait_for(Start&& start) {
+Result wait_for(Start&& start, Yield yield = Yield::first) {
   require_may_block();
   Signal signal;
   std::optional<Result> answer;
@@ -156,7 +159,7 @@ Result wait_for(Start&& start) {
     answer = std::move(result);
     signal.raise();
   });
-  signal.wait();
+  signal.wait(yield);
   return std::move(*answer);
 }
 

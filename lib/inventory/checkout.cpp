@@ -105,11 +105,12 @@ void Checkout::wait_for_pending_calls(Deadline cutoff) const {
 }
 
 Answer Checkout::run(Command&& command, const CallOptions& options) {
-  return wait_for<Answer>([&](auto done) {
+  const auto start_call = [&](auto done) {
     const auto call = std::make_shared<Call>(*this, std::move(command), options);
     call->caller_waits = true;
     accept(call, done);
-  });
+  };
+  return wait_for<Answer>(start_call, Yield::no);
 }
 
 void Checkout::submit(Command&& command, const CallOptions& options, Callback&& done) {

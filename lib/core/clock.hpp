@@ -25,8 +25,4 @@ struct CallTimes {
   Deadline deadline;
 };
 
-inline Deadline deadline_for(const CallOptions& call, std::chrono::milliseconds fallback) {
-  return CallTimes(call, fallback).deadline;
-}
-
 }  // namespace stockcas::detail

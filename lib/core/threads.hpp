@@ -119,6 +119,9 @@ void outside_callbacks(Body body) {
   deferred_callbacks = outer;
 }
 
+/// Whether to yield before sleeping. That pays for a cache's answer, but SQL takes too long.
+enum class Yield : bool { no, first };
+
 // When a crowd of threads shares one cache write, the system calls that put each to sleep and wake
 // it cost more than the write does. The next three avoid some of them, and affect no answer.
 // Without them `stockbench` is slower on the loads `async`, `1x64` and `many-skus`, in that order.
@@ -130,9 +133,6 @@ std::unique_lock<std::mutex> lock_briefly(std::mutex& mutex);
 /// Gives other threads a turn, for half of what sleeping and being woken costs. Beside busy threads
 /// a yield costs a whole time slice instead, so it is skipped for a while whenever it turns slow.
 void yield_if_cheap();
-
-/// Whether to yield before sleeping. That pays for a cache's answer, but a commit takes too long.
-enum class Yield : bool { no, first };
 
 /// Lets one thread sleep until another wakes it, once.
 class Signal {

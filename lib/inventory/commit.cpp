@@ -200,8 +200,7 @@ bool commit_optimistically(const Round& round, sql::Connection& connection) {
   for (Decision& decision : plan->decisions) {
     if (decision.expires_at) *decision.expires_at += plan->after.now - *earliest;
   }
-  std::vector<std::string> skus;
-  for (const auto& [sku, quantity] : plan->after.stock) skus.push_back(sku);
+  const std::vector<std::string> skus = keys_of(plan->after.stock);
   // It has only checked some of the remembered rules, so they are no fresher than they were.
   finish(round, skus, std::move(*plan), Deadline());
   return true;

@@ -101,7 +101,7 @@ struct Inventory::Impl {
   }
 
   [[nodiscard]] Deadline deadline(const CallOptions& call) const {
-    return deadline_for(call, options.timeout);
+    return CallTimes(call, options.timeout).deadline;
   }
 
   CountResult run_in_parts(Command whole, const CallOptions& call) {

@@ -174,9 +174,7 @@ std::vector<std::string> OverdueHolds::stuck() {
   const std::lock_guard lock(mutex_);
   std::erase_if(stuck_until_,
                 [now = Clock::now()](const auto& entry) { return entry.second < now; });
-  std::vector<std::string> ids;
-  for (const auto& [id, until] : stuck_until_) ids.push_back(id);
-  return ids;
+  return keys_of(stuck_until_);
 }
 
 void OverdueHolds::released(const std::string& order_id, const Answer& answer) {

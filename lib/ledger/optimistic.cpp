@@ -31,13 +31,6 @@ sql::Statement insist_on(const sql::Dialect& dialect, sql::Statement condition) 
                        : ") IS NOT TRUE)");
 }
 
-template <class Map>
-std::vector<std::string> keys_of(const Map& map) {
-  std::vector<std::string> keys;
-  for (const auto& entry : map) keys.push_back(entry.first);
-  return keys;
-}
-
 /// The new rows, with times counted from the guessed clock, and balances from the guessed stock.
 std::vector<Insert> relative_inserts(const OrderTables& tables, const Changes& changes,
                                      const Snapshot& after) {

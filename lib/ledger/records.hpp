@@ -39,6 +39,13 @@ auto* find_in(Map& map, const Key& key) {
   return found == map.end() ? nullptr : &found->second;
 }
 
+template <class Map>
+std::vector<std::string> keys_of(const Map& map) {
+  std::vector<std::string> keys;
+  for (const auto& entry : map) keys.push_back(entry.first);
+  return keys;
+}
+
 /// Orders one SKU's movements by their index. PostgreSQL has to be given the SKU too, or it may use
 /// the primary key, while MariaDB would then sort them all.
 inline std::string newest_first(const sql::Dialect& dialect) {

@@ -24,7 +24,7 @@ struct StockTable::Impl {
         [this, change = std::move(change)](auto& connection, const auto& before_write) {
           return attempt(connection, before_write, change);
         },
-        detail::deadline_for(call, options.timeout));
+        detail::CallTimes(call, options.timeout).deadline);
   }
 
   StockResult attempt(sql::Connection& connection, const std::function<void()>& before_write,

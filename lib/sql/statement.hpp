@@ -18,8 +18,7 @@
 
 namespace stockcas::sql {
 
-using Null = std::monostate;
-using Value = std::variant<Null, std::int64_t, std::string>;
+using Value = std::variant<std::monostate, std::int64_t, std::string>;  // the first is NULL
 
 inline Value or_null(const std::string& text) { return text.empty() ? Value() : Value(text); }
 inline Value or_null(std::optional<std::int64_t> number) {

@@ -53,8 +53,7 @@ enum class Reason {
   over_limit,      ///< The buyer would pass the per-buyer limit.
   buyer_required,  ///< The SKU has a per-buyer limit and the order names no buyer.
   too_old,         ///< The order, or the history that a count needs, has been pruned.
-  partly_applied,  ///< A long restock or count was refused part of the way. Its earlier parts
-                   ///< stand.
+  partly_applied,  ///< A long restock or count was refused after some of its parts were applied.
 };
 
 /// The enumerator's own name, such as "not_applied".
@@ -72,9 +71,8 @@ class [[nodiscard]] Outcome {
   [[nodiscard]] Reason reason() const { return reason_; }
   [[nodiscard]] bool applied() const { return effect_ == Effect::applied; }
   /// The answer is not final: the call met passing trouble, or is in doubt for any reason but
-  /// `partly_applied`. Repeat an Inventory
-  /// call under the same id until this is false. A take has no id, so repeating one that is in
-  /// doubt may take twice.
+  /// `partly_applied`. Repeat an Inventory call under the same id until this is false. A take has
+  /// no id, so repeating one that is in doubt may take twice.
   [[nodiscard]] bool retryable() const;
   /// The cause in words, where a server gave one. For people; never holds a password.
   [[nodiscard]] const std::string& detail() const { return detail_; }

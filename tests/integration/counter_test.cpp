@@ -140,6 +140,21 @@ TEST_CASE("a receipt and its copies return their units once") {
   CHECK(counter.peek("A").available() == 5);
 }
 
+TEST_CASE("an asynchronous put-back returns its units once") {
+  Counter counter(contract_options());
+  REQUIRE(counter.load("A", 5).applied());
+  const TakeResult taken = counter.take("A", 2);
+  const auto put_back = [&] {
+    const auto answer = std::make_shared<std::promise<StockResult>>();
+    counter.async_put_back(taken.receipt(), {},
+                           [answer](const StockResult& result) { answer->set_value(result); });
+    return answer->get_future().get();
+  };
+  CHECK(put_back().available() == 5);
+  CHECK(put_back().reason() == Reason::stale_receipt);
+  CHECK(counter.peek("A").available() == 5);
+}
+
 TEST_CASE("each SKU of a batch counts in the statistics") {
   Counter counter(contract_options());
   CHECK(counter.load_many({{"A", 1}, {"B", 2}}).size() == 2);

@@ -80,6 +80,35 @@ TEST_CASE_FIXTURE(Sale, "a cart of SKUs that the process has never met takes one
   CHECK(both_have("C20", 97));
 }
 
+TEST_CASE_FIXTURE(Sale, "a batch of calls that differ in every field commits optimistically") {
+  init(sql);
+  enable_events(sql);
+  Inventory shop = open({{"A", 1000}, {"B", 1000}});
+  for (const char* id : {"paid", "unpaid"}) REQUIRE(shop.hold({id, {{"A", 1}}}, 1h).applied());
+
+  // Calls that are made in a callback wait for its worker, and so form one batch.
+  std::atomic<int> applied = 0;
+  std::atomic<std::uint64_t> before = 0;
+  const auto count = [&](const OrderResult& result) { applied += result.applied(); };
+  shop.async_sell({"first", {{"B", 1}}}, {}, [&](const OrderResult&) {
+    before = shop.stats().optimistic_commits;
+    shop.async_sell({"sale", {{"A", 2}, {"B", 3}}, "ann"}, {}, count);
+    shop.async_hold({"short", {{"A", 4}}, "bob"}, 1h, {}, count);
+    shop.async_hold({"long", {{"B", 5}}}, 2h, {}, count);
+    shop.async_confirm("paid", {}, count);
+    shop.async_cancel("unpaid", {}, count);
+  });
+  REQUIRE(eventually([&] { return applied == 5; }));
+  CHECK(shop.stats().optimistic_commits == before + 1);
+  CHECK(shop.history("A").back().balance == 993);
+  CHECK(shop.history("B").back().balance == 991);
+  const OrderRecord held = shop.order("long").value_or(OrderRecord());
+  CHECK(held.expires_at == held.created_at + 2h);
+  CHECK(held.buyer.empty());
+  CHECK(shop.order("short").value_or(OrderRecord()).buyer == "bob");
+  CHECK(shop.events().size() == 8);
+}
+
 TEST_CASE_FIXTURE(Sale, "a request that is delayed until after its call is answered never lands") {
   Inventory direct = open({{"A", 1000}});
   sql.connections = 1;

@@ -153,6 +153,7 @@ bool audit_is_clean(const stockcas::TableOptions& sql, stockcas::Counter& counte
 int main(int argc, char** argv) try {
   if (argc != 3) throw std::invalid_argument("usage: whole_sale CACHE NEW_SQLITE_FILE");
   Sqlite shop(argv[2]);
+  shop.run("PRAGMA wal_autocheckpoint = 0");  // the inventory's checkpoints are the safe ones
   create_shop(shop);
 
   const stockcas::CounterOptions cache{.servers = {argv[1]}, .key_prefix = "whole-sale-example:"};

@@ -62,7 +62,8 @@ void Customer::visit() {
   const Answer answer = ask(order);
   order.first_attempt = false;
   if (answer.applied()) past_orders_.push_back(order);
-  if (past_orders_.size() > 200) past_orders_.pop_front();
+  // The first few are kept, since a slow prune never catches up with the latest.
+  if (past_orders_.size() > 200) past_orders_.erase(past_orders_.begin() + 20);
   if (answer.applied() && order.action == "hold") {
     after_hold(order);
   } else if (answer.applied()) {

@@ -452,10 +452,8 @@ TEST_CASE_FIXTURE(OwnTransaction, "the shop's confirm takes in a change that it 
       proxy.script(nullptr);
       REQUIRE(confirmed.valid());
       bool sold = confirmed.get();
-      // Above READ COMMITTED, PostgreSQL has the shop run its transaction again.
-      if (!sold && db.kind() == "postgres" && level != "READ COMMITTED") {
-        sold = own.confirm_and_commit(id, level);
-      }
+      // Above READ COMMITTED, PostgreSQL and newer MariaDB have the shop run its transaction again.
+      if (own.aborted && level != "READ COMMITTED") sold = own.confirm_and_commit(id, level);
       CHECK(sold == (change != "cancel"));
       const std::string story = story_of(shop, id, true);
       CHECK(contains(story, "confirm A") == (change == "extend"));

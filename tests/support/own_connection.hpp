@@ -35,6 +35,7 @@ class OwnConnection {
   /// transaction up. Otherwise the transaction is still open.
   bool confirm(const std::string& order_id) {
     bool live = true;
+    aborted = false;
     try {
       live = connection_->run({statements_.front(), {order_id}}).changed == 1;
       for (std::size_t i = 1; live && i < statements_.size(); ++i) {
@@ -43,6 +44,7 @@ class OwnConnection {
     } catch (const stockcas::sql::Error& error) {
       if (error.fault != stockcas::sql::Fault::race) throw;
       live = false;
+      aborted = true;
     }
     if (!live) connection_->rollback();
     return live;
@@ -56,6 +58,8 @@ class OwnConnection {
     run("COMMIT");
     return true;
   }
+
+  bool aborted = false;  // the database ended the last confirm, and wants it to be run again
 
  private:
   std::string kind_;

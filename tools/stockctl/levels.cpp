@@ -95,13 +95,13 @@ void add_gauges(Gauges& gauges, const StockLevel& level) {
   if (!level.sql) return;
   const std::string sku = label("sku", level.sku);
   const auto [held, sold] = held_and_sold(level);
-  const auto open = knows_rules(level) ? std::optional<std::int64_t>(level.open) : std::nullopt;
   const auto& [per_buyer, opens, closes] = level.rules;
   gauges.add("stockcas_stock_available", "Units on sale, in SQL.", level.sql, sku);
   gauges.add("stockcas_stock_cached", "Units on sale, in the cache.", level.cache.available(), sku);
   gauges.add("stockcas_stock_held", "Units in holds.", held, sku);
   gauges.add("stockcas_stock_sold", "Units sold, less refunds.", sold, sku);
-  gauges.add("stockcas_stock_open", "1 if the sale is open, else 0.", open, sku);
+  if (!knows_rules(level)) return;
+  gauges.add("stockcas_stock_open", "1 if the sale is open, else 0.", level.open ? 1 : 0, sku);
   gauges.add("stockcas_stock_per_buyer", "Units that one buyer may have.", per_buyer, sku);
   gauges.add("stockcas_stock_opens_seconds", "When the sale opens.", in_seconds(opens), sku);
   gauges.add("stockcas_stock_closes_seconds", "When the sale closes.", in_seconds(closes), sku);

@@ -138,9 +138,11 @@ void Customer::correct_stock() {
       const std::int64_t seeded = catalogue().at(sku).seeded;
       units = std::max<std::int64_t>(0, seeded - dice_.between(0, 300));
     }
-    // Counts often share a moment, and often arrive after a later one.
+    // Counts often share a moment, and often arrive after a later one. A few are from before
+    // every prune.
     if (dice_.percent(70) && !has_other_writers) {
       request.as_of = Moment(100ms * (tick(100ms) - dice_.between(1, 4)));
+      if (dice_.percent(10)) request.as_of -= 1h;
     }
   } else if (dice_.percent(20)) {
     // With one line this is a write-off, and with more it is a transfer.

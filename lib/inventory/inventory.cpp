@@ -92,12 +92,8 @@ Command restock_command(std::string_view id, std::vector<Line> lines, std::size_
 
 struct Inventory::Impl {
   explicit Impl(InventoryOptions all)
-      : options(std::move(all.sql)), cache(open_cache(std::move(all.cache))) {}
-
-  static std::unique_ptr<Cache> open_cache(CounterOptions options) {
-    if (options.servers.empty()) return nullptr;
-    options.take_ahead = 0;
-    return std::make_unique<Cache>(std::move(options));
+      : options(std::move(all.sql)),
+        cache(all.cache.servers.empty() ? nullptr : std::make_unique<Cache>(std::move(all.cache))) {
   }
 
   [[nodiscard]] Deadline deadline(const CallOptions& call) const {
@@ -129,9 +125,8 @@ struct Inventory::Impl {
   sql::Pool acknowledgements{ledger.database(), sql::Access::write, options};
 };
 
-void Inventory::Close::operator()(Impl* impl) const { detail::destroy(impl); }
-
-Inventory::Inventory(InventoryOptions options) : impl_(new Impl(std::move(options))) {}
+Inventory::Inventory(InventoryOptions options)
+    : impl_(new Impl(std::move(options)), destroy<Impl>) {}
 
 Outcome Inventory::ping(CallOptions call) {
   Impl& impl = usable(impl_);

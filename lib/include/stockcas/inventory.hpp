@@ -179,10 +179,7 @@ class Inventory {
 
  private:
   struct Impl;
-  struct Close {
-    void operator()(Impl* impl) const;
-  };
-  std::unique_ptr<Impl, Close> impl_;
+  std::unique_ptr<Impl, void (*)(Impl*)> impl_;
 };
 
 }  // namespace stockcas

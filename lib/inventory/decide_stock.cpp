@@ -117,21 +117,14 @@ void StockDecider::move(MovementKind kind, const Command& command, std::span<con
 // A restock is an adjust that only adds, and a count is one whose lines are worked out first.
 Decision StockDecider::adjust(const Command& command) {
   if (auto answer = check_id(command)) return *answer;
-  std::vector<Line> existing;
-  std::vector<std::string> created;
-  for (const Line& line : command.lines) {
-    if (command.create && line.quantity >= 0 && !stored_.stock.contains(line.sku)) {
-      created.push_back(line.sku);
-    } else {
-      existing.push_back(line);
-    }
+  for (const auto& [sku, delta] : command.lines) {
+    const bool may_create = command.create && delta >= 0;
+    if (!may_create && !stored_.stock.contains(sku)) return refuse(Reason::not_seeded, sku);
   }
-  if (auto refused = check_seeded(existing)) return *refused;
-  if (auto refused = check_stock(existing)) return *refused;
+  if (auto refused = check_stock(command.lines)) return *refused;
 
-  for (const std::string& sku : created) {
-    stored_.stock[sku] = 0;
-    changes_.new_skus.push_back(sku);
+  for (const Line& line : command.lines) {
+    if (stored_.stock.try_emplace(line.sku, 0).second) changes_.new_skus.push_back(line.sku);
   }
   use_id(command);
   move(command.action == Action::adjust ? MovementKind::adjust : MovementKind::restock, command,

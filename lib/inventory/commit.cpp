@@ -209,8 +209,10 @@ bool commit_optimistically(const Round& round, sql::Connection& connection) {
 // The locked transaction.
 
 /// Leaves out the calls whose order somebody else has locked. Returns false if an order turns out
-/// to need more than `scope`.
+/// to need more than `scope`, or if a refund would come before the movements and the event of its
+/// order's confirm.
 bool take_in_orders(const Round& round, const Scope& scope, const Snapshot& snapshot) {
+  bool lacks_confirm = false;
   for (const std::size_t i : round.members()) {
     const Command& command = *round.batch[i].command;
     const StoredOrder* order = find_in(snapshot.orders, command.order_id);
@@ -220,6 +222,7 @@ bool take_in_orders(const Round& round, const Scope& scope, const Snapshot& snap
 
     if (!snapshot.busy_orders.contains(order->id)) {
       round.batch[i].order = std::make_shared<StoredOrder>(*order);
+      lacks_confirm |= command.action == Action::refund && order->stub;
     } else if (command.action == Action::expire && !round.batch.doubted(i)) {
       // Buyers may be waiting for this answer.
       round.refuse(i, {.reason = Reason::contended, .state = order->state});
@@ -228,14 +231,8 @@ bool take_in_orders(const Round& round, const Scope& scope, const Snapshot& snap
     }
   }
   const Scope needed = round.scope();
-  return std::ranges::includes(scope.skus, needed.skus) &&
+  return !lacks_confirm && std::ranges::includes(scope.skus, needed.skus) &&
          std::ranges::includes(scope.purchases, needed.purchases);
-}
-
-/// Whether a refund would come before the movements and the event of its order's confirm.
-bool lacks_confirm(const Command& command, const Snapshot& snapshot) {
-  const StoredOrder* order = find_in(snapshot.orders, command.order_id);
-  return command.action == Action::refund && order != nullptr && order->stub;
 }
 
 void commit_under_lock(const Round& round, sql::Connection& connection) {
@@ -247,8 +244,7 @@ void commit_under_lock(const Round& round, sql::Connection& connection) {
   const Scope scope = round.scope();
   const Deadline began = Clock::now();
   Snapshot snapshot = ledger.lock_and_read(connection, scope);
-  const auto is_early = [&](const Command* command) { return lacks_confirm(*command, snapshot); };
-  if (!take_in_orders(round, scope, snapshot) || std::ranges::any_of(round.commands(), is_early)) {
+  if (!take_in_orders(round, scope, snapshot)) {
     connection.rollback();
     while (ledger.complete_confirms(connection)) continue;
     return;  // the calls are tried again

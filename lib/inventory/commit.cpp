@@ -52,15 +52,18 @@ void set_aside(const Round& round) {
   for (const std::size_t i : round.members()) {
     const Request& request = round.batch[i];
     const Command& command = *request.command;
-    auto refusal = known_refusal(command, skus.get(command.lines), request.asked_at);
+    const std::vector<SkuState> states = skus.get(command.lines);
+    auto refusal = known_refusal(command, states, request.asked_at);
     if (refusal && !round.batch.doubted(i)) {
       round.refuse(i, std::move(*refusal));
       continue;
     }
-    Scope scope;
-    add_to_scope(scope, command, request.order.get());
-    for (const std::string& sku : scope.skus) {
-      if (skus.get(sku).locked_at) round.send_to(i, {Lane::Kind::blocked, 0, sku});
+    for (std::size_t n = 0; n < states.size(); ++n) {
+      if (states[n].locked_at) round.send_to(i, {Lane::Kind::blocked, 0, command.lines[n].sku});
+    }
+    if (!request.order) continue;
+    for (const OrderLine& line : request.order->lines) {
+      if (skus.get(line.sku).locked_at) round.send_to(i, {Lane::Kind::blocked, 0, line.sku});
     }
   }
 }

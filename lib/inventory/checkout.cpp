@@ -65,16 +65,13 @@ struct Checkout::Call {
 };
 
 Checkout::Checkout(const Ledger& ledger, Cache* cache, const TableOptions& options)
-    : cache_(cache),
-      options_(options),
+    : options_(options),
       intake_(options.max_pending),
-      cells_(cache, skus_, options.log),
-      overdue_(ledger, options.log,
-               [this](const std::string& order_id, auto done) {
-                 expire(order_id, Clock::now() + options_.timeout, std::move(done));
-               }),
-      maintenance_(ledger, cells_, overdue_),
-      context_{ledger, skus_, cells_, overdue_, maintenance_, options.log},
+      context_{ledger, cache, options.log,
+               OverdueHolds(ledger, options.log,
+                            [this](const std::string& order_id, auto done) {
+                              expire(order_id, Clock::now() + options_.timeout, std::move(done));
+                            })},
       probes_(stage_options(options, 2, 4 * max_commands),
               [this] { return stage_worker(context_, sql::Access::read, run_probe); }),
       commits_(stage_options(options, options.connections, max_commands),
@@ -86,15 +83,15 @@ Checkout::~Checkout() {
   wait_for_pending_calls(Clock::now() + shutdown_grace);
   // Each stage may be waiting for a server that hangs. All are closed before any is joined, so that
   // none begins such a wait after another has ended its own.
-  maintenance_.close();
+  context_.maintenance.close();
   probes_.close();
   commits_.close();
-  cells_.stop_holding_back();
-  if (cache_ != nullptr) cache_->close();
+  context_.cells.stop_holding_back();
+  if (context_.cache != nullptr) context_.cache->close();
   probes_.stop();
   commits_.stop();
-  maintenance_.stop();
-  if (cache_ != nullptr) cache_->stop();
+  context_.maintenance.stop();
+  if (context_.cache != nullptr) context_.cache->stop();
   wait_for_pending_calls(Deadline::max());  // a caller may still be on a step of its own
 }
 
@@ -127,14 +124,14 @@ void Checkout::accept(const SharedCall& call, Callback&& done) {
 
 void Checkout::start(const SharedCall& call) {
   const Command& command = *call->command;
-  const std::vector<SkuState> states = skus_.get(command.lines);
+  const std::vector<SkuState> states = context_.skus.get(command.lines);
   if (auto refusal = known_closed(command, states, call->times.made - probe_lifetime)) {
     Log log = options_.log;  // once the call is counted, the destructor no longer waits for it
     Answer answer(std::move(*refusal));
     count(*call, answer);
     return deliver_inline(std::exchange(call->done, nullptr), std::move(answer), log);
   }
-  switch (first_step(command, states, cache_ != nullptr, call->times.made)) {
+  switch (first_step(command, states, context_.cache != nullptr, call->times.made)) {
     case Step::commit: return commit(call);
     case Step::probe: return probe(call);
     case Step::take: call->to_take = lines_to_take(command, states); return take_next_line(call);
@@ -144,12 +141,12 @@ void Checkout::start(const SharedCall& call) {
 void Checkout::take_next_line(const SharedCall& call) {
   if (call->to_take.empty()) return commit(call);
   const Line& line = *call->to_take.back();
-  cells_.flush(line.sku);
+  context_.cells.flush(line.sku);
   const bool is_first = call->taken.empty();  // so this is still the caller's thread
   CallTimes times = cache_share(call->times);
   if (!is_first) times.made = Clock::now();
   const auto take = [&](auto done) {
-    cache_->submit(line.sku, {Op::take, line.quantity}, times, std::move(done));
+    context_.cache->submit(line.sku, {Op::take, line.quantity}, times, std::move(done));
   };
   // One worker answers a whole sold-out crowd, so a caller that waits anyway takes the next step
   // on its own thread.
@@ -161,24 +158,24 @@ void Checkout::on_take(const SharedCall& call, const TakeResult& result) {
   const Line& line = *call->to_take.back();
   if (result.applied()) {
     // The cell has units, so whatever a probe has said about their being gone is out of date.
-    skus_.update(line.sku, [](SkuState& state) { state.verified_at = {}; });
+    context_.skus.update(line.sku, [](SkuState& state) { state.verified_at = {}; });
     call->taken.push_back(result.receipt());
     call->to_take.pop_back();
     return take_next_line(call);
   }
   put_back(*call);
-  if (result.effect() == Effect::in_doubt) cells_.watch({&line, 1});
+  if (result.effect() == Effect::in_doubt) context_.cells.watch({&line, 1});
 
   // The cell alone proves nothing, because its units may be with orders that are about to fail. It
   // takes a recent probe that has refused for the same reason.
   const Deadline since = call->times.made - probe_lifetime;
-  auto known = known_short(*call->command, line, skus_.get(line.sku), since);
+  auto known = known_short(*call->command, line, context_.skus.get(line.sku), since);
   if (known && known->reason == result.reason()) return finish(*call, Answer(std::move(*known)));
   probe(call, &line, result.reason());
 }
 
 void Checkout::submit_probe(const SharedCommand& command, Deadline deadline, Callback done) {
-  probes_.submit(probe_lane(skus_.get(command->lines)), {command, Clock::now()}, deadline,
+  probes_.submit(probe_lane(context_.skus.get(command->lines)), {command, Clock::now()}, deadline,
                  std::move(done));
 }
 
@@ -187,11 +184,11 @@ void Checkout::probe(const SharedCall& call, const Line* refused, Reason cell) {
     const bool needs_write = answer.applied() && !answer.decision;
     // The cell was wrong if it was missing, or if it refused an order that SQL can serve.
     if (refused != nullptr && (needs_write || (answer.decision && cell != Reason::insufficient))) {
-      cells_.mend(refused->sku, cell);
+      context_.cells.mend(refused->sku, cell);
     }
     // A cell that has not been asked may be too high.
     if (refused == nullptr && answer.reason() == Reason::insufficient)
-      cells_.mend(answer.sku(), cell);
+      context_.cells.mend(answer.sku(), cell);
     if (needs_write) return commit(call);
     finish(*call, std::move(answer));
   });
@@ -202,7 +199,7 @@ void Checkout::commit(const SharedCall& call) {
   Request request{call->command, call->times.made};
   for (const Receipt& line : call->taken) request.taken.push_back({line.sku(), line.quantity()});
   call->effect_if_dropped = Effect::in_doubt;
-  commits_.submit(commit_lane(command, skus_.get(command.lines), call->times.made),
+  commits_.submit(commit_lane(command, context_.skus.get(command.lines), call->times.made),
                   std::move(request), call->times.deadline,
                   [this, call](Answer answer) { on_commit(call, std::move(answer)); });
 }
@@ -210,17 +207,17 @@ void Checkout::commit(const SharedCall& call) {
 void Checkout::on_commit(const SharedCall& call, Answer answer) {
   const Command& command = *call->command;
   const bool in_doubt = answer.effect() == Effect::in_doubt;
-  if (in_doubt) cells_.watch(command.lines);
+  if (in_doubt) context_.cells.watch(command.lines);
   if (in_doubt || (answer.applied() && answer.decision->writes)) call->taken.clear();
   put_back(*call);
-  if (answer.reason() == Reason::not_seeded) cells_.lower(answer.sku());
+  if (answer.reason() == Reason::not_seeded) context_.cells.lower(answer.sku());
   if (answer.reason() != Reason::insufficient) return finish(*call, std::move(answer));
-  cells_.lower(answer.sku());
+  context_.cells.lower(answer.sku());
 
   // A transaction does not look for overdue holds, so only a probe can say "sold out".
   call->effect_if_dropped = Effect::not_applied;
   if (command.places_order()) {
-    auto known = known_refusal(command, skus_.get(command.lines), call->times.made);
+    auto known = known_refusal(command, context_.skus.get(command.lines), call->times.made);
     return known ? finish(*call, Answer(std::move(*known))) : probe(call);
   }
   // Any other command is committed again if the units that it lacked turn up.
@@ -235,7 +232,7 @@ void Checkout::on_commit(const SharedCall& call, Answer answer) {
 
 void Checkout::put_back(Call& call) {
   for (const Receipt& receipt : std::exchange(call.taken, {})) {
-    cells_.write(receipt.sku(), Receipts::undo(receipt));
+    context_.cells.write(receipt.sku(), Receipts::undo(receipt));
   }
 }
 
@@ -259,10 +256,10 @@ void Checkout::expire(const std::string& order_id, Deadline deadline, Callback d
 
 void Checkout::peek(const std::string& sku, Deadline deadline,
                     const std::function<void(StockResult)>& done) {
-  if (cache_ == nullptr) return on_peek(sku, StockResult(), deadline, done);
-  cells_.flush(sku);
-  cache_->submit(sku, {Op::peek}, cache_share(deadline),
-                 [=, this](const TakeResult& cell) { on_peek(sku, cell, deadline, done); });
+  if (context_.cache == nullptr) return on_peek(sku, StockResult(), deadline, done);
+  context_.cells.flush(sku);
+  context_.cache->submit(sku, {Op::peek}, cache_share(deadline),
+                         [=, this](const TakeResult& cell) { on_peek(sku, cell, deadline, done); });
 }
 
 /// An empty cell proves nothing. One that has units can have missed a sale, or been corrected over
@@ -270,12 +267,12 @@ void Checkout::peek(const std::string& sku, Deadline deadline,
 void Checkout::on_peek(const std::string& sku, const StockResult& cell, Deadline deadline,
                        const std::function<void(StockResult)>& done) {
   const Command peek{.action = Action::peek, .lines = {{sku, 1}}};
-  const SkuState known = skus_.get(sku);
+  const SkuState known = context_.skus.get(sku);
   const Deadline now = Clock::now();
   const bool has_units = cell.available() > 0;
   const Reason said = cell.applied() && !has_units ? Reason::insufficient : cell.reason();
   if (has_units) {
-    maintenance_.check(sku, now);
+    context_.maintenance.check(sku, now);
     if (known.row != SkuState::Row::present || cell.available() <= known.available)
       return done(cell);
     if (now < known.compared_at + Cells::longest_delay) {
@@ -289,8 +286,8 @@ void Checkout::on_peek(const std::string& sku, const StockResult& cell, Deadline
   submit_probe(std::make_shared<Command>(peek), deadline, [=, this](const Answer& probed) {
     if (!probed.decision) return done(has_units ? cell : StockResult(probed));
     const StockResult in_sql = stock_in(*probed.decision);
-    if (has_units) skus_.update(sku, [&](SkuState& state) { state.compared_at = now; });
-    if (in_sql.available() != cell.available()) cells_.mend(sku, said);
+    if (has_units) context_.skus.update(sku, [&](SkuState& state) { state.compared_at = now; });
+    if (in_sql.available() != cell.available()) context_.cells.mend(sku, said);
     done(in_sql);
   });
 }
@@ -309,11 +306,11 @@ InventoryStats Checkout::stats() const {
   InventoryStats stats;
   stats.calls = intake_.stats();
   stats.replays = replays_;
-  if (cache_ != nullptr) stats.cache = cache_->stats();
+  if (context_.cache != nullptr) stats.cache = context_.cache->stats();
   stats.probes = probes_.stats();
   stats.commits = commits_.stats();
   stats.sql_statements = context_.ledger.database().statements();
-  stats.cells_loaded = cells_.cells_loaded();
+  stats.cells_loaded = context_.cells.cells_loaded();
   stats.holds_expired = context_.holds_expired;
   stats.optimistic_commits = context_.optimistic_commits;
   stats.lock_timeouts = context_.lock_timeouts;

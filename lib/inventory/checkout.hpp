@@ -65,16 +65,11 @@ class Checkout {
   void on_peek(const std::string& sku, const StockResult& cell, Deadline deadline,
                const std::function<void(StockResult)>& done);
 
-  Cache* const cache_;
   const TableOptions& options_;
 
   Intake intake_;
   std::atomic<std::uint64_t> replays_{0};
 
-  SkuStates skus_;
-  Cells cells_;
-  OverdueHolds overdue_;
-  Maintenance maintenance_;
   StageContext context_;
   Stage probes_;   // whose workers call `run_probe`
   Stage commits_;  // and `run_commit`

@@ -29,11 +29,12 @@ using Stage = Dispatcher<Lane, Request, Answer>;
 /// What the workers of one inventory share.
 struct StageContext {
   const Ledger& ledger;
-  SkuStates& skus;
-  Cells& cells;
-  OverdueHolds& overdue;
-  Maintenance& maintenance;
-  Log log;
+  Cache* const cache;  // null if there is none
+  const Log log;
+  OverdueHolds overdue;
+  SkuStates skus{};
+  Cells cells{cache, skus, log};
+  Maintenance maintenance{ledger, cells, overdue};
 
   /// The live holds that this process has placed, so that their confirms need no look-up.
   StringMap<StoredOrder> own_holds{};

@@ -71,9 +71,7 @@ struct Counter::Impl {
 
 detail::Cache& detail::cache_of(Counter& counter) { return usable(counter.impl_).cache; }
 
-void Counter::Close::operator()(Impl* impl) const { detail::destroy(impl); }
-
-Counter::Counter(CounterOptions options) : impl_(new Impl(std::move(options))) {}
+Counter::Counter(CounterOptions options) : impl_(new Impl(std::move(options)), detail::destroy) {}
 
 TakeResult Counter::take(std::string_view sku, Quantity quantity, CallOptions call) {
   return usable(impl_).run(sku, {Op::take, quantity}, 1, call);

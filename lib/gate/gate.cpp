@@ -318,16 +318,7 @@ class AdmitCall {
 
 using namespace detail;
 
-Gate::Gate(GateOptions options) {
-  if (options.source.failure) std::rethrow_exception(options.source.failure);
-  require_option(options.source.stock != nullptr, "the gate's source has no `stock`");
-  require_timeout("patience", options.patience);
-  const std::shared_ptr<GateImpl> gate(new GateImpl{std::move(options)});
-  gate->self = gate;
-  impl_.reset(gate.get());
-}
-
-void Gate::Close::operator()(GateImpl* gate) const {
+static void close_gate(GateImpl* gate) {
   if (gate->fork.inherited()) return;
   outside_callbacks([gate] {
     gate->intake.close();
@@ -341,6 +332,15 @@ void Gate::Close::operator()(GateImpl* gate) const {
     gate->cache.stop();
     const std::shared_ptr<GateImpl> share = std::move(gate->self);
   });
+}
+
+Gate::Gate(GateOptions options) : impl_(nullptr, close_gate) {
+  if (options.source.failure) std::rethrow_exception(options.source.failure);
+  require_option(options.source.stock != nullptr, "the gate's source has no `stock`");
+  require_timeout("patience", options.patience);
+  const std::shared_ptr<GateImpl> gate(new GateImpl{std::move(options)});
+  gate->self = gate;
+  impl_.reset(gate.get());
 }
 
 Admission Gate::admit(std::vector<Line> cart, std::string_view order_id, CallOptions options) {

@@ -152,10 +152,7 @@ class Counter {
   friend detail::Cache& detail::cache_of(Counter& counter);
 
   struct Impl;
-  struct Close {
-    void operator()(Impl* impl) const;
-  };
-  std::unique_ptr<Impl, Close> impl_;
+  std::unique_ptr<Impl, void (*)(Impl*)> impl_;
 };
 
 }  // namespace stockcas

@@ -135,10 +135,7 @@ class Gate {
   [[nodiscard]] GateStats stats() const;
 
  private:
-  struct Close {
-    void operator()(detail::GateImpl* gate) const;
-  };
-  std::unique_ptr<detail::GateImpl, Close> impl_;
+  std::unique_ptr<detail::GateImpl, void (*)(detail::GateImpl*)> impl_;
 };
 
 }  // namespace stockcas

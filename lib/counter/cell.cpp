@@ -181,28 +181,24 @@ CellDecision decide(Found& found, const CellRequest& request, std::uint64_t new_
     return {.changed = true};
   }
   Cell& cell = *found.cell;
+  const bool names_generation = request.op == Op::put_back || request.op == Op::renew ||
+                                (request.op == Op::lower_to && request.generation != 0);
+  if (names_generation && cell.generation != request.generation) return {Reason::stale_receipt};
   switch (request.op) {
     case Op::take:
       if (cell.quantity < request.quantity) return {Reason::insufficient};
       return set(cell, cell.quantity - request.quantity);
     case Op::deduct: return set(cell, cell.quantity - std::min(cell.quantity, request.quantity));
     case Op::put_back:
-      if (cell.generation != request.generation) return {Reason::stale_receipt};
-      return increase(cell, request.quantity);
+    case Op::restock: return increase(cell, request.quantity);
     case Op::renew:
-      if (cell.generation != request.generation) return {Reason::stale_receipt};
       if (increase(cell, std::max(request.quantity, -cell.quantity)).reason != Reason::none) {
         return {Reason::overflow};
       }
       cell.generation = cell.generation / renewals * renewals + (cell.generation + 1) % renewals;
       return {.changed = true};
-    case Op::restock: return increase(cell, request.quantity);
     case Op::raise_to: return set(cell, std::max(cell.quantity, request.quantity));
-    case Op::lower_to:
-      if (request.generation != 0 && cell.generation != request.generation) {
-        return {Reason::stale_receipt};
-      }
-      return set(cell, std::min(cell.quantity, request.quantity));
+    case Op::lower_to: return set(cell, std::min(cell.quantity, request.quantity));
     case Op::load: return {Reason::already_seeded};
     case Op::peek: break;
   }

@@ -36,7 +36,7 @@ class BulkWorker {
     if (writes) call.seal();
     if (call.size() == 0) return;
 
-    generation_ = random_bits();  // once, so that a repeat knows its own cells
+    const std::uint64_t generation = random_bits();  // once, so that a repeat knows its own cells
     BulkResult result(applied());
     Effect if_failed = Effect::not_applied;
     const bool done = link_.run([&](CasStore& store) {
@@ -46,7 +46,7 @@ class BulkWorker {
       if (writes) if_failed = Effect::in_doubt;
       if (request.op == BulkOp::ping) return ping(store, first);
       if (request.op == BulkOp::erase) return erase(store, first, before);
-      result.each = peek_or_load(store, request);
+      result.each = peek_or_load(store, request, generation);
     });
     if (!done) result = BulkResult(restate(if_failed, link_.failure.reason(), &link_.failure));
     call.answer(0, std::move(result));
@@ -81,12 +81,13 @@ class BulkWorker {
   }
 
   /// A load is a peek that posts every cell first. A proxy may let the read overtake those writes,
-  /// so a miss proves nothing yet.
-  std::vector<StockResult> peek_or_load(CasStore& store, const BulkRequest& request) const {
+  /// so a miss proves nothing yet. A load's new cells count up from `generation`.
+  std::vector<StockResult> peek_or_load(CasStore& store, const BulkRequest& request,
+                                        std::uint64_t generation) const {
     const auto& [op, keys, quantities] = request;
     std::vector<Cell> cells;
     for (std::size_t i = 0; op == BulkOp::load && i < keys.size(); ++i) {
-      cells.push_back({.generation = generation_ + i, .version = 1, .quantity = quantities[i]});
+      cells.push_back({.generation = generation + i, .version = 1, .quantity = quantities[i]});
       store.post_swap(keys[i], to_text(cells.back()), std::nullopt);
     }
     std::vector<StockResult> results;
@@ -101,7 +102,7 @@ class BulkWorker {
       Outcome outcome = outcome_for(found.problem);
       if (op == BulkOp::load && found.problem == Reason::not_seeded) {
         outcome = refused(Reason::unavailable, link_.server.describe(no_room_message));
-      } else if (op == BulkOp::load && found.cell && found.cell->generation != generation_ + i) {
+      } else if (op == BulkOp::load && found.cell && found.cell->generation != generation + i) {
         outcome = refused(Reason::already_seeded);
       }
       results.emplace_back(std::move(outcome), found.stock());
@@ -130,7 +131,6 @@ class BulkWorker {
   }
 
   Link link_;
-  std::uint64_t generation_ = 0;  // a load's new cells count up from this
 };
 
 }  // namespace stockcas::detail

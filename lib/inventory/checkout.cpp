@@ -128,7 +128,7 @@ void Checkout::start(const SharedCall& call) {
   if (auto refusal = known_closed(command, states, call->times.made - probe_lifetime)) {
     Log log = options_.log;  // once the call is counted, the destructor no longer waits for it
     Answer answer(std::move(*refusal));
-    count(*call, answer);
+    intake_.answered(answer, Clock::now() - call->times.made);
     return deliver_inline(std::exchange(call->done, nullptr), std::move(answer), log);
   }
   switch (first_step(command, states, context_.cache != nullptr, call->times.made)) {
@@ -236,13 +236,9 @@ void Checkout::put_back(Call& call) {
   }
 }
 
-void Checkout::count(const Call& call, const Answer& answer) {
+void Checkout::finish(Call& call, Answer&& answer) {
   if (answer.replay()) ++replays_;
   intake_.answered(answer, Clock::now() - call.times.made);
-}
-
-void Checkout::finish(Call& call, Answer&& answer) {
-  count(call, answer);
   const Callback done = std::exchange(call.done, nullptr);
   // The destructor does not join a caller's thread, so from here on that must not touch `this`.
   if (call.caller_waits) return done(std::move(answer));

@@ -57,7 +57,6 @@ class Checkout {
   void commit(const SharedCall& call);
   void on_commit(const SharedCall& call, Answer answer);
   void put_back(Call& call);
-  void count(const Call& call, const Answer& answer);
   void finish(Call& call, Answer&& answer);
   void wait_for_pending_calls(Deadline cutoff) const;
 

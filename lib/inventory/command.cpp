@@ -35,11 +35,6 @@ std::string digest_of(std::span<const Line> lines) {
   return digest;
 }
 
-std::vector<Line> part_of(std::span<const Line> lines, std::size_t part) {
-  const auto rest = lines.subspan(part * limits::cart_lines);
-  return {rest.begin(), rest.begin() + std::min(rest.size(), limits::cart_lines)};
-}
-
 /// The answer for a list whose parts before `sku` stand, so that "not applied" would be false.
 OrderResult stopped_at(const std::string& sku, const Answer& answer) {
   const std::string cause = !answer.detail().empty() ? answer.detail()
@@ -104,7 +99,8 @@ CountResult run_in_parts(Command whole, const std::function<Answer(Command)>& ru
   const std::size_t parts = (lines.size() + limits::cart_lines - 1) / limits::cart_lines;
   const auto run_part = [&](std::size_t part, bool rehearsal) {
     Command command = whole;
-    command.lines = part_of(lines, part);
+    const auto rest = std::span(lines).subspan(part * limits::cart_lines);
+    command.lines.assign(rest.begin(), rest.begin() + std::min(rest.size(), limits::cart_lines));
     command.part = part;
     command.rehearsal = rehearsal;
     return run(std::move(command));

@@ -130,7 +130,7 @@ class Auditor {
       for (const Case& item : items) skus.push_back(item.sku);
       const Survey::Page rows = survey_.read_sql(skus);
       Cache& cache = cache_of(counter_);
-      const CallTimes times(CallOptions(), cache.options().timeout);
+      const CallTimes times = cache.times();
       const auto results = wait_for_all<TakeResult>(rows.size(), [&](std::size_t i, auto done) {
         cache.submit(skus[i], request_for(items[i], rows[i]), times, std::move(done));
       });

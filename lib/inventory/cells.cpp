@@ -70,11 +70,9 @@ void Cells::send(const std::string& sku, CellRequest request) {
   // has missed one.
   const bool doubtful = request.op == Op::put_back || request.op == Op::lower_to;
   const auto most = request.op == Op::deduct ? skus_.get(sku).available : INT64_MAX;
-  cache_->submit(sku, request, Clock::now() + cache_->options().timeout,
-                 [=, this](const TakeResult& cell) {
-                   if (doubtful || !cell.available() || cell.available() > most)
-                     healer_->watch(sku);
-                 });
+  cache_->submit(sku, request, cache_->times(), [=, this](const TakeResult& cell) {
+    if (doubtful || !cell.available() || cell.available() > most) healer_->watch(sku);
+  });
 }
 
 }  // namespace stockcas::detail

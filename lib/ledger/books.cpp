@@ -55,9 +55,9 @@ Books Ledger::read_books(sql::Connection& connection, Skus skus, Time moment,
   Books books{moment};
   begin_snapshot(connection);
   sql::Script script;
-  script.add(rows_.select(skus, Lock::no), [&](const sql::Row& row) {
+  script.emplace_back(rows_.select(skus, Lock::no)).read_row = [&](const sql::Row& row) {
     books.skus[row.text(0)].stock = StockRows::parse(row).quantity;
-  });
+  };
 
   // This walks back from each SKU's newest movement to the moment, and reads none of the older.
   // Where one SKU has most of the movements, PostgreSQL would find "sku = ?" by reading them all.
@@ -74,26 +74,29 @@ Books Ledger::read_books(sql::Connection& connection, Skus skus, Time moment,
   StringMap<std::int64_t> before;
   for (const std::string& sku : skus) {
     Books::Sku& book = books.skus[sku];
-    script.add(last_before(sku, INT64_MAX, stored(moment)), [&](const sql::Row& row) {
+    script.push_back(last_before(sku, INT64_MAX, stored(moment)));
+    script.back().read_row = [&](const sql::Row& row) {
       books.reached[sku] = row.number(0).value_or(0);
-      one_further.add(last_before(sku, books.reached[sku], row.number(2).value_or(0) - 1),
-                      [&](const sql::Row& older) { before[sku] = older.number(0).value_or(0); });
+      one_further.push_back(last_before(sku, books.reached[sku], row.number(2).value_or(0) - 1));
+      one_further.back().read_row = [&](const sql::Row& older) {
+        before[sku] = older.number(0).value_or(0);
+      };
       if (time_at(row, 2) < pruned_before) return;  // the movements that followed it may be gone
       book.earlier_stock = row.number(1);
       book.on_record = book.earlier_stock == book.stock;
-    });
+    };
   }
 
   // The confirms that have no movements yet (see confirm.cpp).
   sql::Statement stubs{"SELECT m.sku, -o.expires_at, -m.delta FROM " + tables_.orders + " o" +
                        tables_.with_movements() + " WHERE o.expires_at < 0"};
   stubs.append(" AND SUBSTR(m.sku, 1)").add(sql::in(dialect(), skus));
-  script.add(std::move(stubs), [&](const sql::Row& row) {
+  script.emplace_back(std::move(stubs)).read_row = [&](const sql::Row& row) {
     Books::Sku& book = books.skus[row.text(0)];
     (time_at(row, 1) > moment ? book.off_stock : book.doubtful) += row.number(2).value_or(0);
-  });
-  script.run(connection);
-  one_further.run(connection);
+  };
+  connection.run(script);
+  connection.run(one_further);
 
   for (const auto& [sku, holds] : read_holds(connection, tables_, skus, CheckOrders::no)) {
     books.skus[sku].off_stock += holds.held;
@@ -104,10 +107,11 @@ Books Ledger::read_books(sql::Connection& connection, Skus skus, Time moment,
 }
 
 void Ledger::update_books(sql::Connection& connection, Skus skus, Books& books) const {
-  sql::Script script;
-  script.add(sql::Statement{"SELECT sku, as_of FROM " + tables_.counts + " WHERE sku"}.add(
-                 sql::in(dialect(), skus)),
-             [&](const sql::Row& row) { books.skus[row.text(0)].latest_count = time_at(row, 1); });
+  sql::Statement counts{"SELECT sku, as_of FROM " + tables_.counts + " WHERE sku"};
+  counts.add(sql::in(dialect(), skus));
+  counts.read_row = [&](const sql::Row& row) {
+    books.skus[row.text(0)].latest_count = time_at(row, 1);
+  };
 
   // What still matters is another count, a seed, or a change that was committing at the moment.
   sql::Statement newest{
@@ -115,11 +119,11 @@ void Ledger::update_books(sql::Connection& connection, Skus skus, Books& books) 
       {stored(books.moment)}};
   newest.append(count_seeds).add(movements_of(tables_, skus, books.reached));
   newest.append(" AND m.kind NOT IN (").append(hold_kinds).append(") GROUP BY m.sku");
-  script.add(std::move(newest), [&](const sql::Row& row) {
+  newest.read_row = [&](const sql::Row& row) {
     books.skus[row.text(0)].off_stock += row.number(1).value_or(0);
     books.skus[row.text(0)].overwritten |= row.number(2) > 0;
-  });
-  script.run(connection);
+  };
+  connection.run(sql::Script{counts, newest});
 }
 
 }  // namespace stockcas::detail

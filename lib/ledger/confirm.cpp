@@ -37,8 +37,7 @@ bool Ledger::complete_confirms(sql::Connection& connection, Lock lock) const {
       {"SELECT id FROM " + tables_.orders +
        " WHERE expires_at < 0 ORDER BY expires_at DESC LIMIT " + std::to_string(page)});
   if (stubs.rows.empty()) return false;
-  const std::vector<sql::Statement> claim{connection.begin(),
-                                          tables_.lock_orders(texts_in(stubs), lock)};
+  const sql::Script claim{connection.begin(), tables_.lock_orders(texts_in(stubs), lock)};
   const Snapshot found = read(connection, {.order_ids = texts_in(connection.run(claim).back())});
 
   const std::string seen_at = std::to_string(std::get<std::int64_t>(stored(found.now)));

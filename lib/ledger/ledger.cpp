@@ -15,7 +15,7 @@ constexpr std::string_view select_order_movements =
     "SELECT o.id, o.state, o.buyer, o.created_at, o.expires_at, m.sku, m.kind, m.delta, m.balance"
     " FROM ";
 
-sql::Script::ReadRow order_reader(StringMap<StoredOrder>& orders) {
+sql::ReadRow order_reader(StringMap<StoredOrder>& orders) {
   return [&orders](const sql::Row& row) {
     StoredOrder& order = orders[row.text(0)];
     order.id = row.text(0);
@@ -33,28 +33,30 @@ sql::Script::ReadRow order_reader(StringMap<StoredOrder>& orders) {
   };
 }
 
-sql::Script::ReadRow stock_reader(StringMap<Quantity>& stock) {
-  return [&stock](const sql::Row& stored_row) {
+sql::Statement select_stock(const StockRows& rows, Skus skus, Lock lock,
+                            StringMap<Quantity>& stock) {
+  sql::Statement query = rows.select(skus, lock);
+  query.read_row = [&stock](const sql::Row& stored_row) {
     const StockRow row = StockRows::parse(stored_row);
     if (row.quantity) stock.emplace(row.sku, *row.quantity);
   };
+  return query;
 }
 
-void add_rules(sql::Script& script, const OrderTables& tables, Skus skus, StringMap<Rules>& rules) {
+sql::Statement select_rules(const OrderTables& tables, Skus skus, StringMap<Rules>& rules) {
   sql::Statement query{"SELECT sku, per_buyer, opens, closes FROM " + tables.rules + " WHERE sku"};
-  script.add(query.add(sql::in(tables.dialect, skus)), [&rules](const sql::Row& row) {
+  query.read_row = [&rules](const sql::Row& row) {
     rules[row.text(0)] = {row.number(1), time_at(row, 2), time_at(row, 3)};
-  });
+  };
+  return query.add(sql::in(tables.dialect, skus));
 }
 
-void add_orders(sql::Script& script, const OrderTables& tables, std::span<const std::string> ids,
-                StringMap<StoredOrder>& orders) {
-  if (ids.empty()) return;
+sql::Statement select_orders(const OrderTables& tables, std::span<const std::string> ids,
+                             StringMap<StoredOrder>& orders) {
   sql::Statement query{std::string(select_order_movements) + tables.orders + " o"};
-  query.append(tables.with_movements({}, true))
-      .append(" WHERE o.id")
-      .add(sql::in(tables.dialect, ids));
-  script.add(std::move(query), order_reader(orders));
+  query.append(tables.with_movements({}, true) + " WHERE o.id").add(sql::in(tables.dialect, ids));
+  query.read_row = order_reader(orders);
+  return query;
 }
 
 // Only the buyers of limited SKUs are looked up, so a long history costs nothing elsewhere.
@@ -72,12 +74,13 @@ void add_earlier_orders(sql::Script& script, const OrderTables& tables,
                                     "o.buyer = p.buyer AND o.created_at >= COALESCE(r.opens, 0)"
                                     " AND o.state IN ('held', 'sold')"));
     query.append(tables.with_movements("SUBSTR(m.sku, 1) = p.sku"));
-    script.add(std::move(query), order_reader(orders));
+    script.emplace_back(std::move(query)).read_row = order_reader(orders);
   });
 }
 
-void add_overdue(sql::Script& script, const OrderTables& tables, Time since,
-                 std::span<const std::string> except, Skus skus, std::vector<OrderSku>& overdue) {
+sql::Statement select_overdue(const OrderTables& tables, Time since,
+                              std::span<const std::string> except, Skus skus,
+                              std::vector<OrderSku>& overdue) {
   sql::Statement query{"SELECT o.id, m.sku FROM (SELECT h.id FROM " + tables.orders + " h"};
   query.append(" WHERE h.state = 'held' AND h.expires_at >= ?", {stored(since)});
   if (!except.empty())
@@ -90,9 +93,8 @@ void add_overdue(sql::Script& script, const OrderTables& tables, Time since,
   }
   query.append(" ORDER BY h.expires_at LIMIT " + std::to_string(max_commands) + ") o");
   query.append(tables.with_movements());
-  script.add(std::move(query), [&overdue](const sql::Row& row) {
-    overdue.push_back({row.text(0), row.text(1)});
-  });
+  query.read_row = [&](const sql::Row& row) { overdue.push_back({row.text(0), row.text(1)}); };
+  return query;
 }
 
 sql::Value row_limit(std::size_t limit) {
@@ -132,10 +134,10 @@ void Ledger::add_notices(sql::Script& script) const {
   const Deadline now = Clock::now();
   if (now < next_notices_.load()) return;
   next_notices_ = now + std::chrono::seconds(1);
-  script.add({"SELECT 1 FROM " + tables_.orders + " WHERE expires_at BETWEEN 1 AND " +
-              std::string(dialect().clock) + " ORDER BY expires_at LIMIT 1 OFFSET " +
-              std::to_string(max_commands - 1)},
-             [this](const sql::Row&) { backlog_noticed_ = true; });
+  script.push_back({.text = "SELECT 1 FROM " + tables_.orders + " WHERE expires_at BETWEEN 1 AND " +
+                            std::string(dialect().clock) + " ORDER BY expires_at LIMIT 1 OFFSET " +
+                            std::to_string(max_commands - 1),
+                    .read_row = [this](const sql::Row&) { backlog_noticed_ = true; }});
 }
 
 // The reads that a decision rests on.
@@ -153,7 +155,7 @@ void Ledger::add_lock_wait(sql::Script& script, Skus skus) const {
   // Past that queue, a long wait means that somebody else is sitting on a row. Giving up soon lets
   // the orders for other SKUs go on.
   const auto row_wait = std::min(database_.lock_timeout(), std::chrono::milliseconds(200));
-  script.add(
+  script.push_back(
       queue.append("set_config('lock_timeout', ?, true)", {std::to_string(row_wait.count())}));
 }
 
@@ -171,23 +173,27 @@ void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const S
   sql::Statement settings{"SELECT "};
   settings.append(dialect().clock).append(", ").append(dialect().has_standby);
   settings.append(", events, " + select_revivals() + ", pruned_before FROM " + tables_.settings);
-  script.add(settings.append(" WHERE id = 1 AND " + schema_is_ours()), [&](const sql::Row& row) {
+  settings.append(" WHERE id = 1 AND " + schema_is_ours());
+  script.emplace_back(std::move(settings)).read_row = [&](const sql::Row& row) {
     snapshot.now = time_at(row, 0).value_or(Time());
     snapshot.has_standby = row.number(1) > 0;
     snapshot.settings = {row.number(2) > 0, row.number(3).value_or(0)};
     snapshot.pruned_before = time_at(row, 4);
-  });
-  add_rules(script, tables_, scope.skus, snapshot.rules);
+  };
+  script.push_back(select_rules(tables_, scope.skus, snapshot.rules));
   add_earlier_orders(script, tables_, scope.purchases, snapshot.earlier_orders);
   // The named orders are read last. Without a lock, a retry could otherwise miss its own order, and
   // yet see the stock or the allowance that this order has used up.
-  add_orders(script, tables_, scope.order_ids, snapshot.orders);
+  if (!scope.order_ids.empty())
+    script.push_back(select_orders(tables_, scope.order_ids, snapshot.orders));
   const std::string content = "SELECT content FROM " + tables_.adjustments;
   for (const AdjustmentKey& key : scope.adjustments) {
-    script.add({content + " WHERE kind = ? AND id = ?", {key.kind, key.id}},
-               [&](const sql::Row& row) { snapshot.adjustments[key] = {row.text(0)}; });
+    script.push_back({content + " WHERE kind = ? AND id = ?", {key.kind, key.id}});
+    script.back().read_row = [&](const sql::Row& row) {
+      snapshot.adjustments[key] = {row.text(0)};
+    };
   }
-  script.run(connection);
+  connection.run(script);
 
   if (snapshot.now == Time()) {
     throw sql::Error(sql::Fault::misconfigured,
@@ -205,36 +211,41 @@ Snapshot Ledger::read(sql::Connection& connection, const Scope& scope) const {
   // Overdue holds are read before the stock. Otherwise a hold that is released between the two
   // reads is in neither, and we wrongly answer "sold out".
   if (scope.overdue_since) {
-    add_overdue(script, tables_, *scope.overdue_since, scope.overdue_except, {}, snapshot.overdue);
+    script.push_back(
+        select_overdue(tables_, *scope.overdue_since, scope.overdue_except, {}, snapshot.overdue));
   }
-  script.add(rows_.select(scope.skus, Lock::no), stock_reader(snapshot.stock));
+  script.push_back(select_stock(rows_, scope.skus, Lock::no, snapshot.stock));
   read_rest(connection, script, scope, snapshot);
   return snapshot;
 }
 
 Snapshot Ledger::lock_and_read(sql::Connection& connection, const Scope& scope) const {
   Snapshot snapshot;
-  sql::Script script;
-  script.add(connection.begin());
+  sql::Script script{connection.begin()};
   add_notices(script);
   add_lock_wait(script, scope.skus);
-  script.add(rows_.select(scope.skus, Lock::yes), stock_reader(snapshot.stock));
+  script.push_back(select_stock(rows_, scope.skus, Lock::yes, snapshot.stock));
   // A confirm takes no stock row's lock, so an order's state is guarded by its own row.
   std::set<std::string>& busy = snapshot.busy_orders;
   busy.insert(scope.order_ids.begin(), scope.order_ids.end());
-  const auto note_lock = [&](const sql::Row& row) { busy.erase(row.text(0)); };
-  if (!busy.empty()) script.add(tables_.lock_orders(scope.order_ids, Lock::if_free), note_lock);
+  const auto lock_orders = [&](std::span<const std::string> ids, std::string_view condition) {
+    sql::Statement query = tables_.lock_orders(ids, Lock::if_free, condition);
+    query.read_row = [&busy](const sql::Row& row) { busy.erase(row.text(0)); };
+    return query;
+  };
+  if (!busy.empty()) script.push_back(lock_orders(scope.order_ids, {}));
   read_rest(connection, script, scope, snapshot);
   std::erase_if(busy, [&](const std::string& id) { return !snapshot.orders.contains(id); });
 
   // An overdue hold no longer counts towards its buyer's limit, unless it is being confirmed.
+  sql::Script overdue;
   for (const auto& [id, order] : snapshot.earlier_orders) {
     if (order.expires_at.value_or(Time::max()) > snapshot.now || snapshot.orders.contains(id))
       continue;
     busy.insert(id);
-    script.add(tables_.lock_orders({&id, 1}, Lock::if_free, " AND state = 'held'"), note_lock);
+    overdue.push_back(lock_orders({&id, 1}, " AND state = 'held'"));
   }
-  script.run(connection);
+  connection.run(overdue);
   return snapshot;
 }
 
@@ -254,17 +265,14 @@ StringMap<StoredOrder> Ledger::orders(sql::Connection& connection,
                                       std::span<const std::string> ids) const {
   StringMap<StoredOrder> orders;
   sql::Script script;
-  in_pages(ids,
-           [&](std::span<const std::string> some) { add_orders(script, tables_, some, orders); });
-  script.run(connection);
+  in_pages(ids, [&](auto some) { script.push_back(select_orders(tables_, some, orders)); });
+  connection.run(script);
   return orders;
 }
 
 StringMap<Rules> read_rules(sql::Connection& connection, const OrderTables& tables, Skus skus) {
   StringMap<Rules> rules;
-  sql::Script script;
-  add_rules(script, tables, skus, rules);
-  script.run(connection);
+  connection.run(select_rules(tables, skus, rules));
   return rules;
 }
 
@@ -366,9 +374,7 @@ std::vector<OrderSku> Ledger::overdue(sql::Connection& connection,
                                       std::span<const std::string> except,
                                       std::span<const std::string> skus) const {
   std::vector<OrderSku> overdue;
-  sql::Script script;
-  add_overdue(script, tables_, Time(), except, skus, overdue);
-  script.run(connection);
+  connection.run(select_overdue(tables_, Time(), except, skus, overdue));
   return overdue;
 }
 

@@ -83,7 +83,7 @@ class Ledger {
   /// With no changes, it still waits until a synchronous standby has all that was read.
   void commit(sql::Connection& connection, const Changes& changes) const;
   /// The same writes, with no COMMIT.
-  [[nodiscard]] std::vector<sql::Statement> statements_for(const Changes& changes) const;
+  [[nodiscard]] sql::Script statements_for(const Changes& changes) const;
 
   /// False for SQLite, which has no round trips to save.
   [[nodiscard]] bool can_commit_optimistically() const {
@@ -146,7 +146,7 @@ class Ledger {
                            sql::Statement ready, Quantity least, Snapshot& found) const;
   void add_mysql_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
                         sql::Statement ready, Quantity least, Snapshot& found) const;
-  [[nodiscard]] std::vector<sql::Statement> order_updates(const Changes& changes) const;
+  [[nodiscard]] sql::Script order_updates(const Changes& changes) const;
 
   sql::Database database_;
   StockRows rows_;

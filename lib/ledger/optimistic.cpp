@@ -167,21 +167,19 @@ void Ledger::add_postgres_writes(sql::Script& script, const Changes& changes, co
   }
   for (sql::Statement& update : order_updates(changes)) add_step(std::move(update));
   all.append(" SELECT now, sku, units FROM found LEFT JOIN changed ON true");
-  script.add(std::move(all), [&found](const sql::Row& row) {
+  script.emplace_back(std::move(all)).read_row = [&found](const sql::Row& row) {
     found.now = time_at(row, 0).value_or(Time());
     if (const auto units = row.number(2)) found.stock.emplace(row.text(1), *units);
-  });
+  };
 }
 
 // Several statements, which share the clock and the new stock through variables.
 void Ledger::add_mysql_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
                               sql::Statement ready, Quantity least, Snapshot& found) const {
   const std::vector<std::string> skus = keys_of(after.stock);
-  std::vector<sql::Statement> updates;
   // The updates could take their locks in another order than everybody else does.
-  if (skus.size() > 1) updates.push_back(rows_.select(skus, Lock::yes));
-  rows_.add(updates, changes.stock_deltas());
-  for (sql::Statement& update : updates) script.add(std::move(update));
+  if (skus.size() > 1) script.push_back(rows_.select(skus, Lock::yes));
+  rows_.add(script, changes.stock_deltas());
 
   sql::Statement set{"SET @now = " + std::string(dialect().clock)};
   sql::Statement select{"SELECT @now"};
@@ -193,13 +191,13 @@ void Ledger::add_mysql_writes(sql::Script& script, const Changes& changes, const
     select.append(", " + variable);
     ready.append(" AND " + variable + " >= ?", {least});
   }
-  script.add(std::move(set));
+  script.push_back(std::move(set));
   select.append(", ").add(insist_on(dialect(), std::move(ready)));
-  script.add(std::move(select), [skus, &found](const sql::Row& row) {
+  script.emplace_back(std::move(select)).read_row = [skus, &found](const sql::Row& row) {
     found.now = time_at(row, 0).value_or(Time());
     for (std::size_t i = 0; i < skus.size(); ++i)
       found.stock[skus[i]] = row.number(i + 1).value_or(0);
-  });
+  };
 
   for (const Insert& insert : relative_inserts(tables_, changes, after)) {
     sql::Statement statement{"INSERT INTO " + insert.into()};
@@ -214,9 +212,9 @@ void Ledger::add_mysql_writes(sql::Script& script, const Changes& changes, const
       }
       statement.append(")");
     }
-    script.add(std::move(statement));
+    script.push_back(std::move(statement));
   }
-  for (sql::Statement& update : order_updates(changes)) script.add(std::move(update));
+  std::ranges::move(order_updates(changes), std::back_inserter(script));
 }
 
 bool Ledger::commit_if(sql::Connection& connection, const Changes& changes, Snapshot& after,
@@ -232,8 +230,7 @@ bool Ledger::commit_if(sql::Connection& connection, const Changes& changes, Snap
   }
   after.stock = std::move(changed);
 
-  sql::Script script;
-  script.add(connection.begin());
+  sql::Script script{connection.begin()};
   add_notices(script);
   Snapshot found;
   if (&dialect() == &sql::postgres_dialect) {
@@ -242,11 +239,11 @@ bool Ledger::commit_if(sql::Connection& connection, const Changes& changes, Snap
     add_mysql_writes(script, changes, after, orders_are_free(changes, latest), least, found);
   }
   // This is a statement of its own, so that it sees all that was committed before the locks.
-  script.add(
+  script.push_back(
       sql::Statement{"SELECT "}.add(insist_on(dialect(), guess_holds(changes, after, latest))));
-  script.add(sql::commit());
+  script.push_back(sql::commit());
   try {
-    script.run(connection);
+    connection.run(script);
   } catch (const sql::Error& error) {
     // Any other error may only mean a wrong guess. If not, the locked transaction meets it again.
     using enum sql::Fault;

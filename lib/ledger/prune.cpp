@@ -65,7 +65,7 @@ class Pruner {
     if (page.rows.empty()) return {};
     const std::string forget =
         "DELETE" + from + " = ? AND NOT EXISTS (SELECT 1 FROM " + tables_.orders + " WHERE id = ?)";
-    std::vector<sql::Statement> writes{connection.begin()};
+    sql::Script writes{connection.begin()};
     for (const sql::Row& row : page.rows) {
       const std::string order_id = row.text(1).substr(0, row.text(1).find('\n'));
       writes.push_back({forget, {kind, row.text(0), order_id}});
@@ -98,7 +98,7 @@ class Pruner {
     };
     roll_totals(connection, tables_, distinct("m.sku"));
     const sql::Statement query = tables_.lock_orders(distinct("o.id"), Lock::if_free);
-    return texts_in(connection.run(std::vector{connection.begin(), query}).back());
+    return texts_in(connection.run(sql::Script{connection.begin(), query}).back());
   }
 
   /// For each of the orders that has not changed lately: its id, its number of movements, its units
@@ -126,7 +126,7 @@ class Pruner {
 
   /// Prunes these orders, and commits.
   void erase(sql::Connection& connection, std::span<const std::string> ids) const {
-    std::vector<sql::Statement> writes;
+    sql::Script writes;
     // Given a list, MySQL may scan a small table, and so wait for the rows of other orders.
     const auto for_ids = [&](const std::string& head) {
       for (const std::string& id : ids) writes.push_back({head + " = ?", {id}});

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <thread>
+#include <utility>
 
 #include "core/require.hpp"
 #include "ledger/layout.hpp"
@@ -188,12 +189,12 @@ void run(sql::Connection& connection, std::string_view script) {
   for (std::size_t end = 0; (end = script.find(";\n")) != script.npos;
        script.remove_prefix(end + 2)) {
     const bool commits = script.starts_with("COMMIT");
-    trip.add({.text = std::string(script.substr(0, end)), .commits = commits});
+    trip.push_back({.text = std::string(script.substr(0, end)), .commits = commits});
     // Many CREATEs together could outlast `io_timeout`. No other lock is kept for a round trip.
     if (!commits && !script.starts_with("CREATE")) continue;
     const Deadline start = Clock::now();
     try {
-      trip.run(connection);
+      connection.run(std::exchange(trip, {}));
     } catch (const sql::Error& error) {
       if (error.fault != sql::Fault::busy) throw;
       connection.rollback();

@@ -174,7 +174,7 @@ sql::Statement StockRows::update(std::span<const Line> lines, const std::string&
   return update.append(" WHERE " + sku_).add(key_in(skus_of(lines)));
 }
 
-void StockRows::update(std::vector<sql::Statement>& statements, std::span<const Line> lines,
+void StockRows::update(sql::Script& statements, std::span<const Line> lines,
                        const std::string& base) const {
   const auto add_statement = [&](std::span<const Line> some) {
     statements.push_back(update(some, base));
@@ -194,7 +194,7 @@ sql::Statement StockRows::add_returning(std::span<const Line> deltas) const {
   return add.append(" RETURNING " + sku_bytes_ + " AS sku, " + units + " AS units");
 }
 
-void StockRows::insert(std::vector<sql::Statement>& statements, std::span<const Line> stock) const {
+void StockRows::insert(sql::Script& statements, std::span<const Line> stock) const {
   std::vector<std::vector<sql::Value>> rows;
   for (const auto& [sku, quantity] : stock) {
     rows.push_back({key(sku), quantity});

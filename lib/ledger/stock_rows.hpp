@@ -91,16 +91,16 @@ class StockRows {
   // Writes. Each bumps the version.
   /// Commits by itself, if the SKU matches exactly, enough is left and any `version` is current.
   [[nodiscard]] sql::Statement take(const Line& line, std::optional<std::int64_t> version) const;
-  void add(std::vector<sql::Statement>& statements, std::span<const Line> deltas) const {
+  void add(sql::Script& statements, std::span<const Line> deltas) const {
     update(statements, deltas, quantity_ + " + ");
   }
   /// For PostgreSQL: `add` as one statement, which gives the `sku` and new whole `units` of each
   /// row that it changes. It locks the rows in the order of their key, as `select` does.
   [[nodiscard]] sql::Statement add_returning(std::span<const Line> deltas) const;
-  void overwrite(std::vector<sql::Statement>& statements, std::span<const Line> stock) const {
+  void overwrite(sql::Script& statements, std::span<const Line> stock) const {
     update(statements, stock, "");
   }
-  void insert(std::vector<sql::Statement>& statements, std::span<const Line> stock) const;
+  void insert(sql::Script& statements, std::span<const Line> stock) const;
 
  private:
   /// NULL, which matches nothing, if the column cannot hold it.
@@ -108,8 +108,7 @@ class StockRows {
   [[nodiscard]] sql::Statement key_in(Skus skus) const;
   /// Sets the quantity of each row to `base`, followed by that of its line.
   [[nodiscard]] sql::Statement update(std::span<const Line> lines, const std::string& base) const;
-  void update(std::vector<sql::Statement>& statements, std::span<const Line> lines,
-              const std::string& base) const;
+  void update(sql::Script& statements, std::span<const Line> lines, const std::string& base) const;
 
   const sql::Dialect* dialect_;
   std::string table_, sku_, quantity_, version_;  // quoted

@@ -39,12 +39,12 @@ struct StockTable::Impl {
     const bool lock = delta > 0 || (delta < 0 && guard == Guard::row_lock);
     detail::StockRow row;
     sql::Script script;
-    if (lock) script.add(connection.begin());
-    script.add(rows.select({&change.sku, 1}, lock ? Lock::yes : Lock::no),
-               [&](const sql::Row& found) {
-                 if (found.text(0) == change.sku) row = detail::StockRows::parse(found);
-               });
-    script.run(connection);
+    if (lock) script.push_back(connection.begin());
+    script.push_back(rows.select({&change.sku, 1}, lock ? Lock::yes : Lock::no));
+    script.back().read_row = [&](const sql::Row& found) {
+      if (found.text(0) == change.sku) row = detail::StockRows::parse(found);
+    };
+    connection.run(script);
     const std::optional<Quantity> quantity = row.quantity;  // nothing, too, if there is no row
     if (const Reason reason = why_not(quantity, delta); reason != Reason::none) {
       if (lock) connection.rollback();
@@ -57,7 +57,7 @@ struct StockTable::Impl {
       throw sql::Error(sql::Fault::race, "the row changed between the read and the UPDATE");
     }
     before_write();
-    std::vector<sql::Statement> writes;
+    sql::Script writes;
     rows.add(writes, {&change, 1});
     writes.push_back(sql::commit());
     connection.run(writes);

@@ -52,7 +52,7 @@ void add_up(sql::Connection& connection, const OrderTables& tables, sql::Stateme
 bool holds_are_fewer(sql::Connection& connection, const OrderTables& tables,
                      const sql::Statement& movements, std::int64_t guess) {
   for (;; guess *= 8) {
-    const std::vector<sql::Result> beyond = connection.run(std::vector<sql::Statement>{
+    const std::vector<sql::Result> beyond = connection.run(sql::Script{
         {"SELECT 1 FROM " + tables.orders + " WHERE expires_at > 0 LIMIT 1 OFFSET ?", {guess}},
         sql::Statement{"SELECT 1"}.add(movements).append(" LIMIT 1 OFFSET ?", {guess})});
     if (beyond[0].rows.empty() || beyond[1].rows.empty()) return beyond[0].rows.empty();

@@ -66,8 +66,8 @@ sql::Statement count_revival(const OrderTables& tables) {
                : " AS c" + first + "CONFLICT (sku) DO UPDATE SET as_of = c.as_of + 1")};
 }
 
-std::vector<sql::Statement> Ledger::order_updates(const Changes& changes) const {
-  std::vector<sql::Statement> statements;
+sql::Script Ledger::order_updates(const Changes& changes) const {
+  sql::Script statements;
   std::map<OrderUpdate, std::vector<std::string>> ids_by_update;
   for (const auto& [id, update] : changes.changed_orders) ids_by_update[update].push_back(id);
   for (const auto& [update, ids] : ids_by_update) {
@@ -80,8 +80,8 @@ std::vector<sql::Statement> Ledger::order_updates(const Changes& changes) const 
   return statements;
 }
 
-std::vector<sql::Statement> Ledger::statements_for(const Changes& changes) const {
-  std::vector<sql::Statement> writes;
+sql::Script Ledger::statements_for(const Changes& changes) const {
+  sql::Script writes;
   for (const std::string& sku : changes.new_skus) {
     if (!rows_.can_hold(sku)) {
       throw sql::Error(sql::Fault::rejected,
@@ -126,7 +126,7 @@ std::vector<sql::Statement> Ledger::statements_for(const Changes& changes) const
 }
 
 void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
-  std::vector<sql::Statement> writes = statements_for(changes);
+  sql::Script writes = statements_for(changes);
   if (changes.revivals) writes.push_back(count_revival(tables_));
   if (writes.empty()) {
     // A row that comes and goes changes nothing, but the commit must then wait for the standby. No
@@ -142,7 +142,7 @@ void Ledger::commit(sql::Connection& connection, const Changes& changes) const {
 
 void Ledger::acknowledge(sql::Connection& connection,
                          std::span<const std::int64_t> event_ids) const {
-  std::vector<sql::Statement> writes{connection.begin()};
+  sql::Script writes{connection.begin()};
   in_pages(event_ids, [&](std::span<const std::int64_t> some) {
     writes.emplace_back()
         .append("DELETE FROM " + tables_.events + " WHERE id")

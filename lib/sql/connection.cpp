@@ -42,11 +42,11 @@ Database::Database(std::string location, std::chrono::milliseconds io_timeout, L
 std::vector<Result> Connection::run(std::span<const Statement> statements) {
   database_.statements_ += statements.size();
   std::vector<Result> results;
-  while (!statements.empty()) {
+  for (auto rest = statements; !rest.empty();) {
     const auto checked = std::ranges::find_if(
-        statements, [](const Statement& statement) { return statement.must_change.has_value(); });
-    const std::span part(statements.begin(), checked == statements.end() ? checked : checked + 1);
-    statements = statements.subspan(part.size());
+        rest, [](const Statement& statement) { return statement.must_change.has_value(); });
+    const std::span part(rest.begin(), checked == rest.end() ? checked : checked + 1);
+    rest = rest.subspan(part.size());
     try {
       std::ranges::move(execute(part), std::back_inserter(results));
     } catch (Error& error) {
@@ -58,6 +58,9 @@ std::vector<Result> Connection::run(std::span<const Statement> statements) {
     if (part.back().must_change && results.back().changed != part.back().must_change) {
       throw Error(Fault::rejected, "a trigger or policy kept the stock table from changing");
     }
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (statements[i].read_row) std::ranges::for_each(results[i].rows, statements[i].read_row);
   }
   return results;
 }

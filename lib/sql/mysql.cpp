@@ -124,7 +124,7 @@ class Mysql final : public Connection {
 
     // MySQL cannot time out a silent transaction, only a silent connection.
     const std::string idle = mariadb_connection(db()) ? "idle_transaction_timeout" : "wait_timeout";
-    const std::vector<Statement> setup{
+    const Script setup{
         {"SELECT @@max_allowed_packet"},
         {"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"},
         {"SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "

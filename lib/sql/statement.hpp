@@ -25,6 +25,17 @@ inline Value or_null(std::optional<std::int64_t> number) {
   return number ? Value(*number) : Value();
 }
 
+struct Row {
+  std::vector<std::optional<std::string>> fields;
+
+  /// Empty for NULL.
+  [[nodiscard]] const std::string& text(std::size_t column) const;
+  /// The whole part, capped to 64 bits. Nothing for NULL, or for what is not a number.
+  [[nodiscard]] std::optional<std::int64_t> number(std::size_t column) const;
+};
+
+using ReadRow = std::function<void(const Row&)>;
+
 /// SQL text with a `?` for each value. Values are always bound, never pasted in.
 struct Statement {
   std::string text{};
@@ -33,6 +44,8 @@ struct Statement {
   bool commits = false;
   /// Unless it changes this many rows, it is rejected, and the statements after it are not sent.
   std::optional<std::uint64_t> must_change{};
+  /// Is given each of its rows, once the whole run has succeeded.
+  ReadRow read_row{};
 
   Statement& append(std::string_view more, std::initializer_list<Value> more_values = {}) {
     text += more;
@@ -64,23 +77,16 @@ struct Statement {
   [[nodiscard]] std::string filled(const std::function<std::string(std::size_t)>& spell) const;
 };
 
+/// Statements that share a round trip.
+using Script = std::vector<Statement>;
+
 /// `text` with `spelling` for each `special` in it.
 std::string replaced(std::string_view text, char special, std::string_view spelling);
 
 inline Statement commit() { return {.text = "COMMIT", .commits = true}; }
 
 /// Appends multi-row INSERTs to `statements`. `into` is "table (column, ...)".
-void insert(std::vector<Statement>& statements, std::string_view into,
-            std::span<const std::vector<Value>> rows);
-
-struct Row {
-  std::vector<std::optional<std::string>> fields;
-
-  /// Empty for NULL.
-  [[nodiscard]] const std::string& text(std::size_t column) const;
-  /// The whole part, capped to 64 bits. Nothing for NULL, or for what is not a number.
-  [[nodiscard]] std::optional<std::int64_t> number(std::size_t column) const;
-};
+void insert(Script& statements, std::string_view into, std::span<const std::vector<Value>> rows);
 
 struct Result {
   std::vector<Row> rows;

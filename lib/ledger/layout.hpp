@@ -71,6 +71,13 @@ struct OrderTables {
   /// seconds, so whoever has locked stock must take them only `if_free`.
   [[nodiscard]] sql::Statement lock_orders(std::span<const std::string> ids, Lock lock,
                                            std::string_view condition = {}) const;
+  [[nodiscard]] std::string schema_is_ours() const {
+    return "(SELECT MAX(version) FROM " + schema + ") = " + std::to_string(latest_schema);
+  }
+  /// The count is kept in a row of the counts table that has no SKU.
+  [[nodiscard]] std::string select_revivals() const {
+    return "COALESCE((SELECT as_of FROM " + counts + " WHERE sku = ''), 0)";
+  }
 
   const sql::Dialect& dialect;
   std::string orders, movements, adjustments, rules, schema, settings, events, counts, totals;

@@ -159,21 +159,12 @@ void Ledger::add_lock_wait(sql::Script& script, Skus skus) const {
       queue.append("set_config('lock_timeout', ?, true)", {std::to_string(row_wait.count())}));
 }
 
-std::string Ledger::schema_is_ours() const {
-  return "(SELECT MAX(version) FROM " + tables_.schema + ") = " + std::to_string(latest_schema);
-}
-
-// The count is kept in a row of the counts table that has no SKU.
-std::string Ledger::select_revivals() const {
-  return "COALESCE((SELECT as_of FROM " + tables_.counts + " WHERE sku = ''), 0)";
-}
-
 void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const Scope& scope,
                        Snapshot& snapshot) const {
   sql::Statement settings{"SELECT "};
   settings.append(dialect().clock).append(", ").append(dialect().has_standby);
-  settings.append(", events, " + select_revivals() + ", pruned_before FROM " + tables_.settings);
-  settings.append(" WHERE id = 1 AND " + schema_is_ours());
+  settings.append(", events, " + tables_.select_revivals() + ", pruned_before FROM ");
+  settings.append(tables_.settings + " WHERE id = 1 AND " + tables_.schema_is_ours());
   script.emplace_back(std::move(settings)).read_row = [&](const sql::Row& row) {
     snapshot.now = time_at(row, 0).value_or(Time());
     snapshot.has_standby = row.number(1) > 0;

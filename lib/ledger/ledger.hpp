@@ -29,6 +29,8 @@ struct Insert {
 
 /// The orders, movements and events in `changes`. Tables that get no rows are left out.
 std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes);
+/// The changes to the rows of existing orders.
+sql::Script order_updates(const OrderTables& tables, const Changes& changes);
 /// Adds one to the revivals (see optimistic.cpp). All SKUs share that row, so write it last.
 sql::Statement count_revival(const OrderTables& tables);
 
@@ -133,20 +135,9 @@ class Ledger {
   /// Runs `script`, and with it the reads of everything in `scope` but the stock.
   void read_rest(sql::Connection& connection, sql::Script& script, const Scope& scope,
                  Snapshot& snapshot) const;
-  [[nodiscard]] std::string schema_is_ours() const;
-  [[nodiscard]] std::string select_revivals() const;
   /// Completes them all, unless this user or server cannot write.
   void complete_confirms_if_allowed(sql::Connection& connection) const;
   void saw_clock(Time now) const;
-
-  [[nodiscard]] sql::Statement orders_are_free(const Changes& changes, Time latest) const;
-  [[nodiscard]] sql::Statement guess_holds(const Changes& changes, const Snapshot& after,
-                                           Time latest) const;
-  void add_postgres_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
-                           sql::Statement ready, Quantity least, Snapshot& found) const;
-  void add_mysql_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
-                        sql::Statement ready, Quantity least, Snapshot& found) const;
-  [[nodiscard]] sql::Script order_updates(const Changes& changes) const;
 
   sql::Database database_;
   StockRows rows_;

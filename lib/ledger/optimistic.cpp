@@ -74,148 +74,158 @@ sql::Statement postgres_insert(const Insert& insert) {
   return select.add(std::move(arrays)).append(names + ")");
 }
 
-}  // namespace
-
-/// The condition that the new ids are unused, and that the holds are live, which locks them. The
-/// primary key would catch a known id too, but only after waiting for a shop that has its row.
-sql::Statement Ledger::orders_are_free(const Changes& changes, Time latest) const {
-  std::vector<std::string> ids;
-  for (const OrderRecord& order : changes.new_orders) ids.push_back(order.id);
-  sql::Statement free{"NOT EXISTS (SELECT 1 FROM " + tables_.orders + tables_.by_id + " WHERE id"};
-  free.add(sql::in(dialect(), ids)).append(")");
-  if (changes.changed_orders.empty()) return free;
-  free.append(" AND (SELECT COUNT(*) FROM (");
-  free.add(tables_.lock_orders(keys_of(changes.changed_orders), Lock::if_free,
-                               " AND state = 'held' AND expires_at + 0 > ?"));
-  return free.append(") o) = ?", {stored(latest), std::ssize(changes.changed_orders)});
-}
-
-/// The condition, once the changes have been written, that they were allowed.
-sql::Statement Ledger::guess_holds(const Changes& changes, const Snapshot& after,
-                                   Time latest) const {
-  const std::string clock(dialect().clock);
-  sql::Statement all{schema_is_ours() + " AND " + clock + " BETWEEN ? AND ? AND " +
-                         select_revivals() + " = ? AND (SELECT events FROM " + tables_.settings +
-                         " WHERE id = 1) = ?",
-                     {stored(after.now), stored(latest), after.settings.revivals,
-                      std::int64_t{after.settings.events}}};
-
-  // Both sums can only rise, so if they are as we think, no hold has been amended or replaced.
-  if (!changes.changed_orders.empty()) {
-    const std::vector<std::string> holds = keys_of(changes.changed_orders);
-    std::int64_t sum = 0;
-    for (const std::string& id : holds) {
-      const StoredOrder& hold = after.orders.at(id);
-      sum += hold.movements + std::get<std::int64_t>(stored(hold.created_at));
-    }
-    all.append(" AND (SELECT COUNT(*) FROM " + tables_.movements + tables_.by_order);
-    all.append(" WHERE order_id").add(sql::in(dialect(), holds));
-    all.append(") + (SELECT SUM(created_at) FROM " + tables_.orders + tables_.by_id + " WHERE id");
-    all.add(sql::in(dialect(), holds)).append(") = ?", {sum});
+/// The statements of one `commit_if`. Running them fills in `found`.
+struct OneTrip {
+  /// The condition that the new ids are unused, and that the holds are live, which locks them. The
+  /// primary key would catch a known id too, but only after waiting for a shop that has its row.
+  [[nodiscard]] sql::Statement orders_are_free() const {
+    std::vector<std::string> ids;
+    for (const OrderRecord& order : changes.new_orders) ids.push_back(order.id);
+    sql::Statement free{"NOT EXISTS (SELECT 1 FROM " + tables.orders + tables.by_id + " WHERE id"};
+    free.add(sql::in(dialect, ids)).append(")");
+    if (changes.changed_orders.empty()) return free;
+    free.append(" AND (SELECT COUNT(*) FROM (");
+    free.add(tables.lock_orders(keys_of(changes.changed_orders), Lock::if_free,
+                                " AND state = 'held' AND expires_at + 0 > ?"));
+    return free.append(") o) = ?", {stored(latest), std::ssize(changes.changed_orders)});
   }
 
-  // The only SKUs that are shut or limited are those that we know to have a limit.
-  std::vector<std::string> ordered;
-  std::set<std::string_view> limited;
-  sql::Rows purchases;
-  for (const Movement& movement : changes.movements) {
-    if (movement.delta >= 0) continue;
-    if (ordered.empty() || ordered.back() != movement.sku) ordered.push_back(movement.sku);
-    const auto rules = after.rules.find(movement.sku);
-    if (rules == after.rules.end() || !rules->second.per_buyer) continue;
-    limited.insert(movement.sku);
-    purchases.push_back({movement.sku, after.orders.at(movement.order_id).buyer});
-  }
-  if (ordered.empty()) return all;
-  const sql::Statement shut{"(r.opens > ? OR r.closes <= " + clock + ")", {stored(after.now)}};
-  all.append(" AND (SELECT COUNT(*) FROM " + tables_.rules + " r WHERE r.sku");
-  all.add(sql::in(dialect(), ordered)).append(" AND (r.per_buyer IS NOT NULL OR ").add(shut);
-  all.append(")) = ?", {std::ssize(limited)});
-  if (purchases.empty()) return all;
+  /// The condition, once the changes have been written, that they were allowed.
+  [[nodiscard]] sql::Statement guess_holds() const {
+    const std::string clock(dialect.clock);
+    sql::Statement all{tables.schema_is_ours() + " AND " + clock + " BETWEEN ? AND ? AND " +
+                           tables.select_revivals() + " = ? AND (SELECT events FROM " +
+                           tables.settings + " WHERE id = 1) = ?",
+                       {stored(after.now), stored(latest), after.settings.revivals,
+                        std::int64_t{after.settings.events}}};
 
-  // Those are open, and no buyer has taken more than the limit, whatever came back later.
-  constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"buyer"}}};
-  all.append(" AND NOT EXISTS (SELECT 1 FROM ")
-      .add(sql::inline_table(dialect(), "p", fields, purchases));
-  all.append(" WHERE (SELECT r.per_buyer >= (SELECT -SUM(m.delta) FROM " + tables_.orders + " o" +
-             tables_.by_buyer + tables_.with_movements() +
-             " WHERE o.buyer = p.buyer AND o.created_at >= COALESCE(r.opens, 0)"
-             " AND SUBSTR(m.sku, 1) = r.sku AND m.delta < 0) FROM " +
-             tables_.rules + " r WHERE r.sku = p.sku AND ");
-  return all.add(shut).append(" IS NOT TRUE) IS NOT TRUE)");
-}
-
-// One statement. Its inserts draw on `found`, which reads the clock once the stock has changed.
-void Ledger::add_postgres_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
-                                 sql::Statement ready, Quantity least, Snapshot& found) const {
-  const std::vector<Line> deltas = changes.stock_deltas();
-  if (!deltas.empty()) add_lock_wait(script, keys_of(after.stock));
-  // A row that is missing, or that a trigger has skipped, leaves the count short.
-  ready.append(" AND COUNT(*) FILTER (WHERE units >= ?) = ?", {least, std::ssize(deltas)});
-  sql::Statement all{"WITH changed AS ("};
-  all.add(deltas.empty() ? sql::Statement{"SELECT TEXT '' AS sku, 0 AS units WHERE false"}
-                         : rows_.add_returning(deltas));
-  all.append("), found AS (SELECT jsonb_object_agg(sku, units) AS stock, ");
-  all.append(dialect().clock).append(" AS now, ").add(insist_on(dialect(), std::move(ready)));
-  all.append(" FROM changed)");
-
-  auto add_step = [&all, steps = 0](sql::Statement write) mutable {
-    all.append(", step" + std::to_string(++steps) + " AS (").add(std::move(write)).append(")");
-  };
-  for (const Insert& insert : relative_inserts(tables_, changes, after)) {
-    add_step(postgres_insert(insert));
-  }
-  for (sql::Statement& update : order_updates(changes)) add_step(std::move(update));
-  all.append(" SELECT now, sku, units FROM found LEFT JOIN changed ON true");
-  script.emplace_back(std::move(all)).read_row = [&found](const sql::Row& row) {
-    found.now = time_at(row, 0).value_or(Time());
-    if (const auto units = row.number(2)) found.stock.emplace(row.text(1), *units);
-  };
-}
-
-// Several statements, which share the clock and the new stock through variables.
-void Ledger::add_mysql_writes(sql::Script& script, const Changes& changes, const Snapshot& after,
-                              sql::Statement ready, Quantity least, Snapshot& found) const {
-  const std::vector<std::string> skus = keys_of(after.stock);
-  // The updates could take their locks in another order than everybody else does.
-  if (skus.size() > 1) script.push_back(rows_.select(skus, Lock::yes));
-  rows_.add(script, changes.stock_deltas());
-
-  sql::Statement set{"SET @now = " + std::string(dialect().clock)};
-  sql::Statement select{"SELECT @now"};
-  StringMap<std::string> variables;
-  for (const std::string& sku : skus) {
-    const std::string variable = "@stock" + std::to_string(variables.size());
-    variables.emplace(sku, variable);
-    set.append(", " + variable + " = ").add(rows_.units_of(sku));
-    select.append(", " + variable);
-    ready.append(" AND " + variable + " >= ?", {least});
-  }
-  script.push_back(std::move(set));
-  select.append(", ").add(insist_on(dialect(), std::move(ready)));
-  script.emplace_back(std::move(select)).read_row = [skus, &found](const sql::Row& row) {
-    found.now = time_at(row, 0).value_or(Time());
-    for (std::size_t i = 0; i < skus.size(); ++i)
-      found.stock[skus[i]] = row.number(i + 1).value_or(0);
-  };
-
-  for (const Insert& insert : relative_inserts(tables_, changes, after)) {
-    sql::Statement statement{"INSERT INTO " + insert.into()};
-    for (const auto& row : insert.rows) {
-      statement.append(&row == insert.rows.data() ? " VALUES (" : ", (");
-      for (std::size_t i = 0; i < row.size(); ++i) {
-        statement.append(i == 0 ? "?" : ", ?", {row[i]});
-        if (insert.fields[i].unit == Unit::time) statement.append(" + @now");
-        if (insert.fields[i].unit == Unit::stock && row[i] != sql::Value()) {
-          statement.append(" + " + variables.at(std::get<std::string>(row.front())));
-        }
+    // Both sums can only rise, so if they are as we think, no hold has been amended or replaced.
+    if (!changes.changed_orders.empty()) {
+      const std::vector<std::string> holds = keys_of(changes.changed_orders);
+      std::int64_t sum = 0;
+      for (const std::string& id : holds) {
+        const StoredOrder& hold = after.orders.at(id);
+        sum += hold.movements + std::get<std::int64_t>(stored(hold.created_at));
       }
-      statement.append(")");
+      all.append(" AND (SELECT COUNT(*) FROM " + tables.movements + tables.by_order);
+      all.append(" WHERE order_id").add(sql::in(dialect, holds));
+      all.append(") + (SELECT SUM(created_at) FROM " + tables.orders + tables.by_id + " WHERE id");
+      all.add(sql::in(dialect, holds)).append(") = ?", {sum});
     }
-    script.push_back(std::move(statement));
+
+    // The only SKUs that are shut or limited are those that we know to have a limit.
+    std::vector<std::string> ordered;
+    std::set<std::string_view> limited;
+    sql::Rows purchases;
+    for (const Movement& movement : changes.movements) {
+      if (movement.delta >= 0) continue;
+      if (ordered.empty() || ordered.back() != movement.sku) ordered.push_back(movement.sku);
+      const auto rules = after.rules.find(movement.sku);
+      if (rules == after.rules.end() || !rules->second.per_buyer) continue;
+      limited.insert(movement.sku);
+      purchases.push_back({movement.sku, after.orders.at(movement.order_id).buyer});
+    }
+    if (ordered.empty()) return all;
+    const sql::Statement shut{"(r.opens > ? OR r.closes <= " + clock + ")", {stored(after.now)}};
+    all.append(" AND (SELECT COUNT(*) FROM " + tables.rules + " r WHERE r.sku");
+    all.add(sql::in(dialect, ordered)).append(" AND (r.per_buyer IS NOT NULL OR ").add(shut);
+    all.append(")) = ?", {std::ssize(limited)});
+    if (purchases.empty()) return all;
+
+    // Those are open, and no buyer has taken more than the limit, whatever came back later.
+    constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"buyer"}}};
+    all.append(" AND NOT EXISTS (SELECT 1 FROM ")
+        .add(sql::inline_table(dialect, "p", fields, purchases));
+    all.append(" WHERE (SELECT r.per_buyer >= (SELECT -SUM(m.delta) FROM " + tables.orders + " o" +
+               tables.by_buyer + tables.with_movements() +
+               " WHERE o.buyer = p.buyer AND o.created_at >= COALESCE(r.opens, 0)"
+               " AND SUBSTR(m.sku, 1) = r.sku AND m.delta < 0) FROM " +
+               tables.rules + " r WHERE r.sku = p.sku AND ");
+    return all.add(shut).append(" IS NOT TRUE) IS NOT TRUE)");
   }
-  std::ranges::move(order_updates(changes), std::back_inserter(script));
-}
+
+  // One statement. Its inserts draw on `found`, which reads the clock once the stock has changed.
+  void add_postgres_writes(sql::Script& script) {
+    sql::Statement ready = orders_are_free();
+    // A row that is missing, or that a trigger has skipped, leaves the count short.
+    ready.append(" AND COUNT(*) FILTER (WHERE units >= ?) = ?", {least, std::ssize(deltas)});
+    sql::Statement all{"WITH changed AS ("};
+    all.add(deltas.empty() ? sql::Statement{"SELECT TEXT '' AS sku, 0 AS units WHERE false"}
+                           : rows.add_returning(deltas));
+    all.append("), found AS (SELECT jsonb_object_agg(sku, units) AS stock, ");
+    all.append(dialect.clock).append(" AS now, ").add(insist_on(dialect, std::move(ready)));
+    all.append(" FROM changed)");
+
+    auto add_step = [&all, steps = 0](sql::Statement write) mutable {
+      all.append(", step" + std::to_string(++steps) + " AS (").add(std::move(write)).append(")");
+    };
+    for (const Insert& insert : relative_inserts(tables, changes, after)) {
+      add_step(postgres_insert(insert));
+    }
+    for (sql::Statement& update : order_updates(tables, changes)) add_step(std::move(update));
+    all.append(" SELECT now, sku, units FROM found LEFT JOIN changed ON true");
+    script.emplace_back(std::move(all)).read_row = [this](const sql::Row& row) {
+      found.now = time_at(row, 0).value_or(Time());
+      if (const auto units = row.number(2)) found.stock.emplace(row.text(1), *units);
+    };
+  }
+
+  // Several statements, which share the clock and the new stock through variables.
+  void add_mysql_writes(sql::Script& script) {
+    const std::vector<std::string> skus = keys_of(after.stock);
+    // The updates could take their locks in another order than everybody else does.
+    if (skus.size() > 1) script.push_back(rows.select(skus, Lock::yes));
+    rows.add(script, deltas);
+
+    sql::Statement set{"SET @now = " + std::string(dialect.clock)};
+    sql::Statement select{"SELECT @now"};
+    sql::Statement ready = orders_are_free();
+    StringMap<std::string> variables;
+    for (const std::string& sku : skus) {
+      const std::string variable = "@stock" + std::to_string(variables.size());
+      variables.emplace(sku, variable);
+      set.append(", " + variable + " = ").add(rows.units_of(sku));
+      select.append(", " + variable);
+      ready.append(" AND " + variable + " >= ?", {least});
+    }
+    script.push_back(std::move(set));
+    select.append(", ").add(insist_on(dialect, std::move(ready)));
+    script.emplace_back(std::move(select)).read_row = [skus, this](const sql::Row& row) {
+      found.now = time_at(row, 0).value_or(Time());
+      for (std::size_t i = 0; i < skus.size(); ++i)
+        found.stock[skus[i]] = row.number(i + 1).value_or(0);
+    };
+
+    for (const Insert& insert : relative_inserts(tables, changes, after)) {
+      sql::Statement statement{"INSERT INTO " + insert.into()};
+      for (const auto& row : insert.rows) {
+        statement.append(&row == insert.rows.data() ? " VALUES (" : ", (");
+        for (std::size_t i = 0; i < row.size(); ++i) {
+          statement.append(i == 0 ? "?" : ", ?", {row[i]});
+          if (insert.fields[i].unit == Unit::time) statement.append(" + @now");
+          if (insert.fields[i].unit == Unit::stock && row[i] != sql::Value()) {
+            statement.append(" + " + variables.at(std::get<std::string>(row.front())));
+          }
+        }
+        statement.append(")");
+      }
+      script.push_back(std::move(statement));
+    }
+    std::ranges::move(order_updates(tables, changes), std::back_inserter(script));
+  }
+
+  const StockRows& rows;
+  const OrderTables& tables;
+  const Changes& changes;
+  const Snapshot& after;
+  const Time latest;
+  const Quantity least;
+  const sql::Dialect& dialect = tables.dialect;
+  const std::vector<Line> deltas = changes.stock_deltas();
+  Snapshot found{};
+};
+
+}  // namespace
 
 bool Ledger::commit_if(sql::Connection& connection, const Changes& changes, Snapshot& after,
                        Time latest, Quantity least) const {
@@ -232,15 +242,15 @@ bool Ledger::commit_if(sql::Connection& connection, const Changes& changes, Snap
 
   sql::Script script{connection.begin()};
   add_notices(script);
-  Snapshot found;
+  OneTrip trip{rows_, tables_, changes, after, latest, least};
   if (&dialect() == &sql::postgres_dialect) {
-    add_postgres_writes(script, changes, after, orders_are_free(changes, latest), least, found);
+    if (!trip.deltas.empty()) add_lock_wait(script, keys_of(after.stock));
+    trip.add_postgres_writes(script);
   } else {
-    add_mysql_writes(script, changes, after, orders_are_free(changes, latest), least, found);
+    trip.add_mysql_writes(script);
   }
   // This is a statement of its own, so that it sees all that was committed before the locks.
-  script.push_back(
-      sql::Statement{"SELECT "}.add(insist_on(dialect(), guess_holds(changes, after, latest))));
+  script.push_back(sql::Statement{"SELECT "}.add(insist_on(dialect(), trip.guess_holds())));
   script.push_back(sql::commit());
   try {
     connection.run(script);
@@ -254,6 +264,7 @@ bool Ledger::commit_if(sql::Connection& connection, const Changes& changes, Snap
     return false;
   }
 
+  Snapshot& found = trip.found;
   saw_clock(found.now);
   for (auto& [id, order] : after.orders) {
     if (!order.expires_at) continue;  // only the holds that this transaction placed are still held

@@ -66,16 +66,16 @@ sql::Statement count_revival(const OrderTables& tables) {
                : " AS c" + first + "CONFLICT (sku) DO UPDATE SET as_of = c.as_of + 1")};
 }
 
-sql::Script Ledger::order_updates(const Changes& changes) const {
+sql::Script order_updates(const OrderTables& tables, const Changes& changes) {
   sql::Script statements;
   std::map<OrderUpdate, std::vector<std::string>> ids_by_update;
   for (const auto& [id, update] : changes.changed_orders) ids_by_update[update].push_back(id);
   for (const auto& [update, ids] : ids_by_update) {
     sql::Statement& statement = statements.emplace_back().append(
-        "UPDATE " + tables_.orders + " SET state = ?, expires_at = ?",
+        "UPDATE " + tables.orders + " SET state = ?, expires_at = ?",
         {std::string(to_string(update.state)), stored(update.expires_at)});
     if (update.created_at) statement.append(", created_at = ?", {stored(update.created_at)});
-    statement.append(" WHERE id").add(sql::in(dialect(), ids));
+    statement.append(" WHERE id").add(sql::in(tables.dialect, ids));
   }
   return statements;
 }
@@ -120,7 +120,7 @@ sql::Script Ledger::statements_for(const Changes& changes) const {
   }
   sql::insert(writes, tables_.counts + " (sku, as_of)", counts);
 
-  std::ranges::move(order_updates(changes), std::back_inserter(writes));
+  std::ranges::move(order_updates(tables_, changes), std::back_inserter(writes));
   rows_.add(writes, changes.stock_deltas());
   return writes;
 }

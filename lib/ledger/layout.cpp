@@ -76,8 +76,7 @@ std::string OrderTables::with_movements(const std::string& condition, bool keep_
                             keep_unmatched);
 }
 
-sql::Statement OrderTables::lock_orders(std::span<const std::string> ids, Lock lock,
-                                        std::string_view condition) const {
+sql::Statement OrderTables::lock_orders(OrderIds ids, Lock lock, std::string_view condition) const {
   sql::Statement query{"SELECT id FROM " + orders + by_id + " WHERE id"};
   query.add(sql::in(dialect, ids))
       .append(condition)

@@ -69,7 +69,7 @@ struct OrderTables {
                                            bool keep_unmatched = false) const;
   /// Locks the orders that meet `condition`, and gives their ids. A shop may keep one locked for
   /// seconds, so whoever has locked stock must take them only `if_free`.
-  [[nodiscard]] sql::Statement lock_orders(std::span<const std::string> ids, Lock lock,
+  [[nodiscard]] sql::Statement lock_orders(OrderIds ids, Lock lock,
                                            std::string_view condition = {}) const;
   [[nodiscard]] std::string schema_is_ours() const {
     return "(SELECT MAX(version) FROM " + schema + ") = " + std::to_string(latest_schema);

@@ -51,7 +51,7 @@ sql::Statement select_rules(const OrderTables& tables, Skus skus, StringMap<Rule
   return query.add(sql::in(tables.dialect, skus));
 }
 
-sql::Statement select_orders(const OrderTables& tables, std::span<const std::string> ids,
+sql::Statement select_orders(const OrderTables& tables, OrderIds ids,
                              StringMap<StoredOrder>& orders) {
   sql::Statement query{std::string(select_order_movements) + tables.orders + " o"};
   query.append(tables.with_movements({}, true) + " WHERE o.id").add(sql::in(tables.dialect, ids));
@@ -78,8 +78,7 @@ void add_earlier_orders(sql::Script& script, const OrderTables& tables,
   });
 }
 
-sql::Statement select_overdue(const OrderTables& tables, Time since,
-                              std::span<const std::string> except, Skus skus,
+sql::Statement select_overdue(const OrderTables& tables, Time since, OrderIds except, Skus skus,
                               std::vector<OrderSku>& overdue) {
   sql::Statement query{"SELECT o.id, m.sku FROM (SELECT h.id FROM " + tables.orders + " h"};
   query.append(" WHERE h.state = 'held' AND h.expires_at >= ?", {stored(since)});
@@ -219,7 +218,7 @@ Snapshot Ledger::lock_and_read(sql::Connection& connection, const Scope& scope) 
   // A confirm takes no stock row's lock, so an order's state is guarded by its own row.
   std::set<std::string>& busy = snapshot.busy_orders;
   busy.insert(scope.order_ids.begin(), scope.order_ids.end());
-  const auto lock_orders = [&](std::span<const std::string> ids, std::string_view condition) {
+  const auto lock_orders = [&](OrderIds ids, std::string_view condition) {
     sql::Statement query = tables_.lock_orders(ids, Lock::if_free, condition);
     query.read_row = [&busy](const sql::Row& row) { busy.erase(row.text(0)); };
     return query;
@@ -240,8 +239,7 @@ Snapshot Ledger::lock_and_read(sql::Connection& connection, const Scope& scope) 
   return snapshot;
 }
 
-std::set<std::string> Ledger::busy_orders(sql::Connection& connection,
-                                          std::span<const std::string> ids) const {
+std::set<std::string> Ledger::busy_orders(sql::Connection& connection, OrderIds ids) const {
   sql::Statement query{"SELECT id FROM " + tables_.orders + " WHERE id NOT IN (SELECT id FROM ("};
   query.add(tables_.lock_orders(ids, Lock::if_free))
       .append(") free) AND id")
@@ -252,8 +250,7 @@ std::set<std::string> Ledger::busy_orders(sql::Connection& connection,
 
 // Reads that no write depends on.
 
-StringMap<StoredOrder> Ledger::orders(sql::Connection& connection,
-                                      std::span<const std::string> ids) const {
+StringMap<StoredOrder> Ledger::orders(sql::Connection& connection, OrderIds ids) const {
   StringMap<StoredOrder> orders;
   sql::Script script;
   in_pages(ids, [&](auto some) { script.push_back(select_orders(tables_, some, orders)); });
@@ -361,9 +358,8 @@ std::vector<Event> Ledger::events(sql::Connection& connection, std::size_t limit
   return events;
 }
 
-std::vector<OrderSku> Ledger::overdue(sql::Connection& connection,
-                                      std::span<const std::string> except,
-                                      std::span<const std::string> skus) const {
+std::vector<OrderSku> Ledger::overdue(sql::Connection& connection, OrderIds except,
+                                      Skus skus) const {
   std::vector<OrderSku> overdue;
   connection.run(select_overdue(tables_, Time(), except, skus, overdue));
   return overdue;

@@ -67,17 +67,15 @@ class Ledger {
   /// trip. This begins a transaction, which `commit` or a rollback must end.
   Snapshot lock_and_read(sql::Connection& connection, const Scope& scope) const;
   /// Those of the orders whose rows somebody else has locked. It waits for none.
-  std::set<std::string> busy_orders(sql::Connection& connection,
-                                    std::span<const std::string> ids) const;
+  std::set<std::string> busy_orders(sql::Connection& connection, OrderIds ids) const;
 
   // Reads for a count (books.cpp).
 
   /// Takes no lock. REQUIRES: no transaction is open, and `moment` has passed.
-  Books read_books(sql::Connection& connection, std::span<const std::string> skus, Time moment,
+  Books read_books(sql::Connection& connection, Skus skus, Time moment,
                    std::optional<Time> pruned_before) const;
   /// Adds what has been written since `read_books`. REQUIRES: the SKUs' rows are locked.
-  void update_books(sql::Connection& connection, std::span<const std::string> skus,
-                    Books& books) const;
+  void update_books(sql::Connection& connection, Skus skus, Books& books) const;
 
   // Writes (writes.cpp and optimistic.cpp).
 
@@ -109,8 +107,7 @@ class Ledger {
 
   // Look-ups (ledger.cpp).
 
-  StringMap<StoredOrder> orders(sql::Connection& connection,
-                                std::span<const std::string> ids) const;
+  StringMap<StoredOrder> orders(sql::Connection& connection, OrderIds ids) const;
   std::vector<OrderRecord> list_orders(sql::Connection& connection,
                                        const OrderFilter& filter) const;
   std::vector<Movement> history(sql::Connection& connection, const std::string& sku,
@@ -118,8 +115,7 @@ class Ledger {
   std::vector<Event> events(sql::Connection& connection, std::size_t limit) const;
   /// The holds that have been overdue longest, but for the orders in `except`. They are on any of
   /// `skus`, unless that is empty.
-  std::vector<OrderSku> overdue(sql::Connection& connection, std::span<const std::string> except,
-                                std::span<const std::string> skus = {}) const;
+  std::vector<OrderSku> overdue(sql::Connection& connection, OrderIds except, Skus skus = {}) const;
   /// Every SKU in a hold that ran out between these times.
   std::vector<std::string> overdue_skus(sql::Connection& connection, Time from, Time to) const;
 
@@ -129,7 +125,7 @@ class Ledger {
   [[nodiscard]] const sql::Dialect& dialect() const { return database_.dialect(); }
 
   /// Goes before the statement that locks the rows of `skus`.
-  void add_lock_wait(sql::Script& script, std::span<const std::string> skus) const;
+  void add_lock_wait(sql::Script& script, Skus skus) const;
   void add_notices(sql::Script& script) const;
 
   /// Runs `script`, and with it the reads of everything in `scope` but the stock.

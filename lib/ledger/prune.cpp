@@ -80,7 +80,7 @@ class Pruner {
  private:
   /// A FROM clause for the old orders `o` among `ids` that have something to delete, with their
   /// movements `m`. A stub stays until it has been completed (see confirm.cpp).
-  [[nodiscard]] sql::Statement old_orders(std::span<const std::string> ids) const {
+  [[nodiscard]] sql::Statement old_orders(OrderIds ids) const {
     sql::Statement from{" FROM " + tables_.orders + " o" + tables_.by_id};
     from.append(tables_.with_movements({}, options_.forget_ids));
     from.append(" WHERE o.state <> 'held' AND COALESCE(o.expires_at, 0) >= 0");
@@ -90,8 +90,7 @@ class Pruner {
 
   /// Moves the checkpoints past the old orders among `ids`, begins a transaction, and returns those
   /// that it could lock. An order changes only under that lock, which a shop may keep for long.
-  std::vector<std::string> lock(sql::Connection& connection,
-                                std::span<const std::string> ids) const {
+  std::vector<std::string> lock(sql::Connection& connection, OrderIds ids) const {
     const auto distinct = [&](const std::string& column) {
       sql::Statement query = sql::Statement{"SELECT DISTINCT " + column}.add(old_orders(ids));
       return texts_in(connection.run(query.append(" AND " + column + " IS NOT NULL")));
@@ -103,7 +102,7 @@ class Pruner {
 
   /// For each of the orders that has not changed lately: its id, its number of movements, its units
   /// that a per-buyer limit counts, and its number of events.
-  [[nodiscard]] sql::Statement verdicts(std::span<const std::string> ids) const {
+  [[nodiscard]] sql::Statement verdicts(OrderIds ids) const {
     // The limit of a sale that closed before `before_` is as much in the past as its orders are.
     sql::Statement query{"SELECT o.id, COUNT(m.id), SUM("};
     query.append(order_change).append(" * (SELECT 1 FROM " + tables_.rules);
@@ -125,7 +124,7 @@ class Pruner {
   }
 
   /// Prunes these orders, and commits.
-  void erase(sql::Connection& connection, std::span<const std::string> ids) const {
+  void erase(sql::Connection& connection, OrderIds ids) const {
     sql::Script writes;
     // Given a list, MySQL may scan a small table, and so wait for the rows of other orders.
     const auto for_ids = [&](const std::string& head) {

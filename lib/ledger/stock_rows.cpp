@@ -195,7 +195,7 @@ sql::Statement StockRows::add_returning(std::span<const Line> deltas) const {
 }
 
 void StockRows::insert(sql::Script& statements, std::span<const Line> stock) const {
-  std::vector<std::vector<sql::Value>> rows;
+  sql::Rows rows;
   for (const auto& [sku, quantity] : stock) {
     rows.push_back({key(sku), quantity});
     if (has_version()) rows.back().emplace_back(std::int64_t{0});

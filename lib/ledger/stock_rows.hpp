@@ -14,6 +14,7 @@
 namespace stockcas::detail {
 
 using Skus = std::span<const std::string>;
+using OrderIds = std::span<const std::string>;
 
 /// SKUs in one SQL statement, and in one cache round trip.
 inline constexpr std::size_t page_size = 500;

@@ -102,15 +102,14 @@ sql::Script Ledger::statements_for(const Changes& changes) const {
 
   for (const auto& [key, adjustment] : changes.adjustments) {
     sql::insert(writes, tables_.adjustments + " (kind, id, content, note)",
-                sql::Rows{{key.kind, key.id, adjustment.content, sql::or_null(adjustment.note)}});
+                {{key.kind, key.id, adjustment.content, sql::or_null(adjustment.note)}});
   }
 
   for (const auto& [sku, rules] : changes.rules) {
     writes.push_back({"DELETE FROM " + tables_.rules + " WHERE sku = ?", {sku}});
     if (rules == Rules{}) continue;
-    sql::insert(
-        writes, tables_.rules + " (sku, per_buyer, opens, closes)",
-        sql::Rows{{sku, sql::or_null(rules.per_buyer), stored(rules.opens), stored(rules.closes)}});
+    sql::insert(writes, tables_.rules + " (sku, per_buyer, opens, closes)",
+                {{sku, sql::or_null(rules.per_buyer), stored(rules.opens), stored(rules.closes)}});
   }
 
   sql::Rows counts;

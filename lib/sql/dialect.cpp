@@ -35,7 +35,7 @@ Statement array(std::span<const Value> items, Type type) {
   return {type == Type::column ? "?" : cast, {std::move(literal) + "}"}};
 }
 
-Statement column_array(std::span<const std::vector<Value>> rows, std::size_t column, Type type) {
+Statement column_array(const Rows& rows, std::size_t column, Type type) {
   std::vector<Value> items;
   for (const auto& row : rows) items.push_back(row[column]);
   return array(items, type);
@@ -51,7 +51,7 @@ Statement in(const Dialect& dialect, std::span<const std::string> items) {
 }
 
 Statement inline_table(const Dialect& dialect, std::string_view alias,
-                       std::span<const Field> fields, std::span<const std::vector<Value>> rows) {
+                       std::span<const Field> fields, const Rows& rows) {
   Statement table;
   if (dialect.arrays) {
     std::string names;

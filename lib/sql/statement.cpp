@@ -36,7 +36,7 @@ std::string replaced(std::string_view text, char special, std::string_view spell
   return result += text;
 }
 
-void insert(Script& statements, std::string_view into, std::span<const std::vector<Value>> rows) {
+void insert(Script& statements, std::string_view into, const Rows& rows) {
   constexpr std::size_t rows_per_statement = 500;  // far inside every server's limit on values
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (i % rows_per_statement == 0) {

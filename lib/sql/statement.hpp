@@ -19,6 +19,7 @@
 namespace stockcas::sql {
 
 using Value = std::variant<std::monostate, std::int64_t, std::string>;  // the first is NULL
+using Rows = std::vector<std::vector<Value>>;
 
 inline Value or_null(const std::string& text) { return text.empty() ? Value() : Value(text); }
 inline Value or_null(std::optional<std::int64_t> number) {
@@ -86,7 +87,7 @@ std::string replaced(std::string_view text, char special, std::string_view spell
 inline Statement commit() { return {.text = "COMMIT", .commits = true}; }
 
 /// Appends multi-row INSERTs to `statements`. `into` is "table (column, ...)".
-void insert(Script& statements, std::string_view into, std::span<const std::vector<Value>> rows);
+void insert(Script& statements, std::string_view into, const Rows& rows);
 
 struct Result {
   std::vector<Row> rows;

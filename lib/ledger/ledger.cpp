@@ -186,8 +186,7 @@ void Ledger::read_rest(sql::Connection& connection, sql::Script& script, const S
   connection.run(script);
 
   if (snapshot.now == Time()) {
-    throw sql::Error(sql::Fault::misconfigured,
-                     "the order tables were changed by a later release of stockcas, or by hand");
+    refuse_layout("the order tables were changed by a later release of stockcas, or by hand");
   }
   events_ = snapshot.settings.events;
   revivals_ = snapshot.settings.revivals;
@@ -335,7 +334,7 @@ std::vector<Movement> Ledger::history(sql::Connection& connection, const std::st
 
 std::vector<Event> Ledger::events(sql::Connection& connection, std::size_t limit) const {
   if (!settings().events && !read(connection, {}).settings.events) {
-    throw sql::Error(sql::Fault::misconfigured, "events are off; run `stockctl init --events`");
+    refuse_layout("events are off; run `stockctl init --events`");
   }
   complete_confirms_if_allowed(connection);
   const sql::Statement query{"SELECT id, order_id, kind, state, buyer, created_at, " +

@@ -356,9 +356,7 @@ bool upgrade(const TableOptions& options) {
   const sql::Statement long_histories{"SELECT sku FROM " + tables.movements +
                                       " GROUP BY sku HAVING COUNT(*) >= 1000"};
   return patient.run_with_retries(options.timeout, [&](sql::Connection& connection) {
-    for (const sql::Row& row : connection.run(long_histories).rows) {
-      roll_totals(connection, tables, {&row.text(0), 1});
-    }
+    roll_totals(connection, tables, texts_in(connection.run(long_histories)));
     return created || needed;
   });
 }

@@ -80,10 +80,8 @@ struct StockTable::Impl {
   sql::Pool pool{database, sql::Access::write, options};
 };
 
-void StockTable::Close::operator()(Impl* impl) const { detail::destroy(impl); }
-
 StockTable::StockTable(TableOptions options, Guard guard)
-    : impl_(new Impl(std::move(options), guard)) {}
+    : impl_(new Impl(std::move(options), guard), detail::destroy<Impl>) {}
 
 Outcome StockTable::take(std::string_view sku, Quantity quantity, CallOptions call) {
   detail::require_quantity(sku, quantity);

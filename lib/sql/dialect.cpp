@@ -14,10 +14,6 @@ std::string Dialect::qualified(std::string_view name) const {
   return quoted(name.substr(0, dot)) + "." + quoted(name.substr(dot + 1));
 }
 
-std::string Dialect::bytes_of(std::string_view column) const {
-  return std::string(bytes_before).append(column).append(bytes_after);
-}
-
 Statement array(std::span<const Value> items, Type type) {
   std::string literal = "{";
   for (const Value& item : items) {
@@ -95,8 +91,7 @@ constexpr Dialect sqlite_dialect{
     .has_standby = "0",
     .clock = "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER)",
     .integer = "?",
-    .bytes_before = "CAST(",
-    .bytes_after = " AS TEXT) COLLATE BINARY",
+    .bytes = "CAST($ AS TEXT) COLLATE BINARY",
     .id_type = "TEXT",
     .serial_key = "INTEGER PRIMARY KEY",
     .tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'",
@@ -121,8 +116,7 @@ constexpr Dialect postgres_dialect{
     .has_standby = "LENGTH(current_setting('synchronous_standby_names'))",
     .clock = "(SELECT CAST(FLOOR(EXTRACT(EPOCH FROM clock_timestamp()) * 1000) AS BIGINT))",
     .integer = "CAST(? AS BIGINT)",
-    .bytes_before = "CAST(",
-    .bytes_after = " AS TEXT) COLLATE \"C\"",
+    .bytes = "CAST($ AS TEXT) COLLATE \"C\"",
     .id_type = "TEXT COLLATE \"C\"",
     .serial_key = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
     .tables = "SELECT tablename FROM pg_tables WHERE schemaname !~ '^(pg_|information_schema$)'",
@@ -149,8 +143,7 @@ constexpr Dialect mysql_dialect{
     .has_standby = "COALESCE(@stockcas_standby, 0)",  // the driver keeps it up to date
     .clock = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)",
     .integer = "?",
-    .bytes_before = "CAST(CONVERT(",
-    .bytes_after = " USING utf8mb4) AS BINARY)",
+    .bytes = "CAST(CONVERT($ USING utf8mb4) AS BINARY)",
     .id_type = "VARBINARY(128)",
     .serial_key = "BIGINT AUTO_INCREMENT PRIMARY KEY",
     .tables = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()",

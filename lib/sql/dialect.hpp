@@ -24,8 +24,8 @@ struct Dialect {
   std::string_view clock;
   /// A placeholder that takes any 64-bit integer, whatever column it meets.
   std::string_view integer;
-  /// Around a column of any type or collation, these give its exact bytes.
-  std::string_view bytes_before, bytes_after;
+  /// The exact bytes of the column $, whatever its type or collation.
+  std::string_view bytes;
 
   std::string_view id_type;
   std::string_view serial_key;
@@ -42,7 +42,9 @@ struct Dialect {
   [[nodiscard]] std::string quoted(std::string_view name) const;
   /// Quotes "table" or "schema.table".
   [[nodiscard]] std::string qualified(std::string_view name) const;
-  [[nodiscard]] std::string bytes_of(std::string_view column) const;
+  [[nodiscard]] std::string bytes_of(std::string_view column) const {
+    return replaced(bytes, '$', column);
+  }
 };
 
 extern const Dialect sqlite_dialect;

@@ -54,10 +54,7 @@ class StockTable {
 
  private:
   struct Impl;
-  struct Close {
-    void operator()(Impl* impl) const;
-  };
-  std::unique_ptr<Impl, Close> impl_;
+  std::unique_ptr<Impl, void (*)(Impl*)> impl_;
 };
 
 }  // namespace stockcas

@@ -62,12 +62,11 @@ sql::Statement select_orders(const OrderTables& tables, OrderIds ids,
 // Only the buyers of limited SKUs are looked up, so a long history costs nothing elsewhere.
 void add_earlier_orders(sql::Script& script, const OrderTables& tables,
                         std::span<const Purchase> purchases, StringMap<StoredOrder>& orders) {
-  constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"buyer"}}};
   in_pages(purchases, [&](std::span<const Purchase> some) {
     sql::Rows wanted;
     for (const auto& [sku, buyer] : some) wanted.push_back({sku, buyer});
     sql::Statement query{std::string(select_order_movements)};
-    query.add(sql::inline_table(tables.dialect, "p", fields, wanted));
+    query.add(sql::inline_table(tables.dialect, "p", {{"sku"}, {"buyer"}}, wanted));
     query.append(sql::join_by_index(tables.dialect, tables.rules, "r",
                                     "r.sku = p.sku AND r.per_buyer IS NOT NULL"));
     query.append(sql::join_by_index(tables.dialect, tables.orders, "o" + tables.by_buyer,

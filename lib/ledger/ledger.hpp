@@ -20,7 +20,7 @@ namespace stockcas::detail {
 /// New rows for one table.
 struct Insert {
   std::string table;
-  std::span<const sql::Field> fields;
+  sql::Fields fields;
   sql::Rows rows{};
 
   /// "table (field, ...)"

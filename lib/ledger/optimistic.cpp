@@ -133,9 +133,8 @@ struct OneTrip {
     if (purchases.empty()) return all;
 
     // Those are open, and no buyer has taken more than the limit, whatever came back later.
-    constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"buyer"}}};
     all.append(" AND NOT EXISTS (SELECT 1 FROM ")
-        .add(sql::inline_table(dialect, "p", fields, purchases));
+        .add(sql::inline_table(dialect, "p", {{"sku"}, {"buyer"}}, purchases));
     all.append(" WHERE (SELECT r.per_buyer >= (SELECT -SUM(m.delta) FROM " + tables.orders + " o" +
                tables.by_buyer + tables.with_movements() +
                " WHERE o.buyer = p.buyer AND o.created_at >= COALESCE(r.opens, 0)"

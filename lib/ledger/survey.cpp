@@ -111,7 +111,7 @@ sql::Statement movements_of(const OrderTables& tables, Skus skus, StringMap<std:
   }
   sql::Rows rows;
   for (const std::string& sku : skus) rows.push_back({sku, reached[sku]});
-  constexpr std::array<sql::Field, 2> fields{{{"sku"}, {"id", sql::Type::integer}}};
+  const sql::Fields fields{{"sku"}, {"id", sql::Type::integer}};
   // These mean the same, but the second leaves PostgreSQL no way to read all later movements by id.
   // Without both bounds and with no statistics, it would walk the whole index on order and SKU.
   const char* later = "m.sku = p.sku AND m.id > p.id";

@@ -22,23 +22,15 @@ std::vector<Insert> inserts(const OrderTables& tables, const Changes& changes) {
   constexpr sql::Field created_at{"created_at", integer, Unit::time};
   constexpr sql::Field expires_at{"expires_at", integer, Unit::time};
   constexpr sql::Field balance{"balance", integer, Unit::stock};
-  static constexpr auto order_fields =
-      std::to_array<sql::Field>({{"id"}, {"state"}, {"buyer"}, created_at, expires_at});
-  static constexpr auto movement_fields = std::to_array<sql::Field>({{"sku"},
-                                                                     {"kind"},
-                                                                     {"order_id"},
-                                                                     {"adjustment_id"},
-                                                                     {"delta", integer},
-                                                                     balance,
-                                                                     created_at});
-  static constexpr auto event_fields =
-      std::to_array<sql::Field>({{"order_id"}, {"kind"}, {"state"}, {"buyer"}, created_at});
+  constexpr sql::Field delta{"delta", integer};
 
   // These are plain inserts. Two orders that share an id but no SKU share no lock either, so only
   // the primary key stops the second, which is then decided again.
-  std::vector<Insert> all{{tables.orders, order_fields},
-                          {tables.movements, movement_fields},
-                          {tables.events, event_fields}};
+  std::vector<Insert> all{
+      {tables.orders, {{"id"}, {"state"}, {"buyer"}, created_at, expires_at}},
+      {tables.movements,
+       {{"sku"}, {"kind"}, {"order_id"}, {"adjustment_id"}, delta, balance, created_at}},
+      {tables.events, {{"order_id"}, {"kind"}, {"state"}, {"buyer"}, created_at}}};
   for (const OrderRecord& order : changes.new_orders) {
     all[0].rows.push_back({order.id, std::string(to_string(order.state)), sql::or_null(order.buyer),
                            stored(order.created_at), stored(order.expires_at)});

@@ -46,8 +46,8 @@ Statement in(const Dialect& dialect, std::span<const std::string> items) {
   return in(dialect, {items.begin(), items.end()}, Type::text);
 }
 
-Statement inline_table(const Dialect& dialect, std::string_view alias,
-                       std::span<const Field> fields, const Rows& rows) {
+Statement inline_table(const Dialect& dialect, std::string_view alias, const Fields& fields,
+                       const Rows& rows) {
   Statement table;
   if (dialect.arrays) {
     std::string names;

@@ -62,6 +62,7 @@ struct Field {
   /// What an integer measures, where a query has to know.
   enum class Unit { none, time, stock } unit = Unit::none;
 };
+using Fields = std::vector<Field>;
 
 /// The second half of "x IN (...)". An empty list matches nothing.
 Statement in(const Dialect& dialect, std::vector<Value> items, Type type);
@@ -69,8 +70,8 @@ Statement in(const Dialect& dialect, std::span<const std::string> items);
 
 /// `rows` as a table called `alias`, for a FROM clause. REQUIRES: from 1 to `max_inline_rows` rows,
 /// unless the dialect has arrays.
-Statement inline_table(const Dialect& dialect, std::string_view alias,
-                       std::span<const Field> fields, const Rows& rows);
+Statement inline_table(const Dialect& dialect, std::string_view alias, const Fields& fields,
+                       const Rows& rows);
 inline constexpr std::size_t max_inline_rows = 500;  // SQLite's limit on the parts of a UNION
 
 /// Joins `table` as `alias`, and looks its rows up by `condition` once for each row on the left.

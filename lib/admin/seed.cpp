@@ -84,7 +84,7 @@ class Seeder {
       }
     }
 
-    std::vector<sql::Statement> writes;
+    sql::Script writes;
     if (layout_.version > 0 && !replaced.empty()) record(writes, replaced, existing);
     if (options_.dry_run) return;
     rows_.overwrite(writes, replaced);
@@ -103,7 +103,7 @@ class Seeder {
   }
 
   /// Adds a `seed` movement for each line. REQUIRES: their stock rows are locked.
-  void record(std::vector<sql::Statement>& writes, std::span<const Line> lines,
+  void record(sql::Script& writes, std::span<const Line> lines,
               const StringMap<StockRow>& before) {
     const Time now = read_clock(db_);
     Changes changes;

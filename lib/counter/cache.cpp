@@ -39,7 +39,6 @@ Cache::Cache(CounterOptions options) : options_(std::move(options)) {
   require_timeout("io_timeout", options_.io_timeout);
   require_option(options_.connections > 0 && options_.max_pending > 0,
                  "connections and max_pending must be positive");
-  require_option(options_.take_ahead >= 0, "take_ahead must not be negative");
   require_backoff(options_.backoff);
   for (const std::string& text : options_.servers) {
     Address address = parse_address(text);

@@ -27,7 +27,9 @@ const Receipt& TakeResult::receipt() const {
 }
 
 struct Counter::Impl {
-  explicit Impl(CounterOptions options) : cache(std::move(options)) {}
+  explicit Impl(CounterOptions options) : cache(std::move(options)) {
+    detail::require_option(cache.options().take_ahead >= 0, "take_ahead must not be negative");
+  }
 
   void submit(std::string_view sku, const CellRequest& request, const CallOptions& call,
               std::function<void(TakeResult)>&& done, Recipient recipient) {

@@ -6,7 +6,6 @@
 #include "ledger/ledger.hpp"
 
 #include <algorithm>
-#include <array>
 
 namespace stockcas::detail {
 namespace {

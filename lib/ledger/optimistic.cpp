@@ -10,7 +10,6 @@
 // succeed counts itself as a *revival*, and this one writes nothing if that count has moved.
 
 #include <algorithm>
-#include <array>
 #include <cassert>
 
 #include "ledger/ledger.hpp"

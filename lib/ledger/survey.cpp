@@ -1,6 +1,5 @@
 #include "ledger/survey.hpp"
 
-#include <array>
 #include <set>
 #include <utility>
 

@@ -1,7 +1,6 @@
 // Writing what was decided under the row locks.
 
 #include <algorithm>
-#include <array>
 
 #include "core/backoff.hpp"
 #include "ledger/ledger.hpp"

@@ -14,7 +14,7 @@ namespace stockcas::detail {
 struct BulkRequest {
   BulkOp op = BulkOp::peek;
   std::vector<std::string> keys{};
-  std::vector<Quantity> quantities{};  // load: one for each key
+  std::vector<Quantity> quantities{};  // load and deduct: one for each key
 };
 
 struct BulkResult : Outcome {
@@ -32,6 +32,7 @@ class BulkWorker {
   void operator()(BulkDispatcher::Batches batches) {
     BulkDispatcher::Calls& call = *batches.front();
     const BulkRequest request = std::move(call[0]);
+    if (request.op == BulkOp::deduct) return void(call.answer(0, deduct(request)));
     const bool writes = request.op == BulkOp::load || request.op == BulkOp::erase;
     if (writes) call.seal();
     if (call.size() == 0) return;
@@ -108,6 +109,20 @@ class BulkWorker {
       results.emplace_back(std::move(outcome), found.stock());
     }
     return results;
+  }
+
+  /// A deduction must not be repeated, so one read first finds a live connection. Another shows
+  /// that the server has got to the end.
+  Outcome deduct(const BulkRequest& request) {
+    const auto read_one = [&](CasStore& store) { read(store, request.keys.front(), false); };
+    const auto append_all = [&](CasStore& store) {
+      for (std::size_t i = 0; i < request.keys.size(); ++i) {
+        store.post_append(request.keys[i],
+                          std::string(deduction_mark) + std::to_string(request.quantities[i]));
+      }
+      read_one(store);
+    };
+    return link_.run(read_one) && link_.run_once(append_all) ? applied() : link_.failure;
   }
 
   /// The mark stops every cas, so the roll that the cell names then is its last. A load may replace

@@ -57,12 +57,16 @@ void Cache::close() {
   for (const auto& node : nodes_) {
     node->server.closing = true;
     node->cells.close();
+    node->bulk.close();
   }
 }
 
 void Cache::stop() {
   close();
-  for (const auto& node : nodes_) node->cells.stop();
+  for (const auto& node : nodes_) {
+    node->cells.stop();
+    node->bulk.stop();
+  }
 }
 
 void Cache::submit(std::string_view sku, const CellRequest& request, CallTimes times,
@@ -117,6 +121,27 @@ Outcome Cache::ping(Deadline deadline) {
                                         : result.detail());
   }
   return applied();
+}
+
+bool Cache::can_append(std::string_view sku) const {
+  return !nodes_[route(name_hashes_, sku)]->server.is_redis();
+}
+
+void Cache::append_deductions(std::vector<Line> lines,
+                              const std::function<void(std::span<const Line>)>& unsure) {
+  std::map<std::size_t, std::vector<Line>> by_node;
+  for (Line& line : lines) by_node[route(name_hashes_, line.sku)].push_back(std::move(line));
+  for (auto& [node, its_lines] : by_node) {
+    BulkRequest request{BulkOp::deduct};
+    for (const auto& [sku, units] : its_lines) {
+      request.keys.push_back(key_for(options_.key_prefix, sku));
+      request.quantities.push_back(units);
+    }
+    auto done = [unsure, sent = std::move(its_lines)](const BulkResult& result) {
+      if (!result.applied()) unsure(sent);
+    };
+    nodes_[node]->start(std::move(request), times().deadline, std::move(done));
+  }
 }
 
 Stats Cache::stats() const {

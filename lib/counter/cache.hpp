@@ -12,7 +12,7 @@
 
 namespace stockcas::detail {
 
-enum class BulkOp { peek, load, erase, ping };
+enum class BulkOp { peek, load, deduct, erase, ping };
 
 /// Routes calls to the cache servers. Each server has its own queue and workers, so one that hangs
 /// holds up no other. Counter, Gate and Inventory are built on this, and check the arguments.
@@ -37,6 +37,13 @@ class Cache {
   std::vector<StockResult> run(BulkOp op, std::span<const std::string> skus, Deadline deadline,
                                std::span<const Quantity> quantities = {});
   Outcome ping(Deadline deadline);
+
+  /// Not on Redis, where an append creates an absent key, and an ACL may forbid it.
+  [[nodiscard]] bool can_append(std::string_view sku) const;
+  /// `Op::deduct` for a fraction of the cost, since no cell is read. It does not block, and later
+  /// calls may overtake it. `unsure` is given the lines that may not have arrived.
+  void append_deductions(std::vector<Line> lines,
+                         const std::function<void(std::span<const Line>)>& unsure);
 
   /// Refuses new calls, and gives the pending ones `shutdown_grace`. Does not wait for them.
   void close();

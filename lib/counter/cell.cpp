@@ -69,9 +69,22 @@ bool is_recent(const Stamp& stamp, WallTime now) {
   return std::min(age, time_values - age) <= seconds_kept;
 }
 
-std::string_view without_marks(std::string_view text) {
-  while (text.ends_with(closing_mark) || text.ends_with(asking_mark)) text.remove_suffix(1);
-  return text;
+bool starts_with_mark(std::string_view text) {
+  return text.starts_with(closing_mark) || text.starts_with(asking_mark) ||
+         text.starts_with(deduction_mark);
+}
+
+/// Each deduction counts as a version, so that a write which it has beaten is not sent again.
+bool read_marks(std::string_view text, Cell& cell) {
+  while (cell.version < std::numeric_limits<std::uint64_t>::max()) {
+    if (text.empty()) return true;
+    if (skip(text, closing_mark) || skip(text, asking_mark)) continue;
+    Quantity units = 0;
+    if (!read(text, deduction_mark, units) || units <= 0) return false;
+    cell.quantity -= std::min(units, cell.quantity + cell.roll.size);
+    ++cell.version;
+  }
+  return false;
 }
 
 bool read_roll(std::string_view& text, Roll& roll) {
@@ -103,7 +116,6 @@ std::string to_text(const Cell& cell) {
 }
 
 std::optional<Cell> parse_cell(std::string_view text) {
-  text = without_marks(text);
   Cell cell;
   int found_format = 0;
   if (!(read(text, format_label, found_format) && found_format >= 1 && found_format <= format &&
@@ -112,7 +124,7 @@ std::optional<Cell> parse_cell(std::string_view text) {
         read(text, " dropped=", cell.dropped) && skip(text, " stamps="))) {
     return std::nullopt;
   }
-  while (!text.empty()) {
+  while (!text.empty() && !starts_with_mark(text)) {
     Stamp stamp;
     if (!(read(text, cell.stamps.empty() ? "" : ",", stamp.writer, hex) &&
           read(text, ":", stamp.version) && stamp.version <= cell.version &&
@@ -121,8 +133,9 @@ std::optional<Cell> parse_cell(std::string_view text) {
     }
     cell.stamps.push_back(stamp);
   }
-  if (cell.quantity < 0 || cell.quantity > std::numeric_limits<Quantity>::max() - cell.roll.size ||
-      cell.dropped > cell.version || cell.version == std::numeric_limits<std::uint64_t>::max()) {
+  if (cell.quantity < -cell.roll.size ||
+      cell.quantity > std::numeric_limits<Quantity>::max() - cell.roll.size ||
+      cell.dropped > cell.version || !read_marks(text, cell)) {
     return std::nullopt;
   }
   return cell;
@@ -138,11 +151,12 @@ Tickets tickets_at(const Roll& roll, std::uint64_t counter) {
 Found examine(const std::optional<std::string>& stored, const Roll& roll,
               const std::optional<std::string>& stored_roll) {
   if (!stored) return {std::nullopt, Reason::not_seeded};
-  std::string_view text = without_marks(*stored);
-  const std::string_view marks = std::string_view(*stored).substr(text.size());
+  std::string_view text = *stored;
+  const bool asked_for_roll = text.find(asking_mark) != text.npos;
   std::optional<Cell> cell = parse_cell(text);
   // A mark alone is what Redis makes of an append to an absent key.
-  if (cell ? marks.find(closing_mark) != marks.npos : text.empty() && !marks.empty()) {
+  if (cell ? text.find(closing_mark) != text.npos
+           : !text.empty() && text.find_first_not_of("!?") == text.npos) {
     return {std::nullopt, Reason::not_seeded};
   }
   if (!cell) {
@@ -162,7 +176,7 @@ Found examine(const std::optional<std::string>& stored, const Roll& roll,
     tickets = tickets_at(roll, counter);
     if (text.starts_with(closing_mark) && tickets.on_sale()) tickets.state = Tickets::State::closed;
   }
-  return {std::move(cell), Reason::none, tickets, !marks.empty()};
+  return {std::move(cell), Reason::none, tickets, asked_for_roll};
 }
 
 Outcome outcome_for(Reason reason) {

@@ -2,6 +2,7 @@
 
 // The stored form of one SKU's stock, and every decision about it. No I/O.
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -50,6 +51,8 @@ struct Roll {
 inline constexpr std::string_view closing_mark = "!";
 /// Appended to a cell, this asks its next writer for a roll.
 inline constexpr std::string_view asking_mark = "?";
+/// Appended to a cell with a number, this deducts so many units. It needs no read, and cannot lose.
+inline constexpr std::string_view deduction_mark = "-";
 
 /// stockcas/2 gen=9f3c5a ver=7 qty=0 roll=51e0:493 dropped=0 stamps=c41d:5,7be2:7
 struct Cell {
@@ -67,7 +70,8 @@ struct Cell {
 };
 
 std::string to_text(const Cell& cell);
-/// Reads formats 1 and 2. They differ only in the roll. Any marks at the end are ignored.
+/// Reads formats 1 and 2, which differ only in the roll, and applies the deductions at the end.
+/// Those that only the roll's tickets can cover leave the quantity below zero.
 std::optional<Cell> parse_cell(std::string_view text);
 
 /// What is known of a cell's roll.
@@ -101,7 +105,8 @@ struct Found {
 
   [[nodiscard]] Roll roll() const { return cell ? cell->roll : Roll(); }
   [[nodiscard]] std::optional<Quantity> stock() const {
-    return cell ? std::optional(cell->quantity + tickets.left) : std::nullopt;
+    return cell ? std::optional(std::max<Quantity>(cell->quantity + tickets.left, 0))
+                : std::nullopt;
   }
 };
 /// `stored_roll` is what was read for `roll` just before. If the cell still names that roll, its

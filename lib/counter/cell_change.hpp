@@ -117,7 +117,7 @@ class CellChange {
   /// Decides the first `count` calls afresh, for a write that cannot take the stock below `floor`.
   void start(Quantity floor, std::size_t count) {
     after_ = found_;
-    if (after_.cell) after_.cell->quantity += found_.tickets.left;
+    if (after_.cell) after_.cell->quantity = found_.stock().value_or(0);
     floor_ = floor;
     decided_.clear();
     decided_.reserve(count);

@@ -67,8 +67,7 @@ class MemcachedStore final : public CasStore {
   }
 
   Write append(std::string_view key, std::string_view text) override {
-    const memcached_return_t code =
-        memcached_append(handle(), key.data(), key.size(), text.data(), text.size(), 0, 0);
+    const memcached_return_t code = send_append(key, text);
     if (classify(code) == Write::unknown) fail(code);
     return classify(code);
   }
@@ -80,6 +79,10 @@ class MemcachedStore final : public CasStore {
 
   void post_swap(std::string_view key, std::string_view value, Token token) override {
     post([&] { return cas(key, value, token); });
+  }
+
+  void post_append(std::string_view key, std::string_view text) override {
+    post([&] { return send_append(key, text); });
   }
 
   void post_erase(std::string_view key) override {
@@ -172,6 +175,10 @@ class MemcachedStore final : public CasStore {
       return memcached_add(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0);
     return memcached_cas(handle(), key.data(), key.size(), value.data(), value.size(), 0, 0,
                          *token);
+  }
+
+  memcached_return_t send_append(std::string_view key, std::string_view text) {
+    return memcached_append(handle(), key.data(), key.size(), text.data(), text.size(), 0, 0);
   }
 
   std::vector<Stored> fetch(Keys keys) {

@@ -76,6 +76,7 @@ class CasStore {
   virtual void post_counter(std::string_view key, std::uint64_t start) {
     post_swap(key, std::to_string(start), std::nullopt);
   }
+  virtual void post_append(std::string_view key, std::string_view text) { append(key, text); }
   virtual void post_erase(std::string_view key) { erase(key); }
 };
 

@@ -71,8 +71,10 @@ CasLoop::Next CasLoop::use_roll() {
   RollState& state = found_.tickets.state;
   if (found_.tickets.on_sale()) {
     if (change_.plan_draw(fresh_) > 0) {
-      // A draw cannot share a round trip, so a SKU that has gone quiet returns to gets/cas.
-      return Clock::now() < known_.raced_until ? draw() : close_roll();
+      // A draw cannot share a round trip, so a SKU that has gone quiet returns to gets/cas. So
+      // does one with deductions that some of its tickets have to pay for.
+      const bool in_debt = found_.cell && found_.cell->quantity < 0;
+      return Clock::now() < known_.raced_until && !in_debt ? draw() : close_roll();
     }
     if (!fresh_ || state == RollState::unread) return Next::read_again;
     change_.decide();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/backoff.hpp"
+
 namespace stockcas::detail {
 
 Cells::Cells(Cache* cache, const SkuStates& skus, const Log& log) : cache_(cache), skus_(skus) {
@@ -52,9 +54,22 @@ void Cells::flush(const std::string& sku) {
   if (const auto entry = held_back_.extract(sku)) send(sku, {Op::deduct, entry.mapped()});
 }
 
+// Over a catalogue, a gets and a cas for each SKU would cost more than half as much as the orders
+// do in SQL. So most deductions are then appended. A sample still goes through the loop, which
+// finds the cells that are missing or too high, and keeps each cell's list of deductions short.
 void Cells::flush_all() {
   const std::lock_guard lock(mutex_);
-  for (const auto& [sku, units] : std::exchange(held_back_, {})) send(sku, {Op::deduct, units});
+  const std::uint64_t one_in = held_back_.size() > 8 ? 64 : 1;
+  std::vector<Line> rest;
+  for (const auto& [sku, units] : std::exchange(held_back_, {})) {
+    if (random_bits() % one_in == 0 || !cache_->can_append(sku)) {
+      send(sku, {Op::deduct, units});
+    } else {
+      rest.push_back({sku, units});
+    }
+  }
+  if (!rest.empty())
+    cache_->append_deductions(std::move(rest), std::bind_front(&Cells::watch, this));
   idle_ = held_back_.empty();
 }
 

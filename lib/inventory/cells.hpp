@@ -10,9 +10,10 @@
 
 namespace stockcas::detail {
 
-/// Makes the cache follow SQL. It sends each SKU's calls in order, and has those cells healed that
-/// may have drifted. Nothing here blocks or reports failure, because a wrong cell can cost speed
-/// but cannot cause a wrong sale or refusal. With no cache, it does nothing. Thread-safe.
+/// Makes the cache follow SQL. It sends each SKU's calls in order, but for appended deductions, and
+/// has those cells healed that may have drifted. Nothing here blocks or reports failure, because a
+/// wrong cell can cost speed but cannot cause a wrong sale or refusal. With no cache, it does
+/// nothing. Thread-safe.
 class Cells {
  public:
   /// Small deductions are held back for up to this long, and each SKU's are sent as one. The
@@ -35,7 +36,8 @@ class Cells {
   /// These cells may have drifted.
   void watch(std::span<const Line> lines);
 
-  /// Makes the caller's next call to the cache for `sku` come after every `add` so far.
+  /// Makes the caller's next call to the cache for `sku` come after every `add` so far. Only a
+  /// deduction that `flush_all` has just appended may still be on its way.
   void flush(const std::string& sku);
   /// Call this once in each `longest_delay`.
   void flush_all();

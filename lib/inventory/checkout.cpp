@@ -258,8 +258,8 @@ void Checkout::peek(const std::string& sku, Deadline deadline,
                          [=, this](const TakeResult& cell) { on_peek(sku, cell, deadline, done); });
 }
 
-/// An empty cell proves nothing. One that has units can have missed a sale, or been corrected over
-/// one that is under way, so it is not believed if it has more than this process last saw in SQL.
+/// An empty cell proves nothing. One that has units can have missed or be about to get a sale's
+/// deduction, so it is not believed if it has more than this process last saw in SQL.
 void Checkout::on_peek(const std::string& sku, const StockResult& cell, Deadline deadline,
                        const std::function<void(StockResult)>& done) {
   const Command peek{.action = Action::peek, .lines = {{sku, 1}}};

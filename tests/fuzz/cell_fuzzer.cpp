@@ -10,7 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string text(data, data + size);
   std::optional<Cell> cell = examine(text).cell;
   if (!cell) return 0;
-  if (cell->quantity < 0 || parse_cell(to_text(*cell)) != cell) std::abort();
+  if (cell->quantity < -cell->roll.size || parse_cell(to_text(*cell)) != cell) std::abort();
   stamp(*cell, new_writer(1), WallTime());
   if (cell->stamps.size() > Cell::max_stamps || judge(*cell, cell) != Verdict::applied)
     std::abort();

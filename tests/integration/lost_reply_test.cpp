@@ -72,6 +72,15 @@ TEST_CASE_FIXTURE(BehindProxy, "a write that lost its place to another is made a
   CHECK(counter.stats().attempts == 2);
 }
 
+TEST_CASE_FIXTURE(BehindProxy, "a lost write is not sent again over a deduction") {
+  const RawCache raw(options.servers[0]);
+  const std::string key = options.key_prefix + "A";
+  lose_write(Fate::cut_request, [&] { raw.append(key, "-3"); });
+  CHECK(Counter(proxied(10s)).take("A", 10).available() == 87);
+  CHECK(direct.peek("A").available() == 87);
+  CHECK(!contains(raw.get(key).value_or("-"), "-"));  // the write has taken the deduction in
+}
+
 TEST_CASE_FIXTURE(BehindProxy,
                   "a delayed write that lands between the read and the resend counts once") {
   Latch resending;

@@ -112,6 +112,21 @@ TEST_CASE_FIXTURE(RacedSku, "a race opens a roll, and a quiet SKU goes back to g
   proxy.script(nullptr);
 }
 
+TEST_CASE_FIXTURE(RacedSku, "a deduction that is appended to a cell comes off its tickets") {
+  load_in_roll(10);
+  raw.append(key, "-3");
+  CHECK(direct.peek_many({"A"}).front().available() == 7);
+  CHECK(direct.take("A", 8).reason() == Reason::insufficient);
+  SUBCASE("before a take") { CHECK(direct.take("A", 2).available() == 5); }
+  SUBCASE("before a restock") {
+    CHECK(direct.restock("A", 1).available() == 8);
+    CHECK(direct.take("A", 3).available() == 5);
+  }
+  CHECK(roll().id != rolls);
+  CHECK(Counter(options).take("A", 5).available() == 0);
+  CHECK(direct.take("A", 1).reason() == Reason::insufficient);
+}
+
 TEST_CASE_FIXTURE(RacedSku, "tickets too few for a take are nobody's sold out") {
   load_in_roll(5);
   Counter counter(proxied());

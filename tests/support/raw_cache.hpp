@@ -33,6 +33,11 @@ class RawCache {
                          : "set " + key + " 0 0 " + std::to_string(value.size()) + "\r\n" + value);
   }
 
+  void append(const std::string& key, const std::string& text) const {
+    (void)ask(is_redis() ? "append " + key + " " + text
+                         : "append " + key + " 0 0 " + std::to_string(text.size()) + "\r\n" + text);
+  }
+
   void evict(const std::string& key) const { (void)ask((is_redis() ? "del " : "delete ") + key); }
 
   /// Stamps the cell as more writers than it can remember would. Each of `takers` takes a unit.

@@ -75,6 +75,22 @@ TEST_CASE("the stored form of a roll is fixed") {
   CHECK(examine(to_text(cell) + "??").asked_for_roll);
 }
 
+TEST_CASE("the stored form of a deduction is fixed") {
+  const std::string text = "stockcas/1 gen=1 ver=7 qty=10 dropped=0 stamps=a:7";
+  CHECK(parse_cell(text + "-3?-1") == Cell{1, 9, 6, 0, {{0xa, 7}}});
+  CHECK(examine(text + "-9223372036854775807-9223372036854775807").stock() == 0);
+  CHECK(examine(text + "!-3").problem == Reason::not_seeded);
+  CHECK(!examine(text + "-3").asked_for_roll);
+  for (const char* marks : {"-", "--3", "-0", "-3x", "-3,b:7", "-9223372036854775808"}) {
+    CAPTURE(marks);
+    CHECK(examine(text + marks).problem == Reason::corrupt);
+  }
+
+  const Cell rolled{.quantity = 3, .roll = {1, 10}};
+  CHECK(examine(to_text(rolled) + "-5", rolled.roll, "1000000000000000004").stock() == 4);
+  CHECK(examine(to_text(rolled) + "-12", rolled.roll, "1000000000000000004").stock() == 0);
+}
+
 TEST_CASE("a renewal voids receipts, and leaves the stamps their meaning") {
   Found found{written_by({.generation = 0x7ffff, .quantity = 5}, us)};
   const Cell sent = found.cell.value_or(Cell());
@@ -147,6 +163,10 @@ TEST_CASE("the lost-reply rule") {
   SUBCASE("an unchanged version means that the write may still land") {
     CHECK(judge(sent, read) == Verdict::send_again);
     CHECK(judge(written_by(sent, us), sent) == Verdict::send_again);
+  }
+  SUBCASE("a deduction takes a write's place, as another writer does") {
+    CHECK(judge(sent, parse_cell(to_text(read) + "-1")) == Verdict::not_applied);
+    CHECK(judge(sent, parse_cell(to_text(sent) + "-1")) == Verdict::applied);
   }
   SUBCASE("no stamp, where none that recent was dropped, is not applied") {
     CHECK(judge(sent, after_other_writers(read, 1)) == Verdict::not_applied);

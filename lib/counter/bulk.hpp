@@ -112,7 +112,7 @@ class BulkWorker {
   }
 
   /// A deduction must not be repeated, so one read first finds a live connection. Another shows
-  /// that the server has got to the end.
+  /// that the connection has lasted.
   Outcome deduct(const BulkRequest& request) {
     const auto read_one = [&](CasStore& store) { read(store, request.keys.front(), false); };
     const auto append_all = [&](CasStore& store) {

@@ -137,7 +137,9 @@ void Cache::append_deductions(std::vector<Line> lines,
       request.keys.push_back(key_for(options_.key_prefix, sku));
       request.quantities.push_back(units);
     }
-    auto done = [unsure, sent = std::move(its_lines)](const BulkResult& result) {
+    auto done = [&cells = nodes_[node]->cells, unsure,
+                 sent = std::move(its_lines)](const BulkResult& result) {
+      for (std::size_t i = 0; i < sent.size(); ++i) cells.count(result);
       if (!result.applied()) unsure(sent);
     };
     nodes_[node]->start(std::move(request), times().deadline, std::move(done));

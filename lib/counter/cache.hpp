@@ -41,7 +41,8 @@ class Cache {
   /// Not on Redis, where an append creates an absent key, and an ACL may forbid it.
   [[nodiscard]] bool can_append(std::string_view sku) const;
   /// `Op::deduct` for a fraction of the cost, since no cell is read. It does not block, and later
-  /// calls may overtake it. `unsure` is given the lines that may not have arrived.
+  /// calls may overtake it. Each line counts as one call, and `unsure` is given those that may not
+  /// have arrived.
   void append_deductions(std::vector<Line> lines,
                          const std::function<void(std::span<const Line>)>& unsure);
 

@@ -156,7 +156,7 @@ Found examine(const std::optional<std::string>& stored, const Roll& roll,
   std::optional<Cell> cell = parse_cell(text);
   // A mark alone is what Redis makes of an append to an absent key.
   if (cell ? text.find(closing_mark) != text.npos
-           : !text.empty() && text.find_first_not_of("!?") == text.npos) {
+           : text.starts_with(closing_mark) || text.starts_with(asking_mark)) {
     return {std::nullopt, Reason::not_seeded};
   }
   if (!cell) {

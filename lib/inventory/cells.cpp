@@ -56,16 +56,17 @@ void Cells::flush(const std::string& sku) {
 
 // Over a catalogue, a gets and a cas for each SKU would cost more than half as much as the orders
 // do in SQL. So most deductions are then appended. A sample still goes through the loop, which
-// finds the cells that are missing or too high, and keeps each cell's list of deductions short.
+// keeps each cell's list of deductions short. An append sees nothing of its cell, so while the loop
+// finds cells that are missing or empty, it gets every deduction.
 void Cells::flush_all() {
   const std::lock_guard lock(mutex_);
-  const std::uint64_t one_in = held_back_.size() > 8 ? 64 : 1;
+  const bool appends = held_back_.size() > 8 && Clock::now() >= read_all_until_.load();
   std::vector<Line> rest;
   for (const auto& [sku, units] : std::exchange(held_back_, {})) {
-    if (random_bits() % one_in == 0 || !cache_->can_append(sku)) {
-      send(sku, {Op::deduct, units});
-    } else {
+    if (appends && random_bits() % 64 != 0 && cache_->can_append(sku)) {
       rest.push_back({sku, units});
+    } else {
+      send(sku, {Op::deduct, units});
     }
   }
   if (!rest.empty())
@@ -82,11 +83,13 @@ void Cells::stop_holding_back() {
 void Cells::send(const std::string& sku, CellRequest request) {
   // A put-back may follow a correction that has already made up for the take, and another process's
   // deduction may follow a lowering that has counted it. A cell that a deduction leaves above SQL
-  // has missed one.
+  // has missed one, and one that it leaves empty may hide stock.
   const bool doubtful = request.op == Op::put_back || request.op == Op::lower_to;
   const auto most = request.op == Op::deduct ? skus_.get(sku).available : INT64_MAX;
   cache_->submit(sku, request, cache_->times(), [=, this](const TakeResult& cell) {
-    if (doubtful || !cell.available() || cell.available() > most) healer_->watch(sku);
+    const bool lacking = !cell.available() || (cell.available() == 0 && most > 0 && !doubtful);
+    if (lacking) read_all_until_ = Clock::now() + std::chrono::seconds(1);
+    if (doubtful || lacking || cell.available() > most) healer_->watch(sku);
   });
 }
 

@@ -59,6 +59,7 @@ class Cells {
   StringMap<Quantity> held_back_;
   std::atomic<bool> idle_{true};  // `held_back_` is empty, so a sold-out crowd needs no lock
   bool holds_back_ = true;
+  std::atomic<Deadline> read_all_until_{};  // no deduction is appended until then
 };
 
 }  // namespace stockcas::detail

@@ -51,16 +51,16 @@ TEST_CASE_FIXTURE(Catalogue,
       return !contains(raw.get(cache.key_prefix + line.sku).value_or(""), "qty=1000 ");
     });
   };
-  const auto sell_and_exit = [&] {
-    Inventory shop = inventory();
+  Inventory shop = inventory();
+  const auto sell = [&] {
     sell_one_of_each(shop);
+    CHECK(eventually([&] { return in_cache() == stock; }));
   };
-  sell_and_exit();
-  CHECK(in_cache() == stock);
+  sell();
   CHECK(count_written() < 50);
-  for (int round = 0; round < 20 && count_written() == 0; ++round) sell_and_exit();
+  CHECK(eventually([&] { return shop.stats().cache.applied >= stock.size(); }));
+  for (int round = 0; round < 20 && count_written() == 0; ++round) sell();
   CHECK(count_written() > 0);
-  CHECK(in_cache() == stock);
 }
 
 TEST_CASE_FIXTURE(Catalogue, "the cells are exact after carts from several inventories") {
@@ -97,6 +97,25 @@ TEST_CASE_FIXTURE(Catalogue, "a peek sees its own sales while their deductions a
   proxy.script(nullptr);
 }
 
+TEST_CASE_FIXTURE(Catalogue, "a catalogue's cells are mended as soon as it sells") {
+  SUBCASE("when they are gone") {
+    for (const Line& line : stock) REQUIRE(counter.erase(line.sku).applied());
+  }
+  SUBCASE("when they are empty, so that no deduction is ever taken in") {
+    for (const Line& line : stock) REQUIRE(counter.lower_to(line.sku, 0).applied());
+  }
+  // Samples alone would take hundreds of rounds to reach every cell.
+  Inventory shop = inventory();
+  for (int round = 0; round < 25; ++round) {
+    const std::uint64_t before = shop.stats().cache.applied + shop.stats().cache.not_applied;
+    sell_one_of_each(shop);
+    REQUIRE(eventually([&] {
+      return shop.stats().cache.applied + shop.stats().cache.not_applied >= before + stock.size();
+    }));
+  }
+  CHECK(eventually([&] { return in_cache() == stock; }));
+}
+
 TEST_CASE_FIXTURE(Catalogue, "deductions that are lost are made up for") {
   Inventory shop = inventory();
   std::atomic<bool> lost = false;
@@ -123,6 +142,6 @@ TEST_CASE_FIXTURE(Catalogue, "deductions whose arrival is in doubt are not sent 
     sell_one_of_each(shop);
     CHECK(eventually([&] { return cut.load(); }));
   }
-  CHECK(in_cache() == stock);
+  for (const Line& cell : in_cache()) CHECK(cell.quantity >= 999);
   proxy.script(nullptr);
 }

@@ -9,6 +9,7 @@
 // A take goes through Cache::submit to its SKU's lane in a Dispatcher, whose worker runs the loop
 // in counter/cas_loop.cpp and then calls back. The source is read through a SourceReader. So the
 // first step runs on the caller's thread, and each later one on the thread that brought its answer.
+// Only a blocking caller takes the second step itself too.
 
 #include <stockcas/gate.hpp>
 
@@ -191,6 +192,25 @@ class AdmitCall {
     has(CartItem::empty) ? after_takes() : take();
   }
 
+  /// The same, blocking. One worker answers a whole crowd's takes, so the caller, who waits anyway,
+  /// goes on from them on its own thread.
+  Admission run() {
+    require_may_block();
+    if (const auto refusal = gate_->intake.admit()) return Admission(refused(*refusal));
+    if (!has(CartItem::empty)) {
+      Signal taken;
+      caller_ = &taken;
+      take();
+      taken.wait();
+    }
+    if (std::ranges::none_of(cart_->items, &CartItem::in_question))
+      return conclude(Admission(applied()));
+    return wait_for<Admission>([this](auto done) {
+      done_ = done;
+      after_takes();
+    });
+  }
+
  private:
   /// Takes all the lines at once. A call that has waited first tries only those it waited for.
   void take() {
@@ -205,12 +225,17 @@ class AdmitCall {
         if (!result.retryable()) ++gate_->cache_answers;
         item.state = item.after_take(result.reason(), gate_->cache_answers != answers_before_);
         item.generation = Receipts::generation(result);
-        if (--takes_out_ == 0) after_takes();
+        take_ended();
       };
       gate_->cache.submit(item.sku, {Op::take, item.quantity}, {now, halfway(now, times_.deadline)},
                           note);
     }
-    if (--takes_out_ == 0) after_takes();
+    take_ended();
+  }
+
+  void take_ended() {
+    if (--takes_out_ > 0) return;
+    caller_ != nullptr ? std::exchange(caller_, nullptr)->raise() : after_takes();
   }
 
   void after_takes() {
@@ -283,8 +308,12 @@ class AdmitCall {
     answer(Admission(outlasted ? refused(Reason::contended) : source_failure(cause)));
   }
 
-  /// Gives the units to the admission, or else puts them back.
   void answer(Admission admission) {
+    std::exchange(done_, nullptr)(conclude(std::move(admission)));
+  }
+
+  /// Gives the units to the admission, or else puts them back.
+  Admission conclude(Admission admission) {
     if (admission.applied() && !admission.replay()) {
       if (has(CartItem::uncached)) ++gate_->uncached;
       admission.cart_ = cart_;
@@ -292,7 +321,7 @@ class AdmitCall {
     cart_.reset();
     if (admission.replay()) ++gate_->replays;
     gate_->intake.answered(admission, Clock::now() - times_.made);
-    std::exchange(done_, nullptr)(std::move(admission));
+    return admission;
   }
 
   /// A step can throw only for lack of memory, and only before it has started the next.
@@ -309,6 +338,7 @@ class AdmitCall {
   const std::string order_id_;
   std::shared_ptr<Cart> cart_ = std::make_shared<Cart>();
   std::function<void(Admission)> done_;
+  Signal* caller_ = nullptr;  // while it waits for the first takes
   std::atomic<std::size_t> takes_out_{0};
   std::uint64_t answers_before_ = 0;  // the gate's `cache_answers`, when the takes were sent
   bool waited_ = false;
@@ -344,8 +374,7 @@ Gate::Gate(GateOptions options) : impl_(nullptr, close_gate) {
 }
 
 Admission Gate::admit(std::vector<Line> cart, std::string_view order_id, CallOptions options) {
-  AdmitCall call(usable(impl_), std::move(cart), order_id, options);
-  return wait_for<Admission>([&](auto done) { call.start(done); });
+  return AdmitCall(usable(impl_), std::move(cart), order_id, options).run();
 }
 
 void Gate::async_admit(std::vector<Line> cart, std::string_view order_id, CallOptions options,

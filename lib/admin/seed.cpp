@@ -103,8 +103,7 @@ class Seeder {
   }
 
   /// Adds a `seed` movement for each line. REQUIRES: their stock rows are locked.
-  void record(sql::Script& writes, std::span<const Line> lines,
-              const StringMap<StockRow>& before) {
+  void record(sql::Script& writes, std::span<const Line> lines, const StringMap<StockRow>& before) {
     const Time now = read_clock(db_);
     Changes changes;
     for (const auto& [sku, quantity] : lines) {

@@ -195,25 +195,22 @@ TEST_CASE_FIXTURE(TlsHome, "a wrong CA file does not get the host banned, and a 
                       {"--ssl-cert=" + home / "ours.pem", "--ssl-key=" + home / "ours.key"});
   const Database db("mariadb", server.address());
   init(db.options());
-  // The server bans no loopback client, so the proxy counts the handshakes that it would count.
-  const Proxy proxy(db.location());
   const std::string ca = home / "ca.pem";
-  const TableOptions options{.database =
-                                 "mysql://root@localhost:" + host_and_port(proxy.address()).second +
-                                 "/" + db.name() + "?ssl-mode=VERIFY_CA&ssl-ca=" + ca};
   const auto failure = [&]() -> std::string {
     try {
-      const StockTable table(options);
+      const StockTable table({.database = read_file(home / "url")});
       return {};
     } catch (const Error& error) {
       return error.what();
     }
   };
 
+  // These are forked before the proxy has threads, or one could inherit a sanitizer's lock.
   write_file(ca, read_file(home / "other.pem"));
   std::list<Process> shops;
   for (int i = 0; i < 10; ++i) {
     shops.emplace_back([&] {
+      if (!eventually([&] { return std::filesystem::exists(home / "go"); })) return 100;
       std::atomic<int> connected = 0;
       in_threads(12, [&](int) {
         for (int tries = 0; tries < 5; ++tries) {
@@ -224,6 +221,11 @@ TEST_CASE_FIXTURE(TlsHome, "a wrong CA file does not get the host banned, and a 
       return connected.load();
     });
   }
+  // The server bans no loopback client, so the proxy counts the handshakes that it would count.
+  const Proxy proxy(db.location());
+  write_file(home / "url", "mysql://root@localhost:" + host_and_port(proxy.address()).second + "/" +
+                               db.name() + "?ssl-mode=VERIFY_CA&ssl-ca=" + ca);
+  write_file(home / "go", "");
   for (Process& shop : shops) CHECK(shop.wait() == 0);
   CHECK(contains(failure(), "certificate"));
   CHECK(proxy.connections() < 40);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <future>
 #include <iterator>
 #include <thread>
 
@@ -19,7 +20,7 @@ namespace {
 using namespace detail;
 using enum AuditStatus;
 
-void read_cache(Counter& counter, Survey::Page& page) {
+Survey::Page with_cells(Counter& counter, Survey::Page page) {
   std::vector<StockResult> cells = counter.peek_many(skus_of(page));
   for (std::size_t i = 0; i < page.size(); ++i) {
     if (cells[i].reason() == Reason::misconfigured) {
@@ -27,6 +28,18 @@ void read_cache(Counter& counter, Survey::Page& page) {
     }
     page[i].cache = std::move(cells[i]);
   }
+  return page;
+}
+
+/// Visits each page that `scan` yields, with its cells. Those are read while the page before is
+/// visited and the next is read from SQL, which halves the time for a large catalogue.
+void read_cells(Counter& counter, auto scan, auto visit) {
+  std::future<Survey::Page> reading;
+  scan([&](Survey::Page page) {
+    auto next = std::async(with_cells, std::ref(counter), std::move(page));
+    if (auto before = std::exchange(reading, std::move(next)); before.valid()) visit(before.get());
+  });
+  if (reading.valid()) visit(reading.get());
 }
 
 /// What the cell should hold. A row that is oversold has nothing to sell.
@@ -88,19 +101,8 @@ class Auditor {
       : counter_(counter), options_(options), survey_(sql) {}
 
   AuditReport run() && {
-    const bool all = options_.skus.empty();
-    const auto add_rows = [&](Survey::Page page) {
-      survey_.read_ledger(page, CheckOrders::yes);
-      if (all) std::erase_if(page, is_orphaned);  // they come last, with those that have no row
-      add(std::move(page));
-    };
-    const auto add_orphans = [&](Survey::Page page) {
-      survey_.read_ledger(page, CheckOrders::no);
-      std::erase_if(page, std::not_fn(is_orphaned));
-      add(std::move(page));
-    };
-    survey_.scan(options_.skus, add_rows, [this](const auto&) { ++report_.skipped; });
-    if (all) survey_.scan_rowless(add_orphans);
+    read_cells(counter_, std::bind_front(&Auditor::scan, this),
+               std::bind_front(&Auditor::add, this));
     flush();
     return std::move(report_);
   }
@@ -110,8 +112,23 @@ class Auditor {
   /// and the report stays in order. This bounds the buffer.
   static constexpr std::size_t max_waiting = 100'000;
 
+  void scan(const Survey::Visit& visit) {
+    const bool all = options_.skus.empty();
+    const auto add_rows = [&](Survey::Page page) {
+      survey_.read_ledger(page, CheckOrders::yes);
+      if (all) std::erase_if(page, is_orphaned);  // they come last, with those that have no row
+      visit(std::move(page));
+    };
+    const auto add_orphans = [&](Survey::Page page) {
+      survey_.read_ledger(page, CheckOrders::no);
+      std::erase_if(page, std::not_fn(is_orphaned));
+      visit(std::move(page));
+    };
+    survey_.scan(options_.skus, add_rows, [this](const auto&) { ++report_.skipped; });
+    if (all) survey_.scan_rowless(add_orphans);
+  }
+
   void add(Survey::Page page) {
-    read_cache(counter_, page);
     for (StockLevel& level : page) {
       const AuditStatus status = compare(level);
       items_.push_back({{std::move(level), status}});
@@ -224,13 +241,16 @@ AuditReport audit(const TableOptions& sql, Counter& counter, const AuditOptions&
 void show(const TableOptions& sql, Counter& counter, const std::vector<std::string>& skus,
           const std::function<void(const StockLevel&)>& on_item) {
   Survey survey(sql);
-  const auto visit = [&](Survey::Page page) {
-    survey.read_ledger(page, CheckOrders::no);
-    survey.read_rules(page);
-    read_cache(counter, page);
-    std::ranges::for_each(page, std::cref(on_item));
+  const auto scan = [&](const Survey::Visit& visit) {
+    const auto add_rows = [&](Survey::Page page) {
+      survey.read_ledger(page, CheckOrders::no);
+      survey.read_rules(page);
+      visit(std::move(page));
+    };
+    survey.scan(skus, add_rows, [](const auto&) {});
   };
-  survey.scan(skus, visit, [](const auto&) {});
+  read_cells(counter, scan,
+             [&](const auto& page) { std::ranges::for_each(page, std::cref(on_item)); });
 }
 
 }  // namespace stockcas

@@ -35,8 +35,9 @@ Survey::Page with_cells(Counter& counter, Survey::Page page) {
 /// visited and the next is read from SQL, which halves the time for a large catalogue.
 void read_cells(Counter& counter, auto scan, auto visit) {
   std::future<Survey::Page> reading;
-  scan([&](Survey::Page page) {
-    auto next = std::async(with_cells, std::ref(counter), std::move(page));
+  scan([&](const Survey::Page& page) {
+    // A copy, since GCC's `async` uses its arguments a second time if it cannot start a thread.
+    auto next = std::async(with_cells, std::ref(counter), page);
     if (auto before = std::exchange(reading, std::move(next)); before.valid()) visit(before.get());
   });
   if (reading.valid()) visit(reading.get());

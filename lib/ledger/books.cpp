@@ -60,13 +60,10 @@ Books Ledger::read_books(sql::Connection& connection, Skus skus, Time moment,
   };
 
   // This walks back from each SKU's newest movement to the moment, and reads none of the older.
-  // Where one SKU has most of the movements, PostgreSQL would find "sku = ?" by reading them all.
   const auto last_before = [&](const std::string& sku, std::int64_t id, sql::Value time) {
-    return sql::Statement{
-        "SELECT id, balance, created_at FROM " + tables_.movements + tables_.by_sku +
-            " WHERE sku BETWEEN ? AND ? AND id < ? AND created_at <= ? AND balance IS NOT NULL" +
-            newest_first(dialect()) + " LIMIT 1",
-        {sku, sku, id, std::move(time)}};
+    const sql::Statement earlier{"id < ? AND created_at <= ? AND balance IS NOT NULL",
+                                 {id, std::move(time)}};
+    return tables_.walk("id, balance, created_at", sku, earlier, From::newest, 1);
   };
   // A confirm takes no stock row's lock, so it can overtake a transaction that was open at the
   // moment, and get a lower id. Confirms are therefore read from the transaction before that one.

@@ -76,6 +76,17 @@ std::string OrderTables::with_movements(const std::string& condition, bool keep_
                             keep_unmatched);
 }
 
+sql::Statement OrderTables::walk(const std::string& columns, const std::string& sku,
+                                 sql::Statement condition, From from, std::int64_t limit) const {
+  // Given "sku = ?", or an order by id alone, PostgreSQL may read every SKU's by the primary key.
+  // MariaDB, given an order by SKU too, would sort them all.
+  const std::string way = from == From::newest ? " DESC" : "";
+  sql::Statement query{"SELECT " + columns + " FROM " + movements + " m" + by_sku + " WHERE sku"};
+  query.add(sql::in(dialect, Skus{&sku, 1})).append(" AND ").add(std::move(condition));
+  query.append(dialect.arrays ? " ORDER BY sku" + way + ", id" : " ORDER BY id");
+  return query.append(way + " LIMIT ?", {limit});
+}
+
 sql::Statement OrderTables::lock_orders(OrderIds ids, Lock lock, std::string_view condition) const {
   sql::Statement query{"SELECT id FROM " + orders + by_id + " WHERE id"};
   query.add(sql::in(dialect, ids))

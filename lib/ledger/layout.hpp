@@ -60,6 +60,8 @@ inline sql::Value schema_of(const std::string& name) {
 /// stockcas::Error.
 StockRows inspect_stock(const sql::Database& database, const TableOptions& options);
 
+enum class From : bool { oldest, newest };
+
 /// The quoted names of the tables that Inventory keeps beside the stock.
 struct OrderTables {
   OrderTables(const sql::Dialect& dialect, const std::string& prefix);
@@ -67,6 +69,9 @@ struct OrderTables {
   /// Joins each order `o` to its movements `m`, or to those that meet `condition`.
   [[nodiscard]] std::string with_movements(const std::string& condition = {},
                                            bool keep_unmatched = false) const;
+  /// Selects the first `limit` of one SKU's movements `m` that meet `condition`.
+  [[nodiscard]] sql::Statement walk(const std::string& columns, const std::string& sku,
+                                    sql::Statement condition, From from, std::int64_t limit) const;
   /// Locks the orders that meet `condition`, and gives their ids. A shop may keep one locked for
   /// seconds, so whoever has locked stock must take them only `if_free`.
   [[nodiscard]] sql::Statement lock_orders(OrderIds ids, Lock lock,

@@ -94,7 +94,7 @@ sql::Statement select_overdue(const OrderTables& tables, Time since, OrderIds ex
   return query;
 }
 
-sql::Value row_limit(std::size_t limit) {
+std::int64_t row_limit(std::size_t limit) {
   return static_cast<std::int64_t>(std::min<std::size_t>(limit, INT64_MAX));
 }
 
@@ -299,11 +299,9 @@ std::vector<Movement> Ledger::history(sql::Connection& connection, const std::st
   complete_confirms_if_allowed(connection);
   const std::string note = "(SELECT a.note FROM " + tables_.adjustments +
                            " a WHERE a.kind = m.kind AND a.id = m.adjustment_id)";
-  const sql::Statement query{
-      "SELECT id, kind, order_id, adjustment_id, delta, balance, created_at, " + note + " FROM " +
-          tables_.movements + " m" + tables_.by_sku +
-          " WHERE sku = ? AND id > ? ORDER BY id LIMIT ?",
-      {sku, after, row_limit(limit)}};
+  const sql::Statement query =
+      tables_.walk("id, kind, order_id, adjustment_id, delta, balance, created_at, " + note, sku,
+                   {"id > ?", {after}}, From::oldest, row_limit(limit));
   std::vector<Movement> movements;
   for (const sql::Row& row : connection.run(query).rows) {
     movements.push_back({row.number(0).value_or(0), sku, named<MovementKind>(row.text(1)),
@@ -314,12 +312,10 @@ std::vector<Movement> Ledger::history(sql::Connection& connection, const std::st
   // A confirm is written without the stock row, and leaves the balance as it was.
   std::optional<Quantity> balance;
   if (!movements.empty() && movements.front().kind == MovementKind::confirm) {
+    const sql::Statement earlier{"id < ? AND (kind <> 'confirm' OR balance IS NOT NULL)",
+                                 {movements.front().id}};
     const sql::Result before =
-        connection.run({"SELECT balance FROM " + tables_.movements + tables_.by_sku +
-                            " WHERE sku BETWEEN ? AND ? AND id < ? AND (kind <> 'confirm' OR "
-                            "balance IS NOT NULL)" +
-                            newest_first(dialect()) + " LIMIT 1",
-                        {sku, sku, movements.front().id}});
+        connection.run(tables_.walk("balance", sku, earlier, From::newest, 1));
     if (!before.rows.empty()) balance = before.rows.front().number(0);
   }
   for (Movement& movement : movements) {

@@ -46,12 +46,6 @@ std::vector<std::string> keys_of(const Map& map) {
   return keys;
 }
 
-/// Orders one SKU's movements by their index. PostgreSQL has to be given the SKU too, or it may use
-/// the primary key, while MariaDB would then sort them all.
-inline std::string newest_first(const sql::Dialect& dialect) {
-  return &dialect == &sql::postgres_dialect ? " ORDER BY sku DESC, id DESC" : " ORDER BY id DESC";
-}
-
 /// An order, put together from its row and its movements.
 struct StoredOrder : OrderRecord {
   /// `sell` or `hold`. Nothing for an id that was cancelled before its order arrived, or pruned.

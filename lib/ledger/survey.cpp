@@ -65,9 +65,9 @@ bool roll_some(sql::Connection& connection, const OrderTables& tables, const std
   const bool exists = !totals.empty();
   const std::int64_t start = exists ? totals[sku].through_id : 0;
   // Few enough that one statement adds them up well within any I/O timeout.
-  const std::string next = " FROM (SELECT * FROM " + tables.movements + tables.by_sku +
-                           " WHERE sku = ? AND id > ? AND id <= ? ORDER BY id LIMIT 20000) m";
-  if (start < end) add_up(connection, tables, {next, {sku, start, end}}, totals);
+  sql::Statement next{" FROM ("};
+  next.add(tables.walk("*", sku, {"id > ?", {start}}, From::oldest, 20'000));
+  if (start < end) add_up(connection, tables, next.append(") m WHERE m.id <= ?", {end}), totals);
   const Totals& sums = totals[sku];
   if (sums.through_id == start) return false;
 
@@ -160,10 +160,9 @@ StringMap<LedgerTotals> read_holds(sql::Connection& connection, const OrderTable
 }
 
 void roll_totals(sql::Connection& connection, const OrderTables& tables, Skus skus) {
-  const std::string latest = "SELECT id FROM " + tables.movements + tables.by_sku +
-                             " WHERE sku = ? AND balance IS NOT NULL ORDER BY id DESC LIMIT 1";
   for (const std::string& sku : skus) {
-    for (const sql::Row& end : connection.run({latest, {sku}}).rows) {
+    const sql::Statement latest = tables.walk("id", sku, {"balance IS NOT NULL"}, From::newest, 1);
+    for (const sql::Row& end : connection.run(latest).rows) {
       while (roll_some(connection, tables, sku, end.number(0).value_or(0))) continue;
     }
   }

@@ -4,6 +4,7 @@
 #include <stockcas/schema.hpp>
 
 #include "compat/recorded.hpp"
+#include "ledger/ledger.hpp"
 #include "ledger/survey.hpp"
 #include "support/proxy.hpp"
 #include "support/shop.hpp"
@@ -149,6 +150,23 @@ TEST_CASE_FIXTURE(AgedShop, "show reads no more for a long history than for a sh
   CHECK(cost_of([&](stockcas::sql::Connection& connection) {
           detail::roll_totals(connection, {database.dialect(), sql.table_prefix}, skus);
         }) < 21'000);
+}
+
+TEST_CASE_FIXTURE(AgedShop, "a quiet SKU's history is found without reading a busy one's") {
+  seed({{"QUIET", 500}, {"BUSY", 100'000}});
+  add_old_orders("BUSY", 50);
+  add_old_orders("QUIET", 1);
+  add_old_orders("BUSY", 50);
+  analyse();
+  const detail::Ledger ledger(sql);
+  const std::vector<std::string> skus{"QUIET"};
+  const std::int64_t limit = db.kind() == "sqlite" ? 20'000 : 2500;  // a row takes many steps
+  CHECK(cost_of([&](stockcas::sql::Connection& connection) {
+          CHECK(ledger.history(connection, "QUIET", 0, 1000).size() >= 100);
+        }) < limit);
+  CHECK(cost_of([&](stockcas::sql::Connection& connection) {
+          detail::roll_totals(connection, ledger.tables(), skus);
+        }) < limit);
 }
 
 TEST_CASE_FIXTURE(AgedShop, "show reads no more for a page however many holds other pages have") {

@@ -2,6 +2,7 @@
 // Cost is counted in statements, transactions and rows read.
 
 #include "integration/sale.hpp"
+#include "ledger/survey.hpp"
 
 using namespace stockcas;
 using namespace support;
@@ -31,6 +32,10 @@ struct Trouble : Sale {
         "INSERT INTO stockcas_movements (sku, kind, order_id, delta, balance, created_at) SELECT "
         "'" +
         sku + (held ? "', 'hold', " : "', 'sell', ") + id + ", -1, 0, 1" + numbers);
+    // A real history has a checkpoint. Without one, any sale may be picked to add it all up.
+    const stockcas::sql::Database database{db.location(), 60s};
+    detail::roll_totals(*connect(database, stockcas::sql::Access::write),
+                        {database.dialect(), sql.table_prefix}, {&sku, 1});
   }
 
   void analyze() {

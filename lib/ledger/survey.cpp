@@ -53,7 +53,8 @@ bool holds_are_fewer(sql::Connection& connection, const OrderTables& tables,
   for (;; guess *= 8) {
     const std::vector<sql::Result> beyond = connection.run(sql::Script{
         {"SELECT 1 FROM " + tables.orders + " WHERE expires_at > 0 LIMIT 1 OFFSET ?", {guess}},
-        sql::Statement{"SELECT 1"}.add(movements).append(" LIMIT 1 OFFSET ?", {guess})});
+        // If the index had every column, MySQL might read it from its start.
+        sql::Statement{"SELECT m.kind"}.add(movements).append(" LIMIT 1 OFFSET ?", {guess})});
     if (beyond[0].rows.empty() || beyond[1].rows.empty()) return beyond[0].rows.empty();
   }
 }

@@ -88,7 +88,8 @@ sql::Statement OrderTables::walk(const std::string& columns, const std::string& 
 }
 
 sql::Statement OrderTables::lock_orders(OrderIds ids, Lock lock, std::string_view condition) const {
-  sql::Statement query{"SELECT id FROM " + orders + by_id + " WHERE id"};
+  // Asked for the key alone, MySQL may read a small table whole, and so lock every order.
+  sql::Statement query{"SELECT id, state FROM " + orders + by_id + " WHERE id"};
   query.add(sql::in(dialect, ids))
       .append(condition)
       .append(lock == Lock::yes ? " ORDER BY id" : "");

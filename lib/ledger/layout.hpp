@@ -72,8 +72,8 @@ struct OrderTables {
   /// Selects the first `limit` of one SKU's movements `m` that meet `condition`.
   [[nodiscard]] sql::Statement walk(const std::string& columns, const std::string& sku,
                                     sql::Statement condition, From from, std::int64_t limit) const;
-  /// Locks the orders that meet `condition`, and gives their ids. A shop may keep one locked for
-  /// seconds, so whoever has locked stock must take them only `if_free`.
+  /// Locks the orders that meet `condition`, and gives their ids first. A shop may keep one locked
+  /// for seconds, so whoever has locked stock must take them only `if_free`.
   [[nodiscard]] sql::Statement lock_orders(OrderIds ids, Lock lock,
                                            std::string_view condition = {}) const;
   [[nodiscard]] std::string schema_is_ours() const {

@@ -34,6 +34,7 @@ Survey::Page with_cells(Counter& counter, Survey::Page page) {
 /// Visits each page that `scan` yields, with its cells. Those are read while the page before is
 /// visited and the next is read from SQL, which halves the time for a large catalogue.
 void read_cells(Counter& counter, auto scan, auto visit) {
+  require_may_block();
   std::future<Survey::Page> reading;
   scan([&](const Survey::Page& page) {
     // A copy, since GCC's `async` uses its arguments a second time if it cannot start a thread.

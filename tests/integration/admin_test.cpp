@@ -140,6 +140,17 @@ TEST_CASE_FIXTURE(Shop, "show does without a thread of its own if none can be st
   CHECK(cached == 1);
 }
 
+TEST_CASE_FIXTURE(Shop, "show refuses to block inside a callback") {
+  seed({{"A", 1}});
+  std::promise<void> done;
+  Counter other(cache);
+  other.async_take("A", 1, {}, [&](const TakeResult&) {
+    CHECK_THROWS_AS(show(sql, counter, {}, [](const StockLevel&) {}), std::logic_error);
+    done.set_value();
+  });
+  done.get_future().wait();
+}
+
 TEST_CASE_FIXTURE(Shop, "a seed that is a dry run, is invalid or has no cache changes nothing") {
   seed({{"A", 1}});
   std::vector<SeedItem> items;

@@ -47,7 +47,7 @@ add_suite(sql_mariadb integration_tests sql* STOCKCAS_TEST_SQL=mariadb)
 add_suite(drivers integration_tests drivers*)
 add_suite(mysql integration_tests "drivers mysql" STOCKCAS_TEST_SQL=mysql)
 # Its planner is not MariaDB's, so it also gets the tests of which rows are read and locked.
-add_suite(mysql_plans "integration_tests;--test-case=*reads no more*,*without reading*,*open transaction*"
+add_suite(mysql_plans "integration_tests;--source-file=*/age_*,*/isolation_*,*/own_transaction_*"
           sql* STOCKCAS_TEST_SQL=mysql)
 set_property(TEST mysql mysql_plans PROPERTY LABELS mysql)
 add_suite(memory integration_tests memory)

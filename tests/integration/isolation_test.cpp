@@ -34,8 +34,12 @@ struct Trouble : Sale {
         sku + (held ? "', 'hold', " : "', 'sell', ") + id + ", -1, 0, 1" + numbers);
     // A real history has a checkpoint. Without one, any sale may be picked to add it all up.
     const stockcas::sql::Database database{db.location(), 60s};
-    detail::roll_totals(*connect(database, stockcas::sql::Access::write),
-                        {database.dialect(), sql.table_prefix}, {&sku, 1});
+    const auto own = connect(database, stockcas::sql::Access::write);
+    own->run(own->begin());
+    detail::roll_totals(*own, {database.dialect(), sql.table_prefix}, {&sku, 1});
+    // Published later, these reads would count as the test's.
+    if (db.kind() == "postgres") own->run({"SELECT pg_stat_force_next_flush()"});
+    own->run({"COMMIT"});
   }
 
   void analyze() {

@@ -68,7 +68,8 @@ void set_aside(const Round& round) {
   }
 }
 
-/// This can take seconds, so it is done before any row is locked.
+/// This can take seconds, so it is done before any row is locked. Each attempt reads them again,
+/// as of the same moment, because a failover may have undone what the last one saw.
 Books read_books(const Round& round, sql::Connection& connection) {
   assert(round.batch.size() == 1);
   const Ledger& ledger = round.context.ledger;
@@ -78,8 +79,9 @@ Books read_books(const Round& round, sql::Connection& connection) {
   Snapshot stored = ledger.read(connection, scope);
   stored.books.moment = count.begun.value_or(stored.now);
   // The caller's clock may be a little ahead of the database's.
-  const Time moment = std::min(counted_moment(stored, count), stored.now);
-  return ledger.read_books(connection, scope.skus, moment, stored.pruned_before);
+  std::optional<Time>& moment = round.batch[0].books_as_of;
+  if (!moment) moment = std::min(counted_moment(stored, count), stored.now);
+  return ledger.read_books(connection, scope.skus, *moment, stored.pruned_before);
 }
 
 // After it.
@@ -240,10 +242,9 @@ bool take_in_orders(const Round& round, const Scope& scope, const Snapshot& snap
 
 void commit_under_lock(const Round& round, sql::Connection& connection) {
   const Ledger& ledger = round.context.ledger;
-  Request& first = round.batch[0];  // a count or a rehearsal is alone
-  if (first.command->action == Action::count && !first.books) {
-    first.books = std::make_shared<Books>(read_books(round, connection));
-  }
+  const Request& first = round.batch[0];  // a count or a rehearsal is alone
+  std::optional<Books> books;
+  if (first.command->action == Action::count) books = read_books(round, connection);
   const Scope scope = round.scope();
   const Deadline began = Clock::now();
   Snapshot snapshot = ledger.lock_and_read(connection, scope);
@@ -252,8 +253,8 @@ void commit_under_lock(const Round& round, sql::Connection& connection) {
     while (ledger.complete_confirms(connection)) continue;
     return;  // the calls are tried again
   }
-  if (first.books) {
-    snapshot.books = *first.books;
+  if (books) {
+    snapshot.books = std::move(*books);
     ledger.update_books(connection, scope.skus, snapshot.books);
   }
   if (first.command->rehearsal) {

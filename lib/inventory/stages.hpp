@@ -19,7 +19,7 @@ struct Request {
 
   // A commit's notes, which last from one attempt to the next.
   std::shared_ptr<const StoredOrder> order{};  // as last seen, to know which rows to lock
-  std::shared_ptr<const Books> books{};        // of a count
+  std::optional<Time> books_as_of{};           // of a count
   Deadline may_land_until{};                   // an optimistic commit of it got no answer
   int duplicate_keys = 0;
 };

@@ -332,4 +332,31 @@ TEST_CASE_FIXTURE(Replicated, "a repeat does not confirm a sale that the standby
   CHECK(inventory.sell(first).reason() == Reason::insufficient);
 }
 
+TEST_CASE_FIXTURE(Replicated, "a count does not go by a sale that the standby never had") {
+  standby.kill();
+  {
+    Inventory shop({cache, sql});
+    auto sale = std::async(std::launch::async, [&] {
+      return shop.sell({"lost", {{"A", 1}}}, {.timeout = 5s});
+    });
+    await_waiting_commit();
+    primary.restart();
+    CHECK(sale.get().effect() == Effect::in_doubt);
+  }
+  primary.restart();  // which ends that sale's waiting retries
+
+  // The unit is on the shelf. That is one more than the primary's books have, but not the
+  // standby's.
+  Inventory inventory({cache, sql});
+  auto count = std::async(std::launch::async, [&] {
+    return inventory.count("shelf", {{"A", 1}}, std::nullopt, {.timeout = 60s});
+  });
+  await_waiting_commit();
+  primary.kill();
+  standby.start();
+  standby.promote();
+  CHECK(count.get().applied());
+  CHECK(StockTable(sql).peek("A").available() == 1);
+}
+
 TEST_SUITE_END();

@@ -368,14 +368,20 @@ TEST_SUITE_BEGIN("memory");
 
 TEST_CASE_FIXTURE(Shop, "a million distinct unknown SKUs do not grow memory without bound") {
   Inventory shop = open({{"A", 1}});
-  const auto heap_after = [&](const std::string& round, int count) {
-    crowd(shop, count, [&](const std::string& id) {
-      return Order{id, {{round + id, 1}}, "", true};
-    });
-    return mallinfo2().uordblks + mallinfo2().hblkhd;
+  // The library's tables fill and are emptied in turn, so only their peaks can be compared.
+  const auto peak_heap = [&](int from, int to) {
+    std::size_t peak = 0;
+    for (int first = from; first < to; first += 5000) {
+      crowd(shop, 5000, [&](const std::string& number) {
+        const std::string id = std::to_string(first) + "+" + number;
+        return Order{id, {{"unknown " + id, 1}}, "", true};
+      });
+      peak = std::max(peak, mallinfo2().uordblks + mallinfo2().hblkhd);
+    }
+    return peak;
   };
-  const std::size_t warm = heap_after("warm ", 50'000);
-  CHECK(heap_after("unknown ", 950'000) < warm + (std::size_t{16} << 20));
+  const std::size_t warm = peak_heap(0, 100'000);
+  CHECK(peak_heap(100'000, 1'000'000) < warm + (std::size_t{16} << 20));
   CHECK(shop.stats().calls.not_applied == 1'000'000);
 }
 
